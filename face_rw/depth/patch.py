@@ -1,0 +1,116 @@
+"""Cuts small height fields, at a spacing in metres, out of a range image.
+
+A patch is what a narrow camera at the sensor would see when aimed at the patch's centre. Its frame has the
+rows right, down and forward; a height is the distance beyond the centre along forward, in metres.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.jit import inline, kernel
+
+#: Depths outside this range, in metres, are holes. NaN and the infinities fail the same test.
+NEAREST, FARTHEST = 0.1, 20.0
+#: The height of a hole.
+HOLE = 1.0
+#: Side in samples and spacing in metres of what the first and the second network see.
+GLANCE, GLANCE_SPACING = 32, 0.007
+CLOSE_UP, CLOSE_UP_SPACING = 48, 0.0035
+
+#: A (h, w) float32 image of z in metres, and its fx, fy, cx, cy.
+RangeImage = tuple[np.ndarray, np.ndarray]
+
+
+@inline
+def length(vector: np.ndarray) -> float:
+    """Return the length of a 3-vector."""
+    return np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
+
+
+@kernel
+def aim(centre: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Return the (3, 3) frame that looks at ``centre`` with its second row as near to ``down`` as can be."""
+    frame = np.empty((3, 3))
+    distance = length(centre)
+    along = (down[0] * centre[0] + down[1] * centre[1] + down[2] * centre[2]) / distance
+    for i in range(3):
+        frame[2, i] = centre[i] / distance
+        frame[1, i] = down[i] - along * frame[2, i]
+    size = length(frame[1]) + 1e-12
+    for i in range(3):
+        frame[1, i] /= size
+    for i in range(3):
+        frame[0, i] = frame[1, (i + 1) % 3] * frame[2, (i + 2) % 3] - frame[1, (i + 2) % 3] * frame[2, (i + 1) % 3]
+    return frame
+
+
+@kernel
+def to_sensor(frame: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """Return a vector of a patch's frame in the sensor's frame."""
+    out = np.zeros(3)
+    for i in range(3):
+        for k in range(3):
+            out[i] += local[k] * frame[k, i]
+    return out
+
+
+@kernel
+def cut(image: RangeImage, centre: np.ndarray, frame: np.ndarray, rows: int, columns: int, spacing: float) -> np.ndarray:
+    """Return (rows, columns) float32 heights round ``centre``. Samples never mix two surfaces."""
+    depth, (fx, fy, cx, cy) = image
+    out = np.full((rows, columns), HOLE, np.float32)
+    distance = length(centre)
+    spread = max(int(spacing * fx / centre[2] / 2 + 0.25), 1)
+    shift = (1 - spread) / 2
+    for row in range(rows):
+        b = (row - (rows - 1) / 2) * spacing
+        for column in range(columns):
+            a = (column - (columns - 1) / 2) * spacing
+            inverse = 1 / max(centre[2] + a * frame[0, 2] + b * frame[1, 2], 1e-6)
+            u = (centre[0] + a * frame[0, 0] + b * frame[1, 0]) * inverse * fx + cx + shift
+            v = (centre[1] + a * frame[0, 1] + b * frame[1, 1]) * inverse * fy + cy + shift
+            if not (0 <= u < depth.shape[1] - spread and 0 <= v < depth.shape[0] - spread):
+                continue
+            x, y = int(u), int(v)
+            p, q = (u - x, v - y) if spread == 1 else (0.5, 0.5)
+            taps = depth[y, x], depth[y, x + spread], depth[y + spread, x], depth[y + spread, x + spread]
+            weights = (1 - p) * (1 - q), p * (1 - q), (1 - p) * q, p * q
+            front = FARTHEST
+            for k in range(4):
+                if NEAREST < taps[k] < front and weights[k] > 0.15:
+                    front = taps[k]
+            total = weight = 0.0
+            for k in range(4):
+                if abs(taps[k] - front) < 0.025:
+                    total += taps[k] * weights[k]
+                    weight += weights[k]
+            if weight > 0:
+                out[row, column] = min((total / weight * inverse - 1) * distance, HOLE)
+    return out
+
+
+@inline
+def local_point(heights: np.ndarray, row: int, column: int, spacing: float, distance: float) -> tuple[float, float, float]:
+    """Return a sample's place relative to the centre, in the patch's frame."""
+    step = spacing * (1 + heights[row, column] / distance)
+    return (column - (heights.shape[1] - 1) / 2) * step, (row - (heights.shape[0] - 1) / 2) * step, heights[row, column]
+
+
+@kernel
+def network_input(heights: np.ndarray, spacing: float) -> np.ndarray:
+    """Return (n, n, 2) float32: the height, in which a hole is like a far background, and the fine relief."""
+    side = len(heights)
+    out = np.zeros((side, side, 2), np.float32)
+    most = np.float32(3 * spacing)
+    for y in range(side):
+        for x in range(side):
+            here = heights[y, x]
+            out[y, x, 0] = min(max(here, np.float32(-0.12)), np.float32(0.14)) * np.float32(14) - np.float32(0.8)
+            if 0 < x < side - 1 and 0 < y < side - 1 and abs(here) < 0.14:
+                relief = np.float32(0)
+                for other in (heights[y, x - 1], heights[y, x + 1], heights[y - 1, x], heights[y + 1, x]):
+                    relief += min(max(other - here, -most), most)
+                relief /= np.float32(0.7 * spacing)
+                out[y, x, 1] = np.float32(1.5) * relief / (np.float32(1) + abs(relief))
+    return out

@@ -1,0 +1,39 @@
+"""How every kernel is compiled, and where the compiled code is kept."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Callable
+
+import numba
+
+# Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
+FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function with numba: cached on disk, and free of the interpreter lock."""
+    compile_ = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model='numpy')
+    try:
+        return compile_(function)
+    except RuntimeError:
+        # Neither the install nor a home folder can be written to.
+        numba.config.CACHE_DIR = _private_folder()
+        return compile_(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a small helper that only kernels call."""
+    return numba.njit(nogil=True, fastmath=FAST, error_model='numpy')(function)
+
+
+def _private_folder() -> str:
+    """Return a temporary folder that only this user can write to, since the cache holds code."""
+    folder = Path(tempfile.gettempdir()) / f'face_rw-numba-{os.getuid()}'
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        return tempfile.mkdtemp(prefix='face_rw-numba-')
+    return str(folder)

@@ -1,0 +1,33 @@
+"""The iBUG 68-point scheme and the seven parts. Left and right are the subject's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+POINTS = 68
+NOSE_TIP, RIGHT_INNER_EYE, LEFT_INNER_EYE = 30, 39, 42
+RIGHT_OUTER_EYE, LEFT_OUTER_EYE = 36, 45
+
+#: The landmarks of each part. A part's label is its place here, counted from 1.
+PART_POINTS = {
+    'outline': slice(0, 17),
+    'right_brow': slice(17, 22),
+    'left_brow': slice(22, 27),
+    'right_eye': slice(36, 42),
+    'left_eye': slice(42, 48),
+    'nose': slice(27, 36),
+    'mouth': slice(48, 68),
+}
+PARTS = tuple(PART_POINTS)
+
+#: The label of the part that each landmark belongs to.
+POINT_LABELS = np.zeros(POINTS, np.uint8)
+for _label, _points in enumerate(PART_POINTS.values(), 1):
+    POINT_LABELS[_points] = _label
+
+#: The points in each part's closed contour.
+CONTOUR_SIZES = dict(zip(PARTS, (56, 24, 24, 24, 24, 40, 40)))
+
+#: Each landmark's twin on the other side of the face.
+MIRROR = np.r_[16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
+               54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1]

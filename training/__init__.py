@@ -1,0 +1,1 @@
+"""Makes every file in ``face_rw/models``. See ``docs/training.md``."""
