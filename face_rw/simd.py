@@ -63,3 +63,11 @@ def add_product(_typing: Any, total: Any, vector: Any, array: Any, index: Any) -
         fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f'llvm.fmuladd.v{LANES}f32')
         return builder.call(fused, [values[1], spread, values[0]])
     return _vector(_vector, _vector, array, types.intp), emit
+
+
+@intrinsic
+def load_word(_typing: Any, array: Any, index: Any) -> Any:
+    """Return the four bytes of a contiguous uint8 array from a flat index on, as a little-endian uint32."""
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, array, *values), ir.IntType(32).as_pointer()), align=1)
+    return types.uint32(array, types.intp), emit

@@ -29,7 +29,7 @@ _LONDON_BROWS = [71, 72, 73, 74, 75, 76, 84, 83], [82, 81, 80, 79, 78, 77, 85, 8
 _ON_SILHOUETTE = np.array([0.5, 1, 1, 1, 0.8, 0.3, 0, 0, 0, 0, 0, 0.3, 0.8, 1, 1, 1, 0.5])
 
 
-def _place(meshes: np.ndarray, marks: np.ndarray) -> np.ndarray:
+def place(meshes: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Return the (478,) weights of the place among three near vertices that best meets (n, 2) marks."""
     unit = np.linalg.norm(meshes[:, 33] - meshes[:, 263], axis=1)[:, None, None]
     offsets = (meshes[:, :468, :2] - marks[:, None]) / unit
@@ -66,10 +66,10 @@ class Places:
         weights = np.zeros((PRIOR_POINTS, 478))
         both = np.r_[meshes, meshes[:, twin]]
         for k in range(scheme.POINTS):
-            weights[k] = _place(both, np.r_[marks[:, k], marks[:, scheme.MIRROR[k]]])
+            weights[k] = place(both, np.r_[marks[:, k], marks[:, scheme.MIRROR[k]]])
         london, brows = self._london(data, work)
         for k, right, left in zip(CONTROLS['right_brow'], *_LONDON_BROWS):
-            weights[k] = _place(np.r_[london, london[:, twin]], np.r_[brows[:, right], brows[:, left]])
+            weights[k] = place(np.r_[london, london[:, twin]], np.r_[brows[:, right], brows[:, left]])
         for first, vertices in _VERTICES.items():
             weights[first + np.arange(len(vertices)), vertices] = 1
         weights += weights[MIRROR][:, twin]

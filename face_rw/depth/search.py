@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.depth import patch
-from face_rw.depth.candidates import DOWN, PIECE, candidates
+from face_rw.depth.candidates import DOWN, PIECE, candidates, decision
 from face_rw.depth.patch import RangeImage, aim, cut, length, network_input, to_sensor
 from face_rw.depth.shape_map import best_correlation, map_at
 from face_rw.jit import kernel
@@ -42,6 +42,12 @@ def scored(image: RangeImage, centres: np.ndarray, side: int, svm: np.ndarray, m
             out[count, 4] = out[count, 3] - best_correlation(counts, maps[VIEWS:])
             count += 1
     return out[:count]
+
+
+@kernel
+def accepted(svm: np.ndarray, index: np.ndarray, curvedness: np.ndarray) -> np.ndarray:
+    """Return which pairs of S and C an SVM accepts."""
+    return np.array([decision(svm, index[k], curvedness[k]) > 0 for k in range(len(index))])
 
 
 @kernel

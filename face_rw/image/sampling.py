@@ -2,63 +2,108 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 import numpy as np
 
 from face_rw.jit import inline, kernel
+from face_rw.simd import load_word
 
-# Three channels share one 64-bit word, so that one product weighs them all.
-_LANE = 21
-_ROUND = np.uint64(2048 * (1 + (1 << _LANE) + (1 << 2 * _LANE)))
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
 
 
+class Picture(Protocol):
+    """A uint8 BGR or grey image. An array is one; so is a camera frame that converts only the region asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Height, width, and perhaps channels."""
+
+    def __getitem__(self, region: tuple[slice, slice], /) -> np.ndarray:
+        """Return the pixels of some rows and columns."""
+
+
+def cut(picture: Picture, centre: complex, axis: complex, rows: int, columns: int, mirrored: bool = False) -> np.ndarray:
+    """Return a window of a picture as (rows, columns, 1 or 3) uint8, reading only the region under it."""
+    if isinstance(picture, np.ndarray) and picture.flags.c_contiguous:
+        region = picture
+    else:
+        height, width = picture.shape[:2]
+        tall, margin = rows / columns, abs(axis) / columns + 2
+        half_x, half_y = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin, (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin
+        left, top = max(min(int(centre.real - half_x), width - 2), 0), max(min(int(centre.imag - half_y), height - 2), 0)
+        region = np.ascontiguousarray(picture[top:max(int(centre.imag + half_y), top + 2), left:max(int(centre.real + half_x), left + 2)])
+        centre -= complex(left, top)
+    region = region.reshape(*region.shape[:2], -1)
+    # Messages give read-only arrays; marking all so saves compiling a second kernel.
+    region.flags.writeable = False
+    out = np.empty((rows, columns, region.shape[2]), np.uint8)
+    sample(region, centre, axis, mirrored, out)
+    return out
+
+
 @inline
-def _packed(image: np.ndarray, row: int, column: int) -> np.uint64:
-    y, x = np.uint64(row), np.uint64(column)
-    # No branch for grey: with one, numba counts references to the image at every call.
-    blue, green, red = image[y, x, 0], image[y, x, np.uint64(image.shape[2] >> 1)], image[y, x, np.uint64(image.shape[2] - 1)]
-    return np.uint64(blue) | np.uint64(green) << np.uint64(_LANE) | np.uint64(red) << np.uint64(2 * _LANE)
+def _between(first: np.uint32, second: np.uint32, share: np.int32, shift: int) -> np.int32:
+    """Return 64 times the level of one channel, ``share`` 64ths of the way between two packed pixels."""
+    a, b = np.int32(first >> shift & 255), np.int32(second >> shift & 255)
+    return np.int32(a * 64 + np.int32(np.int32(b - a) * share))
 
 
 @kernel
 def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, out: np.ndarray) -> None:
-    """Fill ``out`` (rows, columns, c) with a window of ``image`` (h, w, c); both uint8, c is 1 or 3.
+    """Fill ``out`` (rows, columns, c) with a window of ``image`` (h, w, c): contiguous uint8, c of 1 or 3, h and w over 1.
 
     ``axis`` spans the columns. The image's edge is repeated beyond it. A window that shrinks the image
     much takes the mean of four spread pixels, which keeps out more noise than interpolation would.
     """
-    rows, columns = out.shape[:2]
-    down = 1j * axis / columns
-    across = (-axis if mirrored else axis) / columns
-    corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2
-    shrink = abs(across)
-    spread = int(shrink / 2 + 0.5) if shrink > 3 else 1
-    shift = (1 - spread) / 2
-    last_x, last_y = image.shape[1] - 1, image.shape[0] - 1
-    step_x, step_y = int(across.real * 65536), int(across.imag * 65536)
+    (rows, columns, channels), (height, width) = out.shape, image.shape[:2]
+    down, across = 1j * axis / columns, (-axis if mirrored else axis) / columns
+    spread = min(int(abs(across) / 2 + 0.5) if abs(across) > 3 else 1, height - 1, width - 1)
+    corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2 + ((1 - spread) / 2 + 1 / 128) * (1 + 1j)
+    step_x, step_y, zero = np.float32(across.real * 64), np.float32(across.imag * 64), np.float32(0)
+    last_x, last_y = np.float32((width - spread) * 64 - 1), np.float32((height - spread) * 64 - 1)
+    beside, below, last = spread * channels, spread * width * channels, image.size - 4
+    keep, fixed = (0, 32) if spread > 1 else (63, 0)
+    # Three loops a row: the first and the last vectorise, and the one between only fetches.
+    where, along, beneath = np.empty(columns, np.int32), np.empty(columns, np.int32), np.empty(columns, np.int32)
+    a, b, c, d = np.empty(columns, np.uint32), np.empty(columns, np.uint32), np.empty(columns, np.uint32), np.empty(columns, np.uint32)
     for row in range(rows):
-        start = corner + down * row
-        x, y = int((start.real + shift) * 65536) + 512, int((start.imag + shift) * 65536) + 512
-        for column in range(columns):
-            x0, y0 = x >> 16, y >> 16
-            x1, y1 = x0 + spread, y0 + spread
-            if x0 < 0 or y0 < 0 or x1 > last_x or y1 > last_y:
-                x0, x1 = min(max(x0, 0), last_x), min(max(x1, 0), last_x)
-                y0, y1 = min(max(y0, 0), last_y), min(max(y1, 0), last_y)
-            a, b = np.uint64(x >> 10 & 63), np.uint64(y >> 10 & 63)
-            if spread > 1:
-                a = b = np.uint64(32)
-            top, bottom = _packed(image, y0, x0), _packed(image, y1, x0)
-            top = (top << np.uint64(6)) + (_packed(image, y0, x1) - top) * a
-            bottom = (bottom << np.uint64(6)) + (_packed(image, y1, x1) - bottom) * a
-            word = (top << np.uint64(6)) + (bottom - top) * b + _ROUND
-            out[row, column, 0] = word >> np.uint64(12)
-            if image.shape[2] > 1:
-                out[row, column, 1] = word >> np.uint64(12 + _LANE)
-                out[row, column, 2] = word >> np.uint64(12 + 2 * _LANE)
-            x += step_x
-            y += step_y
+        start = (corner + down * row) * 64
+        for i in range(columns):
+            x = np.int32(min(max(np.float32(start.real) + np.float32(np.int32(i)) * step_x, zero), last_x))
+            y = np.int32(min(max(np.float32(start.imag) + np.float32(np.int32(i)) * step_y, zero), last_y))
+            where[i], along[i], beneath[i] = ((y >> 6) * width + (x >> 6)) * channels, x & keep | fixed, y & keep | fixed
+        for i in range(columns):
+            at = np.int64(where[i])
+            if at + below + beside <= last:
+                a[i], b[i] = load_word(image, at), load_word(image, at + beside)
+                c[i], d[i] = load_word(image, at + below), load_word(image, at + below + beside)
+            else:
+                a[i], b[i] = _last_word(image, at), _last_word(image, at + beside)
+                c[i], d[i] = _last_word(image, at + below), _last_word(image, at + below + beside)
+        line = out[row].ravel()
+        if channels == 1:
+            for i in range(columns):
+                line[i] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 0)
+        else:
+            for i in range(columns):
+                line[3 * i] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 0)
+                line[3 * i + 1] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 8)
+                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 16)
+
+
+@inline
+def _last_word(image: np.ndarray, at: int) -> np.uint32:
+    """Return a packed pixel without reading past the image's end."""
+    start = min(at, image.size - 4)
+    return np.uint32(load_word(image, start) >> 8 * (at - start))
+
+
+@inline
+def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, along: np.int32, beneath: np.int32, shift: int) -> np.int32:
+    top, bottom = _between(a, b, along, shift), _between(c, d, along, shift)
+    return np.int32(np.int32(top * 64 + np.int32(np.int32(bottom - top) * beneath) + 2048) >> 12)
 
 
 @kernel

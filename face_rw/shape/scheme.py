@@ -27,6 +27,8 @@ for _label, _points in enumerate(PART_POINTS.values(), 1):
 
 #: The points in each part's closed contour.
 CONTOUR_SIZES = dict(zip(PARTS, (56, 24, 24, 24, 24, 40, 40)))
+#: Part ``p`` holds the points from ``CONTOUR_BOUNDS[p]`` to ``CONTOUR_BOUNDS[p + 1]`` of all the contours in a row.
+CONTOUR_BOUNDS = np.cumsum([0, *CONTOUR_SIZES.values()])
 
 #: Each landmark's twin on the other side of the face.
 MIRROR = np.r_[16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,

@@ -1,0 +1,214 @@
+"""Locates and follows the nose tip and the inner eye corners of every head in depth images or clouds."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from face_rw.depth import search
+from face_rw.depth.candidates import DEPTH_SPAN, PIECE, SPACING, pieces, surface
+from face_rw.depth.cloud import View, view_of
+from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim, cut
+from face_rw.limits import check_image_size
+from face_rw.network import model_file, shipped
+from face_rw.shape.camera import Intrinsics, face_frame
+from face_rw.shape.tracking import Track, Tracker, smooth
+
+# How many candidates, best first, the first network sees in a whole search, and in a frame where heads are followed.
+_GLANCES, _GLANCES_WHILE_FOLLOWING = 140, 5
+_LEAST_GLANCE = -1.0
+# Two noses are never nearer than this, and a head is about this large, in metres.
+_APART, _HEAD = 0.09, 0.2
+_ONE_GROUP = np.zeros(3, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """A head's landmarks, each (3,) metres in the input's frame, or None where hidden. Left and right are the subject's."""
+
+    id: int
+    confidence: float
+    nose_tip: np.ndarray | None
+    right_inner_eye: np.ndarray | None
+    left_inner_eye: np.ndarray | None
+    point_confidence: np.ndarray  #: (3,) from 0 to 1, in the order above
+    #: The point between the eyes, and the (3, 3) rotation whose columns are out of the face, to its left and up.
+    #: None unless the nose and an eye corner are seen.
+    pose: tuple[np.ndarray, np.ndarray] | None
+
+    @property
+    def points(self) -> tuple[np.ndarray | None, ...]:
+        """The nose tip, and the right and the left inner eye corner."""
+        return self.nose_tip, self.right_inner_eye, self.left_inner_eye
+
+
+def _chance(odds: float) -> float:
+    return 1 / (1 + math.exp(-max(odds, -50)))
+
+
+def _fits_one_face(look: np.ndarray) -> bool:
+    """Return whether three points lie as a child's or an adult's nose tip and inner eye corners do."""
+    nose, right, left = look[:3].tolist()
+    to_right, to_left = math.dist(nose, right), math.dist(nose, left)
+    return 0.02 < math.dist(right, left) < 0.05 and 0.028 < min(to_right, to_left) and max(to_right, to_left) < 0.075 and abs(to_right - to_left) < 0.01
+
+
+class DepthLocator:
+    """Follows the heads of one sensor. The arguments are attributes too, and may be changed between frames.
+
+    Parameters
+    ----------
+    max_heads
+        The most heads given for a frame.
+    min_confidence
+        The confidence that a new head needs. One that is followed needs half of it.
+    radius_divisor
+        A local shape map's radius is the head's width over this: 5, 6 or 7.
+    first_id
+        The id of the first head.
+    """
+
+    def __init__(self, max_heads: int = 16, min_confidence: float = 0.9, radius_divisor: int = 6, first_id: int = 1) -> None:
+        if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in search.DIVISORS:
+            raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
+        self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
+        self._model = model_file('depth')
+        self._glance, self._close_up = shipped('depth', 'glance'), shipped('depth', 'close_up')
+        self._tracker = Tracker(first_id)
+        self._frames = 0
+        self._view: View | None = None
+
+    def reset(self) -> None:
+        """Forget the heads seen so far."""
+        self._tracker.reset()
+
+    def from_depth(self, depth: np.ndarray, intrinsics: Intrinsics, stamp: float | None = None) -> list[Head]:
+        """Return the heads of a (h, w) depth image, best first, in its optical frame.
+
+        ``depth`` is uint16 millimetres or float metres; 0, NaN and infinities are holes.
+        With a ``stamp`` in seconds heads are followed from frame to frame; without one, nothing is tracked.
+        """
+        camera, depth = np.array(Intrinsics(*intrinsics).checked(), float), np.asarray(depth)
+        if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
+            raise ValueError(f'expected a (h, w) depth image of uint16 millimetres or float metres, not {depth.dtype} {depth.shape}')
+        check_image_size(*depth.shape)
+        with np.errstate(over='ignore', invalid='ignore'):
+            metres = depth.astype(np.float32, order='C')
+        if depth.dtype.kind == 'u':
+            metres *= np.float32(0.001)
+        else:
+            sample = metres[::8, ::8]
+            if not ((sample > NEAREST) & (sample < FARTHEST)).any() and ((sample > 100) & (sample < 65_000)).any():
+                raise ValueError('a float depth image must be in metres, but its values seem to be millimetres')
+        return self._locate(View((metres, camera), np.zeros(3), np.eye(3)), stamp)
+
+    def from_points(self, xyz: ArrayLike, stamp: float | None = None, viewpoint: ArrayLike = (0, 0, 0)) -> list[Head]:
+        """Return the heads of (n, 3) or (h, w, 3) points in metres, best first, in their frame.
+
+        ``viewpoint`` is where the sensor was. NaN and (0, 0, 0) are holes. ``stamp`` is as for ``from_depth``.
+        """
+        return self._locate(view_of(xyz, viewpoint), stamp)
+
+    def curvature(self) -> np.ndarray:
+        """Return (n, 6) for the pieces of the last input: x, y, z, S, C in 1/m, and 1 or 2 for a nose or eye candidate."""
+        rows = [np.empty((0, 6))]
+        if self._view is not None:
+            image, origin, turn = self._view
+            for centre in pieces(image):
+                frame, heights, shape = surface(image, centre, PIECE)
+                row, column = np.nonzero(shape[..., 1])
+                height, (index, curvedness) = heights[row, column], shape[row, column, :2].T
+                across = (np.c_[column, row] - (PIECE - 1) / 2) * (SPACING * (1 + height / np.linalg.norm(centre)))[:, None]
+                nose, eye = (search.accepted(self._model[f'{part}_svm'], index.copy(), curvedness.copy()) for part in ('nose', 'eye'))
+                rows.append(np.c_[origin + (centre + np.c_[across, height] @ frame) @ turn, index, curvedness, np.where(nose, 1, 2 * eye)])
+        return np.concatenate(rows)
+
+    def _locate(self, view: View | None, stamp: float | None) -> list[Head]:
+        self._view, self._frames = view, self._frames + 1
+        tracker = Tracker() if stamp is None else self._tracker
+        tracker.advance(0.0 if stamp is None else float(stamp))
+        if view is None:
+            tracker.assign([], [])
+            return []
+        looks: list[np.ndarray] = []
+        followed = [track for track in tracker.tracks if track.missed <= 3]
+        for track in followed:
+            nose, down = view.frame @ (track.expected - view.origin), view.frame @ track.state[4]
+            self._try(view.image, nose, down, self.min_confidence / (1 if track.missed else 2), looks)
+        self._search(view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step)
+        looks = sorted(looks, key=lambda look: -look[6, 0])[:self.max_heads]
+        odds = [self._in_view(view.image, look) for look in looks]
+        for look in looks:
+            look[:5] = look[:5] @ view.frame
+            look[:3] += view.origin
+        tracks = tracker.assign([look[0].copy() for look in looks], [_HEAD] * len(looks))
+        heads = [self._head(look, seen, track, tracker.step) for look, seen, track in zip(looks, odds, tracks)]
+        return [head for head, seen in zip(heads, odds) if max(seen) > 0]
+
+    def nose_candidates(self, image: RangeImage, centres: np.ndarray) -> np.ndarray:
+        """Return the (n, 3) places on some pieces that pass the SVM and the shape maps, likeliest first."""
+        k = search.DIVISORS.index(self.radius_divisor)
+        found = search.scored(image, centres, PIECE, self._model['nose_svm'], self._model['nose_maps'][k], float(self.radius_divisor))
+        found = found[found[:, 4] > self._model['nose_threshold'][k]]
+        return found[np.argsort(-found[:, 4]), :3]
+
+    def _search(self, image: RangeImage, looks: list[np.ndarray], whole: bool, step: float) -> None:
+        """Add the heads not yet among the looks. While heads are followed, the pieces take turns."""
+        centres, most = pieces(image), _GLANCES
+        if not whole:
+            pace = min(max(round(step * 30), 1), 30)
+            for look in looks:
+                centres = centres[np.abs(centres - look[0]).max(1) > DEPTH_SPAN / 2]
+            centres = np.roll(centres, -self._frames * 2 * pace, 0)[:2 * pace]
+            most = _GLANCES_WHILE_FOLLOWING * pace
+        glances = search.glance(image, self._glance, np.ascontiguousarray(self.nose_candidates(image, centres)[:most]))
+        tried: list[list[float]] = []
+        for row in glances[np.argsort(-glances[:, 0])]:
+            nose = row[1:4].tolist()
+            if row[0] < _LEAST_GLANCE or len(tried) >= (2 * self.max_heads if whole else 1):
+                break
+            if all(math.dist(nose, look[0]) > _APART for look in looks) and all(math.dist(nose, other) > 0.012 for other in tried):
+                tried.append(nose)
+                self._try(image, row[1:4], row[4:], self.min_confidence, looks)
+
+    def _try(self, image: RangeImage, nose: np.ndarray, down: np.ndarray, least: float, looks: list[np.ndarray]) -> None:
+        """Refine a guess, and add it to the looks if it is a face that is not there yet."""
+        for _ in range(4):
+            look = search.close_up(image, self._close_up, nose, down, False)
+            if not look[6, 0] > -3:
+                return
+            moved, nose, down = math.dist(nose, look[0]), look[0], look[4]
+            if moved < 0.003:
+                break
+        look = (look + search.close_up(image, self._close_up, nose, down, True)) / 2
+        if _chance(look[6, 0]) >= least and _fits_one_face(look) and all(math.dist(look[0], other[0]) > _APART for other in looks):
+            looks.append(look)
+
+    def _in_view(self, image: RangeImage, look: np.ndarray) -> list[float]:
+        """Return the log odds that each point is seen, and lay those that face the sensor on the measured surface."""
+        k, model = search.DIVISORS.index(self.radius_divisor), self._model
+        odds = look[5].tolist()
+        for i in range(3):
+            heights = cut(image, look[i], aim(look[i], look[4]), 7, 7, 0.003)
+            if np.abs(heights).min() > 0.016:
+                odds[i] = -50.0
+            elif i:
+                match = search.eye_correlation(image, look[i], model['eye_svm'], model['eye_maps'][k], float(self.radius_divisor))
+                odds[i] = float(model['eye_rule'] @ (odds[i], match, 1))
+            if SNAP[i > 0] and abs(heights[3, 3]) < 0.008:
+                look[i] *= 1 + SNAP[i > 0] * heights[3, 3] / math.hypot(*look[i])
+        return odds
+
+    @staticmethod
+    def _head(look: np.ndarray, odds: list[float], track: Track, step: float) -> Head:
+        if track.state is not None:
+            look[:3] = smooth(track.state[:3], look[:3], _ONE_GROUP, 0.002, step)
+        track.state = look.copy()
+        nose, right, left = (look[i] if odds[i] > 0 else None for i in range(3))
+        pose = ((look[1] + look[2]) / 2, face_frame(look[3], look[4])) if odds[0] > 0 and max(odds[1:]) > 0 else None
+        confidence = _chance(look[6, 0])
+        return Head(track.id, confidence, nose, right, left, np.array([confidence * _chance(value) for value in odds]), pose)
+SNAP = [0, 0]

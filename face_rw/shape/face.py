@@ -1,0 +1,67 @@
+"""A face as the image pipeline gives it and the shape features take it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from face_rw.shape.scheme import PARTS
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One of a face's seven parts.
+
+    ``contour`` is (n, 2) pixels, closed and clockwise on the screen, with a fixed count and start.
+    ``confidence``, from 0 to 1, falls when the part is covered or out of the image.
+    """
+
+    contour: np.ndarray
+    confidence: float
+
+    def full_mask(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return a boolean (height, width) mask of the pixels whose centres lie inside the contour."""
+        mask = np.zeros(shape[:2], bool)
+        self.paint(mask, True)
+        return mask
+
+    def paint(self, canvas: np.ndarray, value: int) -> None:
+        """Set the part's pixels of a (height, width) array to a value."""
+        left, top = np.maximum(np.ceil(self.contour.min(0)), 0).astype(int)
+        right, bottom = np.minimum(np.floor(self.contour.max(0)) + 1, canvas.shape[::-1]).astype(int)
+        if right <= left or bottom <= top:
+            return
+        # OpenCV's polygons include every pixel that an edge touches, which swells a thin part. So count crossings.
+        (x0, y0), (x1, y1) = self.contour.T, np.roll(self.contour, -1, 0).T
+        rows = np.arange(top, bottom)[:, None]
+        row, edge = np.nonzero((y0 <= rows) != (y1 <= rows))
+        x = x0[edge] + (row + top - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+        crossings = np.zeros((bottom - top, right - left + 1), np.uint8)
+        np.bitwise_xor.at(crossings, (row, np.clip(np.ceil(x) - left, 0, right - left).astype(int)), 1)
+        canvas[top:bottom, left:right][np.bitwise_xor.accumulate(crossings, 1)[:, :-1].view(bool)] = value
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """A face in an image. Left and right are the subject's; pixel centres lie at integers."""
+
+    id: int
+    confidence: float
+    landmarks: np.ndarray  #: (68, 2) pixels, in iBUG order
+    landmark_confidence: np.ndarray  #: (68,) from 0 to 1
+    pupils: np.ndarray  #: (2, 2) pixels: right, left
+    parts: dict[str, Part]
+    #: What the walk did in the face's crop (1 reached, 2 seed), and the (2, 3) map from the crop to the image.
+    trace: tuple[np.ndarray, np.ndarray] | None = None
+
+
+def label_image(faces: list[Face], shape: tuple[int, ...], least_confidence: float = 0.5) -> np.ndarray:
+    """Return a uint8 (height, width) image of part labels. Parts that are not seen are left out."""
+    labels = np.zeros(shape[:2], np.uint8)
+    for face in sorted(faces, key=lambda face: cv2.contourArea(face.parts['outline'].contour.astype(np.float32))):
+        for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
+            if face.parts[name].confidence >= least_confidence:
+                face.parts[name].paint(labels, PARTS.index(name) + 1)
+    return labels

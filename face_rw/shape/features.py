@@ -1,0 +1,143 @@
+"""What an expression recogniser takes from a face: registration, shape, pose-free shape, measures and one vector."""
+
+from __future__ import annotations
+
+import cmath
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from face_rw.jit import kernel
+from face_rw.network import MODELS, model_file
+from face_rw.shape.face import Face
+from face_rw.shape.measures import EXPRESSION, MEASURES, expression_measures, expression_vector
+from face_rw.shape.model import ShapeModel
+from face_rw.shape.pose import fit_pose
+from face_rw.shape.procrustes import as_shapes
+from face_rw.shape.scheme import CONTOUR_BOUNDS, PARTS, POINTS
+
+#: A part whose confidence is below this counts as hidden.
+HIDDEN = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeFeatures:
+    """One face's features. Shapes are (68, 2), centred, of size 1, and turned to meet the model's mean."""
+
+    center: np.ndarray  #: (2,) pixels
+    scale: float  #: the centroid size in pixels
+    rotation: float  #: radians, clockwise on the screen, from the aligned shape to the image
+    aligned: np.ndarray
+    pose_free: np.ndarray  #: the shape with the head's turn taken out
+    from_neutral: np.ndarray  #: ``pose_free`` less the neutral shape; zeros with none given
+    modes: np.ndarray  #: scores on the model's modes, in standard deviations
+    distance: float  #: Riemannian, from the model's mean
+    part_distances: dict[str, float]  #: the same for each part's contour; NaN for a hidden part
+    measures: dict[str, float]  #: by the names in ``MEASURES``; NaN where the part is hidden
+    vector: np.ndarray  #: for a classifier; always finite and of one length
+
+
+@lru_cache(maxsize=None)
+def face_model() -> ShapeModel:
+    """Return the shipped model of the 68 landmarks."""
+    return ShapeModel.load(MODELS / 'face_shape.npz')
+
+
+@kernel
+def _align(points: np.ndarray, reference: np.ndarray) -> tuple[complex, complex, np.ndarray, float]:
+    """Return the centre, the scale and turn as one number, the aligned points, and the distance from the reference.
+
+    This is ``register`` for one 2D shape as complex numbers (eq. 7), twenty times as quick.
+    """
+    count = len(points)
+    centre, middle = points.sum() * (1 / count), reference.sum() * (1 / count)
+    cross, size, other = 0j, 1e-300, 1e-300
+    for i in range(count):
+        a, b = points[i] - centre, reference[i] - middle
+        cross, size, other = cross + a * b.conjugate(), size + a.real ** 2 + a.imag ** 2, other + b.real ** 2 + b.imag ** 2
+    turn = cross * (1 / abs(cross)) if cross else 1 + 0j
+    aligned, gap = np.empty(count, np.complex128), 0.0
+    for i in range(count):
+        aligned[i] = (points[i] - centre) * turn.conjugate() * (1 / np.sqrt(size))
+        miss = aligned[i] - (reference[i] - middle) * (1 / np.sqrt(other))
+        gap += miss.real ** 2 + miss.imag ** 2
+    return centre, turn * np.sqrt(size), aligned, 2 * np.arcsin(np.sqrt(gap) / 2)
+
+
+@kernel
+def _guessed(guess: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return the contours that 68 complex landmarks suggest."""
+    contours, x, y = np.empty(len(guess), np.complex128), points.real.copy(), points.imag.copy()
+    for i in range(len(guess)):
+        a = b = 0.0
+        for k in range(POINTS):
+            a, b = a + guess[i, k] * x[k], b + guess[i, k] * y[k]
+        contours[i] = complex(a, b)
+    return contours
+
+
+@kernel
+def _contour_features(guess: np.ndarray, contours: np.ndarray, points: np.ndarray, frontal: np.ndarray, mean: np.ndarray,
+                      seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each part's distance from its mean, and the pose-free contours."""
+    expected, usual, free = _guessed(guess, points), _guessed(guess, mean), _guessed(guess, frontal)
+    back, distances = _align(frontal, frontal)[1] / _align(points, frontal)[1], np.full(7, np.nan)
+    for p in range(7):
+        rows = slice(CONTOUR_BOUNDS[p], CONTOUR_BOUNDS[p + 1])
+        if seen[p]:
+            distances[p] = _align(contours[rows], usual[rows])[3]
+            for i in range(rows.start, rows.stop):
+                free[i] += (contours[i] - expected[i]) * back
+    return distances, free
+
+
+def _complex(points: np.ndarray) -> np.ndarray:
+    return np.array(points, float, order='C').view(complex)[:, 0]
+
+
+def _pairs(points: np.ndarray) -> np.ndarray:
+    return points.view(float).reshape(-1, 2)
+
+
+def _landmarks(face: Face | ArrayLike) -> np.ndarray:
+    points = as_shapes(face.landmarks if isinstance(face, Face) else face)
+    if points.shape != (POINTS, 2):
+        raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {points.shape}')
+    if not (points != points[0]).any():
+        raise ValueError('the points of a shape all coincide, so it has no size')
+    return points
+
+
+def shape_features(face: Face | ArrayLike, neutral: Face | ShapeFeatures | ArrayLike | None = None,
+                   model: ShapeModel | None = None) -> ShapeFeatures:
+    """Return the features of a Face, or of (68, 2) landmarks.
+
+    ``neutral`` is the same person at rest: a Face, landmarks, or their features. It changes ``from_neutral`` alone.
+    ``model`` replaces the shipped mean and modes. Points of low confidence are filled in from the others.
+    """
+    model, guess = model or face_model(), model_file('head')['contour_guess']
+    if model.mean.shape != (POINTS, 2):
+        raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
+    landmarks, trust, seen = _landmarks(face), None, [True] * 7
+    if isinstance(face, Face):
+        trust, seen = face.landmark_confidence, [face.parts[name].confidence >= HIDDEN for name in PARTS]
+        hidden = trust < HIDDEN
+        if hidden.any() and hidden.sum() <= POINTS - 10:
+            landmarks = np.where(hidden[:, None], face_model().posterior(landmarks, np.where(hidden, 0, trust)), landmarks)
+    pose, points, mean = fit_pose(landmarks, trust), _complex(landmarks), _complex(model.mean)
+    frontal = _complex(pose.frontal)
+    contours = _complex(np.concatenate([face.parts[name].contour for name in PARTS])) if isinstance(face, Face) else _guessed(guess, points)
+    if len(contours) != len(guess):
+        raise ValueError(f"the face's contours have {len(contours)} points in all, not {len(guess)}")
+    centre, axis, aligned, distance = _align(points, mean)
+    pose_free = _pairs(_align(frontal, mean)[2])
+    distances, free_contours = _contour_features(guess, contours, points, frontal, mean, np.array(seen))
+    values = [value if seen[PARTS.index(part)] else np.nan for value, part in zip(expression_measures(frontal).tolist(), EXPRESSION.values())]
+    rest = pose_free if neutral is None else (neutral if isinstance(neutral, ShapeFeatures) else shape_features(neutral, model=model)).pose_free
+    # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
+    modes = model.components.dot(aligned.view(float)) / np.sqrt(model.variances)
+    return ShapeFeatures(np.array((centre.real, centre.imag)), abs(axis), cmath.phase(axis), _pairs(aligned), pose_free, pose_free - rest, modes,
+                         distance, dict(zip(PARTS, distances.tolist())), dict(zip(MEASURES, (*values, *pose.angles))),
+                         expression_vector(frontal, free_contours))
