@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.depth import search
+from face_rw.depth import search, synthetic
 from face_rw.depth.candidates import DEPTH_SPAN, PIECE, SPACING, pieces, surface
 from face_rw.depth.cloud import View, view_of
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim, cut
@@ -79,11 +79,20 @@ class DepthLocator:
         self._glance, self._close_up = shipped('depth', 'glance'), shipped('depth', 'close_up')
         self._tracker = Tracker(first_id)
         self._frames = 0
-        self._view: View | None = None
+        #: The range image of the last input.
+        self.view: View | None = None
 
     def reset(self) -> None:
         """Forget the heads seen so far."""
         self._tracker.reset()
+
+    @staticmethod
+    def compile() -> None:
+        """Compile the kernels now, so that the first frame is not late."""
+        locator, points = DepthLocator(), synthetic.mean_face((0, 0, 0.6))[0][::7]
+        for stamp in (0.0, 0.1):
+            locator.from_points(points, stamp)
+        locator.curvature()
 
     def from_depth(self, depth: np.ndarray, intrinsics: Intrinsics, stamp: float | None = None) -> list[Head]:
         """Return the heads of a (h, w) depth image, best first, in its optical frame.
@@ -115,8 +124,8 @@ class DepthLocator:
     def curvature(self) -> np.ndarray:
         """Return (n, 6) for the pieces of the last input: x, y, z, S, C in 1/m, and 1 or 2 for a nose or eye candidate."""
         rows = [np.empty((0, 6))]
-        if self._view is not None:
-            image, origin, turn = self._view
+        if self.view is not None:
+            image, origin, turn = self.view
             for centre in pieces(image):
                 frame, heights, shape = surface(image, centre, PIECE)
                 row, column = np.nonzero(shape[..., 1])
@@ -127,7 +136,7 @@ class DepthLocator:
         return np.concatenate(rows)
 
     def _locate(self, view: View | None, stamp: float | None) -> list[Head]:
-        self._view, self._frames = view, self._frames + 1
+        self.view, self._frames = view, self._frames + 1
         tracker = Tracker() if stamp is None else self._tracker
         tracker.advance(0.0 if stamp is None else float(stamp))
         if view is None:

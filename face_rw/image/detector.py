@@ -114,16 +114,17 @@ class Detector:
             most_looks -= 1
             if most_looks < 0:
                 break
-            score, window = self._look(picture, window)
+            score, window = self.look(picture, window)
             if score > _LEAST_GLANCE - 1:
-                score, window = self._look(picture, window)
+                score, window = self.look(picture, window)
             if score > _LEAST_GLANCE and not overlaps(window, taken, 0.2):
                 faces.append((score, window))
                 if score > 2:
                     taken.append(window)
         return [window for _, window in sorted(faces, key=lambda pair: -pair[0])]
 
-    def _look(self, picture: Picture, window: Window) -> tuple[float, Window]:
+    def look(self, picture: Picture, window: Window) -> tuple[float, Window]:
+        """Return the log odds that a window holds a face, and the window set right."""
         centre, axis = window
         score, shift, change = _glance(self._glance, cut(picture, centre, axis * GLANCE_SPAN, 2 * GLANCE, 2 * GLANCE))
         return score, (centre + axis * shift, axis * cmath.exp(change))

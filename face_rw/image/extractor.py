@@ -128,6 +128,17 @@ class FaceExtractor:
         """Forget the faces seen so far."""
         self._tracker.reset()
 
+    def compile(self) -> Face:
+        """Compile the kernels now, so that the first frame is not late. Returns a face made of a blank image."""
+        blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, np.zeros(2), 1.0, np.zeros(2))
+        Detector(CROP, CROP, 40).look(blank, (prior.MIDDLE, complex(CROP)))
+        extract_faces(blank)
+        for _ in range(2):
+            fit = self._fit(blank, (prior.MIDDLE, complex(CROP)), np.inf)
+            _look(fit.crop)
+            face = self._finish(blank, fit, track, False)
+        return face
+
     def process(self, image: Picture, stamp: float | None = None) -> list[Face]:
         """Return the faces of the next frame, largest first.
 

@@ -9,6 +9,9 @@ import numpy as np
 
 from face_rw.shape.scheme import PARTS
 
+#: A point or part whose confidence is below this counts as hidden.
+HIDDEN = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -57,11 +60,11 @@ class Face:
     trace: tuple[np.ndarray, np.ndarray] | None = None
 
 
-def label_image(faces: list[Face], shape: tuple[int, ...], least_confidence: float = 0.5) -> np.ndarray:
+def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:
     """Return a uint8 (height, width) image of part labels. Parts that are not seen are left out."""
     labels = np.zeros(shape[:2], np.uint8)
     for face in sorted(faces, key=lambda face: cv2.contourArea(face.parts['outline'].contour.astype(np.float32))):
         for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
-            if face.parts[name].confidence >= least_confidence:
+            if face.parts[name].confidence >= HIDDEN:
                 face.parts[name].paint(labels, PARTS.index(name) + 1)
     return labels

@@ -11,15 +11,12 @@ from numpy.typing import ArrayLike
 
 from face_rw.jit import kernel
 from face_rw.network import MODELS, model_file
-from face_rw.shape.face import Face
+from face_rw.shape.face import HIDDEN, Face
 from face_rw.shape.measures import EXPRESSION, MEASURES, expression_measures, expression_vector
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.pose import fit_pose
 from face_rw.shape.procrustes import as_shapes
-from face_rw.shape.scheme import CONTOUR_BOUNDS, PARTS, POINTS
-
-#: A part whose confidence is below this counts as hidden.
-HIDDEN = 0.3
+from face_rw.shape.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +119,17 @@ def shape_features(face: Face | ArrayLike, neutral: Face | ShapeFeatures | Array
         raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
     landmarks, trust, seen = _landmarks(face), None, [True] * 7
     if isinstance(face, Face):
-        trust, seen = face.landmark_confidence, [face.parts[name].confidence >= HIDDEN for name in PARTS]
+        trust = face.landmark_confidence
+        if not np.isfinite(trust).all():
+            raise ValueError('the confidences must be finite')
+        seen = [(face.parts[name].confidence if name in face.parts else trust[rows].mean()) >= HIDDEN for name, rows in PART_POINTS.items()]
         hidden = trust < HIDDEN
         if hidden.any() and hidden.sum() <= POINTS - 10:
             landmarks = np.where(hidden[:, None], face_model().posterior(landmarks, np.where(hidden, 0, trust)), landmarks)
     pose, points, mean = fit_pose(landmarks, trust), _complex(landmarks), _complex(model.mean)
     frontal = _complex(pose.frontal)
-    contours = _complex(np.concatenate([face.parts[name].contour for name in PARTS])) if isinstance(face, Face) else _guessed(guess, points)
+    whole = isinstance(face, Face) and len(face.parts) == len(PARTS)
+    contours = _complex(as_shapes(np.concatenate([face.parts[name].contour for name in PARTS]))) if whole else _guessed(guess, points)
     if len(contours) != len(guess):
         raise ValueError(f"the face's contours have {len(contours)} points in all, not {len(guess)}")
     centre, axis, aligned, distance = _align(points, mean)

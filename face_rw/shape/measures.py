@@ -10,6 +10,7 @@ from face_rw.jit import inline, kernel
 EXPRESSION = {'right_eye_openness': 'right_eye', 'left_eye_openness': 'left_eye', 'right_brow_raise': 'right_brow',
               'left_brow_raise': 'left_brow', 'mouth_opening': 'mouth', 'mouth_width': 'mouth', 'smile': 'mouth'}
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll')
+VECTOR_SIZE = 143
 
 
 @inline

@@ -1,0 +1,83 @@
+"""Compressed images to arrays, with their size checked before anything is allocated."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from face_rw.jit import kernel
+from face_rw.limits import check_image_size
+
+
+def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+    """Return the (h, w, c) uint8 or uint16 pixels of a JPEG, PNG or the like."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            width, height = Image.open(io.BytesIO(data)).size
+    except Image.DecompressionBombError as error:
+        raise ValueError(f'the image is past the limit: {error}') from error
+    except (OSError, ValueError) as error:
+        raise ValueError('the data is not an image in a known format') from error
+    check_image_size(height, width)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None or pixels.dtype.kind != 'u':
+        raise ValueError('the compressed image is damaged, or is not of 8 or 16 bits')
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def white_level(pixels: np.ndarray) -> int:
+    """Return the top of the range that a 16-bit image uses: infrared cameras fill only the low 10 or 12 bits."""
+    sample = pixels[::max(len(pixels) // 40, 1), ::max(pixels.shape[1] // 40, 1)].ravel()
+    # A few glints may clip.
+    bright = int(np.partition(sample, len(sample) * 99 // 100)[len(sample) * 99 // 100])
+    return (1 << max(bright.bit_length(), 8)) - 1
+
+
+def to_8_bits(pixels: np.ndarray, white: int) -> np.ndarray:
+    """Return 16-bit (h, w, c) pixels of either byte order as uint8."""
+    return cv2.convertScaleAbs(pixels.astype(np.uint16), alpha=255 / white).reshape(pixels.shape)
+
+
+@kernel
+def _run_lengths(stream: np.ndarray, out: np.ndarray) -> bool:
+    """Decode RVL (Wilson 2017): counts of zeros, counts of values, and the values' steps, 3 bits to a nibble."""
+    filled = previous = number = shift = 0
+    left = -2  # values still to come in this run; -2 and -1 while its two counts are read
+    for nibble in range(len(stream) // 4 * 8):
+        bits = stream[nibble // 8 * 4 + 3 - nibble % 8 // 2] >> (0 if nibble % 2 else 4)
+        number |= (bits & 7) << shift
+        shift += 3
+        if bits & 8:
+            if shift > 30:
+                return False
+            continue
+        if left == -2:
+            filled, left = filled + number, -1
+        elif left == -1:
+            left = number or -2
+        elif filled < len(out):
+            previous += (number >> 1) ^ -(number & 1)
+            out[filled] = previous
+            filled, left = filled + 1, left - 1 or -2
+        else:
+            return False
+        if filled >= len(out) and left == -2:
+            return filled == len(out)
+        number = shift = 0
+    return False
+
+
+def decode_rvl(data: np.ndarray) -> np.ndarray:
+    """Return the (h, w, 1) uint16 pixels of a width, a height and an RVL stream."""
+    width, height = data[:8].copy().view('<u4').tolist()
+    check_image_size(height, width)
+    pixels = np.zeros(height * width, np.uint16)
+    if not _run_lengths(data[8:].copy(), pixels):
+        raise ValueError(f'the RVL data is damaged, or does not hold {width}×{height} pixels')
+    return pixels.reshape(height, width, 1)

@@ -1,0 +1,36 @@
+"""Synthetic depth images of the model's mean face, for the demo, for tests and for compiling."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from face_rw.network import model_file
+from face_rw.shape.camera import Intrinsics
+
+CAMERA = Intrinsics(525.0, 525.0, 319.5, 239.5)
+
+
+def mean_face(nose: tuple[float, float, float], yaw: float = 0.0, roll: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean face's (n, 3) points and its (3, 3) marks, in metres in an optical frame. Angles are in radians."""
+    model = model_file('depth')
+    coarse = model['mean_surface'].astype(np.float32)
+    heights = cv2.resize(np.where(coarse < 130, coarse, np.nan), None, fx=4, fy=4)
+    row, column = np.nonzero(np.isfinite(heights))
+    points = np.c_[(column - 1.5) / 2 - 100, (row - 1.5) / 2 - 140, heights[row, column]] / 1000
+    turn = cv2.Rodrigues(np.array([0, 0, -roll], float))[0] @ cv2.Rodrigues(np.array([0, -yaw, 0], float))[0]
+    return points @ turn.T + nose, model['mean_marks'] @ turn.T + nose
+
+
+def render(points: np.ndarray, wall: float = 2.0, camera: Intrinsics = CAMERA, shape: tuple[int, int] = (480, 640)) -> np.ndarray:
+    """Return a uint16 depth image in mm of dense (n, 3) points before a wall."""
+    column, row = np.round(camera.project(points)).astype(int).T
+    inside = (column >= 0) & (column < shape[1]) & (row >= 0) & (row < shape[0])
+    pixel, z = (row * shape[1] + column)[inside], points[inside, 2]
+    front = np.full(shape[0] * shape[1], wall)
+    order = np.argsort(-z)
+    front[pixel[order]] = z[order]
+    near = z < front[pixel] + 0.008
+    counts = np.bincount(pixel[near], minlength=len(front))
+    mean = np.bincount(pixel[near], z[near], len(front)) / np.maximum(counts, 1)
+    return np.round(1000 * np.where(counts, mean, wall)).astype(np.uint16).reshape(shape)

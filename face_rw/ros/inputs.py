@@ -1,0 +1,67 @@
+"""A subscription that follows its publisher: its reliability, its message type, and a compressed twin."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import SubscriptionEventCallbacks
+
+
+def type_name(kind: type) -> str:
+    """Return a message class's name as the ROS graph gives it."""
+    return f'{kind.__module__.split(".")[0]}/msg/{kind.__name__}'
+
+
+class Input:
+    """One input of a node.
+
+    Best effort loses nearly every large frame under Fast DDS's defaults, and a reliable subscription hears
+    nothing from a best-effort publisher. So this is reliable unless a publisher is not.
+
+    ``kinds`` are the message classes that the topic may carry, the usual one first. ``suffix`` names a sibling
+    topic of the last kind, which is used when the topic itself has no publisher. With a ``depth`` of 1,
+    a node that falls behind gets the newest message.
+    """
+
+    def __init__(self, node: Node, topic: str, kinds: list[type], callback: Callable[[Any], None], depth: int = 1,
+                 suffix: str = '', latched: bool = False) -> None:
+        self._node, self._callback, self._depth, self._suffix, self._latched = node, callback, depth, suffix, latched
+        self.kinds = {type_name(kind): kind for kind in kinds}
+        self.topic = self._base = node.resolve_topic_name(topic)
+        self.prefer_compressed = False
+        self.published = self.best_effort = False
+        self._subscription: Any = None
+        self._choice: tuple[Any, ...] = ()
+
+    def _publishers(self, topic: str) -> list[Any]:
+        return [info for info in self._node.get_publishers_info_by_topic(topic) if info.topic_type in self.kinds]
+
+    def connect(self) -> None:
+        """Subscribe, or subscribe anew if the publishers have changed."""
+        topic, publishers = self._base, self._publishers(self._base)
+        if self._suffix and (self.prefer_compressed or not publishers) and (twins := self._publishers(topic + self._suffix)):
+            topic, publishers = topic + self._suffix, twins
+        self.published = bool(publishers)
+        if self._subscription and not publishers:
+            return
+        kind = self.kinds[publishers[0].topic_type] if publishers else next(iter(self.kinds.values()))
+        profiles = [info.qos_profile for info in publishers]
+        best_effort = any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in profiles)
+        latched = self._latched and bool(profiles) and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
+        if self._subscription and self._choice == (topic, kind, best_effort, latched):
+            return
+        self.disconnect()
+        self.topic, self.best_effort, self._choice = topic, best_effort, (topic, kind, best_effort, latched)
+        qos = QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
+                         durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE)
+        # rclpy's warning about a mismatch would be untrue a moment later.
+        self._subscription = self._node.create_subscription(kind, topic, self._callback, qos,
+                                                            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False))
+
+    def disconnect(self) -> None:
+        """Stop receiving, so that the publisher stops sending."""
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = None

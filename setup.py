@@ -1,0 +1,31 @@
+"""Builds with colcon (ament_python) and installs with pip."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+_NODES = 'image_landmarks', 'depth_landmarks', 'shape_features', 'video_source'
+
+setup(
+    name='face_rw',
+    version='0.1.0',
+    description='Face parts from images, 3D landmarks from depth, and Procrustes shape features, for ROS 2',
+    license='Apache-2.0',
+    python_requires='>=3.10',
+    packages=find_packages(include=['face_rw', 'face_rw.*']),
+    package_data={'face_rw': ['models/*.npz', 'models/README.md']},
+    data_files=[
+        ('share/ament_index/resource_index/packages', ['resource/face_rw']),
+        ('share/face_rw', ['package.xml']),
+        ('share/face_rw/launch', glob('launch/*.py')),
+        ('share/face_rw/config', glob('config/*')),
+    ],
+    install_requires=['numpy>=1.21', 'scipy>=1.8', 'numba>=0.55', 'opencv-python-headless>=4.5', 'pillow', 'tqdm'],
+    extras_require={
+        'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10'],
+        'demo': ['matplotlib', 'scikit-video'],
+        'test': ['pytest'],
+    },
+    entry_points={'console_scripts': [*(f'{name} = face_rw.ros.{name}:main' for name in _NODES), 'face-rw = face_rw.cli.__main__:main']},
+    zip_safe=False,
+)
