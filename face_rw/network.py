@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,6 +50,11 @@ def pack(arrays: dict[str, np.ndarray], name: str) -> Network:
 def shipped(file: str, name: str) -> Network:
     """Return a network of a shipped model."""
     return pack(model_file(file), name)
+
+
+def chance(odds: float) -> float:
+    """Return the probability that has these log odds."""
+    return 1 / (1 + math.exp(-max(odds, -50)))
 
 
 @inline

@@ -1,8 +1,9 @@
-"""Trains the depth model on rendered scenes: the SVMs, the shape maps, and the two networks."""
+"""Trains the depth model on rendered scenes: the SVMs, the shape maps, and the three networks."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -109,19 +110,32 @@ def _view(depth: np.ndarray, camera: np.ndarray, centre: np.ndarray, down: np.nd
     return network_input(cut((depth * np.float32(0.001), camera), centre, frame, side, side, spacing), spacing), frame
 
 
-class _Lesson:
-    """Batches of faces and of decoys; a decoy that fools the network is shown more often."""
+class _Stage(NamedTuple):
+    """What a network sees, and how far off its patch may be centred, in metres, when all goes well and when not."""
 
-    def __init__(self, scenes: list[Scene], faces: list[Scene], decoys: np.ndarray, network: Network, close: bool,
-                 rng: np.random.Generator) -> None:
-        self.scenes, self.faces, self.decoys, self.network, self.close, self.rng = scenes, faces, decoys, network, close, rng
-        self.size = (patch.CLOSE_UP, patch.CLOSE_UP_SPACING) if close else (patch.GLANCE, patch.GLANCE_SPACING)
+    side: int
+    spacing: float
+    misses: tuple[float, float]
+
+
+_OVERVIEW = _Stage(patch.OVERVIEW, patch.OVERVIEW_SPACING, (0.02, 0.012))
+_GLANCE = _Stage(patch.GLANCE, patch.GLANCE_SPACING, (0.006, 0.012))
+_CLOSE_UP = _Stage(patch.CLOSE_UP, patch.CLOSE_UP_SPACING, (0.002, 0.0065))
+
+
+class _Lesson:
+    """Batches of faces, each from a start near its nose, and of decoys; a decoy that fools the network is shown more often."""
+
+    def __init__(self, scenes: list[Scene], starts: list[tuple[Scene, np.ndarray]], decoys: np.ndarray, network: Network,
+                 stage: _Stage, rng: np.random.Generator) -> None:
+        self.scenes, self.starts, self.decoys, self.network, self.stage, self.rng = scenes, starts, decoys, network, stage, rng
+        self.close, self.size = stage is _CLOSE_UP, stage[:2]
         self.hardness = np.full(len(decoys), 0.05)
 
-    def _face(self, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    def _face(self, scene: Scene, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rng = self.rng
         mirrored, steady = rng.random() < 0.5, rng.random() < 0.6
-        centre = scene.marks[0] + rng.normal(0, (0.002, 0.0065, 0.006, 0.012)[2 * (not self.close) + (not steady)], 3)
+        centre = start + rng.normal(0, self.stage.misses[not steady], 3)
         roll = rng.normal(0, 0.08 if steady else 0.3) if self.close else rng.normal(0, 0.4) if steady else rng.uniform(0, 2 * np.pi)
         window, frame = _view(scene.depth, scene.camera, centre, scene.axes[1], roll, mirrored, *self.size)
         order = [0, 2, 1] if mirrored else [0, 1, 2]
@@ -129,7 +143,7 @@ class _Lesson:
 
     def __call__(self) -> dict[str, torch.Tensor]:
         rng, count, others = self.rng, *((104, 24) if self.close else (64, 64))
-        windows, truth = map(list, zip(*(self._face(self.faces[i]) for i in rng.integers(len(self.faces), size=count))))
+        windows, truth = map(list, zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=count))))
         pool = rng.integers(len(self.decoys), size=40 * others)
         picked = rng.choice(pool, others, p=self.hardness[pool] / self.hardness[pool].sum())
         for row in self.decoys[picked]:
@@ -141,7 +155,7 @@ class _Lesson:
         self.hardness[picked] = odds[count:].detach().sigmoid().numpy() + 0.01
         losses = {'missed': functional.softplus(-odds[:count]).mean(), 'false': functional.softplus(odds[count:]).mean()}
         if not self.close:
-            return {**losses, 'nose': 100 * (face[:, 1:4] - target[:, :3]).norm(dim=1).mean(),
+            return {**losses, 'nose': 0.7 / self.stage.spacing * (face[:, 1:4] - target[:, :3]).norm(dim=1).mean(),
                     'down': (face[:, 4:6] - functional.normalize(target[:, 12:14])).norm(dim=1).mean()}
         error = (face[:, :15] - target[:, :15]).view(-1, 5, 3).norm(dim=2)
         weighted = 500 * error[:, :3] * (0.25 + 0.75 * target[:, 15:])
@@ -153,7 +167,7 @@ def _surviving(scenes: list[Scene], decoys: np.ndarray, network: Network) -> np.
     """Return the decoys that the first network likes best, moved and turned as it says."""
     packed = pack(network.arrays('n'), 'n')
     groups = np.split(decoys, np.flatnonzero(np.diff(decoys[:, 0])) + 1)
-    looks = np.concatenate([search.glance(scenes[int(rows[0, 0])].image, packed, rows[:, 1:4].copy()) for rows in groups])
+    looks = np.concatenate([search.glance(scenes[int(rows[0, 0])].image, packed, rows[:, 1:4].copy(), *_GLANCE[:2]) for rows in groups])
     index = decoys[:, 0].astype(int)
     noses, facing = (np.array([scene[field] for scene in scenes])[index] for field in (2, 5))
     wrong = (facing > _AVERTED) | (np.linalg.norm(looks[:, 1:4] - noses[:, 0], axis=1) > 0.035)
@@ -181,6 +195,25 @@ def _mean_surface(model: Heads) -> dict[str, np.ndarray]:
     return {'mean_surface': heights[..., 0].astype(np.float16), 'mean_marks': (marks - marks[0]) * [1, -1, -1] / 1000}
 
 
+def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
+    """Return the network that tells which pieces of a scene hold a face, and about where its nose is."""
+    rng = np.random.default_rng(6)
+    torch.manual_seed(6)
+    starts, decoys = [], []
+    for index, scene in enumerate(scenes):
+        centres = pieces(scene.image)
+        offsets = centres - scene.marks[0]
+        if scene.facing < _FACING and scene.seen[0]:
+            near = centres[(np.hypot(*offsets[:, :2].T) < 0.125) & (np.abs(offsets[:, 2]) < 0.14)]
+            starts += [(scene, start) for start in (scene.marks[0], *rng.permutation(near)[:2])]
+        far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < _AVERTED else centres
+        decoys += [np.r_[index, centre, DOWN] for centre in far]
+    network = Network(2, [Layer(16, 6, 2, 2), Layer(32, stride=2), Layer(32, residual=True), Layer(64, stride=2), dense(96, 3), dense(6)],
+                      scale=np.array([3, 0.05, 0.05, 0.03, 1, 1]))
+    fit(nn.ModuleDict({'overview': network}), _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng), steps, work / 'depth_overview.pt')
+    return network
+
+
 def train(data: Path, work: Path, models: Path, steps: int) -> None:
     """Write ``depth.npz``."""
     rng = np.random.default_rng(4)
@@ -192,13 +225,13 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     decoys = _decoys(scenes, model, rng)
     first = Network(2, [Layer(16, 6, 2, 2), Layer(32, stride=2), Layer(32, residual=True), Layer(48, stride=2), Layer(64, stride=2),
                         dense(96, 2), dense(6)], scale=np.array([3, 0.01, 0.01, 0.01, 1, 1]))
-    lesson = _Lesson(scenes, [scene for scene in faces if scene.seen[0]], decoys, first, False, rng)
+    lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng)
     fit(nn.ModuleDict({'glance': first}), lesson, steps // 2, work / 'depth_glance.pt')
     second = Network(2, [Layer(32, 12, 4, 4), Layer(32, residual=True), Layer(64, stride=2), Layer(64, residual=True), Layer(96, stride=2),
                          Layer(96, residual=True), dense(160, 3), dense(19)],
                      np.r_[0, 0, 0, -0.01, -0.03, 0.03, 0.01, -0.03, 0.03, 0, 0, -0.7, 0, 1, 0, np.zeros(4)],
                      np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)])
-    lesson = _Lesson(scenes, faces, _surviving(scenes, decoys, first), second, True, rng)
+    lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces], _surviving(scenes, decoys, first), second, _CLOSE_UP, rng)
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')
-    save(models / 'depth.npz', nn.ModuleDict({'glance': first, 'close_up': second}), **model, **_mean_surface(Heads(data)),
+    save(models / 'depth.npz', nn.ModuleDict({'overview': _overview(scenes, work, steps // 2), 'glance': first, 'close_up': second}), **model, **_mean_surface(Heads(data)),
          eye_rule=_eye_rule(spare, second, model))

@@ -11,11 +11,11 @@ from face_rw.jit import inline, kernel
 #: A piece's side in samples, their spacing, and how far before or behind its centre it is looked at, in metres.
 PIECE, SPACING, DEPTH_SPAN = 48, 0.005, 0.16
 #: Heads farther than this, in metres, are not looked for: a nose there is a few noisy pixels.
-REACH = 3.5
+REACH = 2.6
 #: The SVMs are stored as their decision values on a square grid over S, from -1 to 1, and C, from 0 to this, in 1/m.
 MOST_CURVEDNESS = 200.0
 DOWN = np.array([0.0, 1.0, 0.0])
-_MOST_PIECES = 96
+_MOST_PIECES = 200
 
 
 @inline
@@ -38,9 +38,10 @@ def pieces(image: RangeImage) -> np.ndarray:
             z = depth[row, column]
             if not NEAREST < z < REACH:
                 continue
-            a, b = 0.09 * fx / z, 0.09 * fy / z
+            # A sensor's depth steps grow with the square of the distance, and must not pass for a bulge.
+            a, b, bulge = 0.09 * fx / z, 0.09 * fy / z, 0.025 + 0.012 * z * z
             for x, y in ((a, 0.0), (0.0, b), (0.7 * a, 0.7 * b), (0.7 * a, -0.7 * b)):
-                if _behind(depth, row + int(y), column + int(x), z) + _behind(depth, row - int(y), column - int(x), z) < 0.025:
+                if _behind(depth, row + int(y), column + int(x), z) + _behind(depth, row - int(y), column - int(x), z) < bulge:
                     break
             else:
                 found[count, 0], found[count, 1], found[count, 2] = (column - cx) / fx * z, (row - cy) / fy * z, z

@@ -8,18 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.depth import search, synthetic
-from face_rw.depth.candidates import DEPTH_SPAN, PIECE, SPACING, pieces, surface
+from face_rw.depth import patch, search, synthetic
+from face_rw.depth.candidates import PIECE, SPACING, pieces, surface
 from face_rw.depth.cloud import View, view_of
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim, cut
 from face_rw.limits import check_image_size
-from face_rw.network import model_file, shipped
+from face_rw.network import chance, model_file, shipped
 from face_rw.shape.camera import Intrinsics, face_frame
 from face_rw.shape.tracking import Track, Tracker, smooth
 
-# How many candidates, best first, the first network sees in a whole search, and in a frame where heads are followed.
-_GLANCES, _GLANCES_WHILE_FOLLOWING = 140, 5
-_LEAST_GLANCE = -1.0
+# The log odds that a piece and a candidate need to be looked at further.
+_LEAST_PIECE, _LEAST_GLANCE = -2.5, -1.5
+_PIECES_WHILE_FOLLOWING = 6
+# Side in samples of the square in which a nose's candidates are looked for.
+_NOSE_SQUARE = 19
 # Two noses are never nearer than this, and a head is about this large, in metres.
 _APART, _HEAD = 0.09, 0.2
 _ONE_GROUP = np.zeros(3, np.int64)
@@ -43,10 +45,6 @@ class Head:
     def points(self) -> tuple[np.ndarray | None, ...]:
         """The nose tip, and the right and the left inner eye corner."""
         return self.nose_tip, self.right_inner_eye, self.left_inner_eye
-
-
-def _chance(odds: float) -> float:
-    return 1 / (1 + math.exp(-max(odds, -50)))
 
 
 def _fits_one_face(look: np.ndarray) -> bool:
@@ -76,7 +74,7 @@ class DepthLocator:
             raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
         self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
         self._model = model_file('depth')
-        self._glance, self._close_up = shipped('depth', 'glance'), shipped('depth', 'close_up')
+        self._overview, self._glance, self._close_up = (shipped('depth', name) for name in ('overview', 'glance', 'close_up'))
         self._tracker = Tracker(first_id)
         self._frames = 0
         #: The range image of the last input.
@@ -146,7 +144,7 @@ class DepthLocator:
         followed = [track for track in tracker.tracks if track.missed <= 3]
         for track in followed:
             nose, down = view.frame @ (track.expected - view.origin), view.frame @ track.state[4]
-            self._try(view.image, nose, down, self.min_confidence / (1 if track.missed else 2), looks)
+            self._try(view.image, nose, down, 0 if track.missed else 1, self.min_confidence / (1 if track.missed else 2), looks)
         self._search(view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step)
         looks = sorted(looks, key=lambda look: -look[6, 0])[:self.max_heads]
         odds = [self._in_view(view.image, look) for look in looks]
@@ -157,23 +155,38 @@ class DepthLocator:
         heads = [self._head(look, seen, track, tracker.step) for look, seen, track in zip(looks, odds, tracks)]
         return [head for head, seen in zip(heads, odds) if max(seen) > 0]
 
+    def likely_pieces(self, image: RangeImage, centres: np.ndarray) -> np.ndarray:
+        """Return about where the noses are, as (n, 3), on those of some pieces that look like a head."""
+        for least in (_LEAST_PIECE, _LEAST_PIECE + 1):
+            looks = search.glance(image, self._overview, centres, patch.OVERVIEW, patch.OVERVIEW_SPACING)
+            kept: list[list[float]] = []
+            for odds, *nose in sorted(looks[:, :4].tolist(), reverse=True):
+                if odds > least and len(kept) < 8 + self.max_heads and all(math.dist(nose, other) > 0.025 for other in kept):
+                    kept.append(nose)
+            centres = np.array(kept).reshape(-1, 3)
+        return centres
+
     def nose_candidates(self, image: RangeImage, centres: np.ndarray) -> np.ndarray:
-        """Return the (n, 3) places on some pieces that pass the SVM and the shape maps, likeliest first."""
+        """Return the (n, 3) places near some centres that pass the SVM and the shape maps, likeliest first."""
         k = search.DIVISORS.index(self.radius_divisor)
-        found = search.scored(image, centres, PIECE, self._model['nose_svm'], self._model['nose_maps'][k], float(self.radius_divisor))
+        found = search.scored(image, centres, _NOSE_SQUARE, self._model['nose_svm'], self._model['nose_maps'][k], float(self.radius_divisor))
         found = found[found[:, 4] > self._model['nose_threshold'][k]]
         return found[np.argsort(-found[:, 4]), :3]
 
     def _search(self, image: RangeImage, looks: list[np.ndarray], whole: bool, step: float) -> None:
         """Add the heads not yet among the looks. While heads are followed, the pieces take turns."""
-        centres, most = pieces(image), _GLANCES
+        centres = pieces(image)
+        for look in looks:
+            centres = centres[np.abs(centres - look[0]).max(1) > _HEAD / 2]
         if not whole:
-            pace = min(max(round(step * 30), 1), 30)
-            for look in looks:
-                centres = centres[np.abs(centres - look[0]).max(1) > DEPTH_SPAN / 2]
-            centres = np.roll(centres, -self._frames * 2 * pace, 0)[:2 * pace]
-            most = _GLANCES_WHILE_FOLLOWING * pace
-        glances = search.glance(image, self._glance, np.ascontiguousarray(self.nose_candidates(image, centres)[:most]))
+            count = _PIECES_WHILE_FOLLOWING * min(max(round(step * 30), 1), 30)
+            centres = np.roll(centres, -self._frames * count, 0)[:count]
+        centres = self.likely_pieces(image, centres)
+        for look in looks:
+            centres = centres[np.linalg.norm(centres - look[0], axis=1) > _APART]
+        if not len(centres):
+            return
+        glances = search.glance(image, self._glance, np.ascontiguousarray(self.nose_candidates(image, centres)), patch.GLANCE, patch.GLANCE_SPACING)
         tried: list[list[float]] = []
         for row in glances[np.argsort(-glances[:, 0])]:
             nose = row[1:4].tolist()
@@ -181,10 +194,10 @@ class DepthLocator:
                 break
             if all(math.dist(nose, look[0]) > _APART for look in looks) and all(math.dist(nose, other) > 0.012 for other in tried):
                 tried.append(nose)
-                self._try(image, row[1:4], row[4:], self.min_confidence, looks)
+                self._try(image, row[1:4], row[4:], (row[0] - 2) / 2, self.min_confidence, looks)
 
-    def _try(self, image: RangeImage, nose: np.ndarray, down: np.ndarray, least: float, looks: list[np.ndarray]) -> None:
-        """Refine a guess, and add it to the looks if it is a face that is not there yet."""
+    def _try(self, image: RangeImage, nose: np.ndarray, down: np.ndarray, belief: float, least: float, looks: list[np.ndarray]) -> None:
+        """Refine a guess that has log odds ``belief``, and add it to the looks if it is a face that is not there yet."""
         for _ in range(4):
             look = search.close_up(image, self._close_up, nose, down, False)
             if not look[6, 0] > -3:
@@ -193,11 +206,13 @@ class DepthLocator:
             if moved < 0.003:
                 break
         look = (look + search.close_up(image, self._close_up, nose, down, True)) / 2
-        if _chance(look[6, 0]) >= least and _fits_one_face(look) and all(math.dist(look[0], other[0]) > _APART for other in looks):
+        # Far off, a sensor's steps alone can make a face, so it takes more evidence.
+        look[6] += belief - 5 * max(look[0, 2] - 1.5, 0)
+        if chance(look[6, 0]) >= least and _fits_one_face(look) and all(math.dist(look[0], other[0]) > _APART for other in looks):
             looks.append(look)
 
     def _in_view(self, image: RangeImage, look: np.ndarray) -> list[float]:
-        """Return the log odds that each point is seen, and lay those that face the sensor on the measured surface."""
+        """Return the log odds that each point is seen, and draw each toward the measured surface."""
         k, model = search.DIVISORS.index(self.radius_divisor), self._model
         odds = look[5].tolist()
         for i in range(3):
@@ -207,8 +222,9 @@ class DepthLocator:
             elif i:
                 match = search.eye_correlation(image, look[i], model['eye_svm'], model['eye_maps'][k], float(self.radius_divisor))
                 odds[i] = float(model['eye_rule'] @ (odds[i], match, 1))
-            if SNAP[i > 0] and abs(heights[3, 3]) < 0.008:
-                look[i] *= 1 + SNAP[i > 0] * heights[3, 3] / math.hypot(*look[i])
+            # The network's depth and the measured one err in different ways; take the middle.
+            if abs(heights[3, 3]) < 0.008:
+                look[i] *= 1 + 0.5 * heights[3, 3] / math.hypot(*look[i])
         return odds
 
     @staticmethod
@@ -218,6 +234,5 @@ class DepthLocator:
         track.state = look.copy()
         nose, right, left = (look[i] if odds[i] > 0 else None for i in range(3))
         pose = ((look[1] + look[2]) / 2, face_frame(look[3], look[4])) if odds[0] > 0 and max(odds[1:]) > 0 else None
-        confidence = _chance(look[6, 0])
-        return Head(track.id, confidence, nose, right, left, np.array([confidence * _chance(value) for value in odds]), pose)
-SNAP = [0, 0]
+        confidence = chance(look[6, 0])
+        return Head(track.id, confidence, nose, right, left, np.array([confidence * chance(value) for value in odds]), pose)

@@ -14,7 +14,8 @@ from face_rw.jit import inline, kernel
 NEAREST, FARTHEST = 0.1, 20.0
 #: The height of a hole.
 HOLE = 1.0
-#: Side in samples and spacing in metres of what the first and the second network see.
+#: Side in samples and spacing in metres of what the three networks see.
+OVERVIEW, OVERVIEW_SPACING = 24, 0.013
 GLANCE, GLANCE_SPACING = 32, 0.007
 CLOSE_UP, CLOSE_UP_SPACING = 48, 0.0035
 

@@ -1,4 +1,4 @@
-"""From candidates to landmarks: shape maps rank them, and two small networks check and refine the best."""
+"""From candidates to landmarks: shape maps rank them, and small networks check and refine the best."""
 
 from __future__ import annotations
 
@@ -51,13 +51,13 @@ def accepted(svm: np.ndarray, index: np.ndarray, curvedness: np.ndarray) -> np.n
 
 
 @kernel
-def glance(image: RangeImage, network: Network, points: np.ndarray) -> np.ndarray:
-    """Return (n, 7) for (n, 3) candidates: the log odds of a nose, where its tip is, and which way is down the face."""
+def glance(image: RangeImage, network: Network, points: np.ndarray, side: int, spacing: float) -> np.ndarray:
+    """Return (n, 7) for (n, 3) places: the log odds of a nose, where its tip is, and which way is down the face."""
     out = np.empty((len(points), 7))
     for k in range(len(points)):
         frame = aim(points[k], DOWN)
-        heights = cut(image, points[k], frame, patch.GLANCE, patch.GLANCE, patch.GLANCE_SPACING)
-        values = run(network, network_input(heights, patch.GLANCE_SPACING))[0, 0]
+        heights = cut(image, points[k], frame, side, side, spacing)
+        values = run(network, network_input(heights, spacing))[0, 0]
         out[k, 0] = values[0]
         for i in range(3):
             out[k, 1 + i] = points[k, i] + values[1] * frame[0, i] + values[2] * frame[1, i] + values[3] * frame[2, i]

@@ -100,8 +100,8 @@ class Detector:
         """Return the next tiles of the endless sweep."""
         return [next(next(self._queues)) for _ in range(count)]
 
-    def search(self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int) -> list[Window]:
-        """Return the windows of faces in some tiles that are not among those known, likeliest first."""
+    def search(self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int) -> list[tuple[float, Window]]:
+        """Return the log odds and windows of faces in some tiles that are not among those known, likeliest first."""
         proposals = []
         for centre, step, rows, columns in tiles:
             for score, x, y, side in _propose(self._proposal, cut(picture, centre, complex(step * columns), rows, columns)).tolist():
@@ -121,7 +121,7 @@ class Detector:
                 faces.append((score, window))
                 if score > 2:
                     taken.append(window)
-        return [window for _, window in sorted(faces, key=lambda pair: -pair[0])]
+        return sorted(faces, key=lambda pair: -pair[0])
 
     def look(self, picture: Picture, window: Window) -> tuple[float, Window]:
         """Return the log odds that a window holds a face, and the window set right."""

@@ -15,7 +15,7 @@ from face_rw.image.refine import TRUST, refine
 from face_rw.image.sampling import Picture, cut, grey
 from face_rw.jit import kernel
 from face_rw.limits import check_image_size
-from face_rw.network import shipped
+from face_rw.network import chance, shipped
 from face_rw.shape import scheme
 from face_rw.shape.face import Face, Part
 from face_rw.shape.tracking import Track, Tracker, smooth
@@ -27,6 +27,8 @@ _CONTOURS = [slice(70 + start, 70 + end) for start, end in itertools.pairwise(sc
 _NOISE = 0.006
 # With no face in view, a frame's search is cut to this many tiles; a VGA frame has fewer.
 _IDLE_TILES = 28
+# The log odds that a face which was there a frame ago still is.
+_FOLLOWED = 3.0
 
 
 class _Fit(NamedTuple):
@@ -114,7 +116,7 @@ class FaceExtractor:
         Whether the pixels refine the prior. Turn it off only to measure what they add.
     """
 
-    def __init__(self, max_faces: int = 16, min_face_size: float = 40, min_confidence: float = 0.8,
+    def __init__(self, max_faces: int = 16, min_face_size: float = 40, min_confidence: float = 0.9,
                  smoothing: float = 1.0, walk: bool = True) -> None:
         if max_faces < 1 or not min_face_size >= 16 or not 0 < min_confidence < 1 or not smoothing >= 0:
             raise ValueError('need max_faces ≥ 1, min_face_size ≥ 16, min_confidence between 0 and 1, and smoothing ≥ 0')
@@ -134,7 +136,7 @@ class FaceExtractor:
         Detector(CROP, CROP, 40).look(blank, (prior.MIDDLE, complex(CROP)))
         extract_faces(blank)
         for _ in range(2):
-            fit = self._fit(blank, (prior.MIDDLE, complex(CROP)), np.inf)
+            fit = self._fit(blank, (prior.MIDDLE, complex(CROP)), np.inf, 0)
             _look(fit.crop)
             face = self._finish(blank, fit, track, False)
         return face
@@ -173,7 +175,7 @@ class FaceExtractor:
             centre, axis = track.state.window
             if abs(complex(*track.expected.tolist()) - centre) > 0.04 * track.size:
                 centre = complex(*track.expected.tolist())
-            fit = self._fit(picture, (centre, axis), 0.07)
+            fit = self._fit(picture, (centre, axis), 0.07, 0 if track.missed else _FOLLOWED)
             if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(fit.settled, [f.settled for f in fits], 0.2):
                 fits.append(fit)
             elif not track.missed:
@@ -191,23 +193,27 @@ class FaceExtractor:
         if fresh:
             looks = 40 + 4 * self.max_faces + 2 * detector.tile_count
         known = [fit.settled for fit in fits]
-        for window in detector.search(picture, tiles, known, looks):
+        for odds, window in detector.search(picture, tiles, known, looks):
             if not overlaps(window, known):
-                fit = self._fit(picture, window, 0.035)
+                fit = self._fit(picture, window, 0.035, odds / 2)
                 if fit.score >= self.min_confidence and not overlaps(fit.settled, known):
                     fits.append(fit)
                     known.append(fit.settled)
 
-    def _fit(self, picture: Picture, window: Window, tolerance: float) -> _Fit:
-        """Return the prior of the face about there, looking again while the window is more than ``tolerance`` off."""
+    def _fit(self, picture: Picture, window: Window, tolerance: float, belief: float) -> _Fit:
+        """Return the prior of the face about there, looking again while the window is more than ``tolerance`` off.
+
+        ``belief`` is the log odds of a face from other evidence.
+        """
         for _ in range(3):
             crop = cut(picture, *window, CROP, CROP)
             levels = grey(crop)
-            score, points, errors, shown = prior.whole_face(self._face, levels)
+            odds, points, errors, shown = prior.whole_face(self._face, levels)
+            score = chance(odds + belief)
             centre, axis = face_window(points)
             settled = window[0] + window[1] * (centre - prior.MIDDLE) / CROP, window[1] * axis / CROP
             fit = _Fit(score if abs(settled[1]) > 16 else 0.0, window, settled, crop, levels, points, errors, shown)
-            if fit.score < 0.05 or _offset(window, settled) < tolerance:
+            if odds < -9 or _offset(window, settled) < tolerance:
                 break
             window = settled
         return fit
@@ -250,7 +256,7 @@ def _offset(window: Window, other: Window) -> float:
     return (abs(other[0] - window[0]) + 0.4 * abs(other[1] - window[1])) / abs(window[1])
 
 
-def extract_faces(image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.8,
+def extract_faces(image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.9,
                   walk: bool = True) -> list[Face]:
     """Return the faces of one uint8 BGR or grey picture, largest first. The arguments are ``FaceExtractor``'s."""
     return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk)._process(image, 0.0, True)

@@ -15,7 +15,7 @@ MIDDLE = (CROP - 1) / 2 * (1 + 1j)
 
 @kernel
 def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the chance that a grey crop holds a face, and the prior's complex points in its pixels.
+    """Return the log odds that a grey crop holds a face, and the prior's complex points in its pixels.
 
     Then, for each of the 68 landmarks, its likely error in those pixels and the chance that it is in view.
     """
@@ -26,7 +26,8 @@ def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray,
     rest = out[2 * PRIOR_POINTS:]
     for i in range(68):
         errors[i], shown[i] = CROP * np.exp(rest[i]), 1 / (1 + np.exp(-rest[68 + i]))
-    return 1 / (1 + np.exp(-rest[136])), points, errors, shown
+    # A look-alike may fool the face output, but then the network is seldom sure where its points are.
+    return rest[136] - errors[17:].sum() / 51, points, errors, shown
 
 
 @inline

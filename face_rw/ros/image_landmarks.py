@@ -56,7 +56,7 @@ class ImageLandmarks(FaceNode):
         super().__init__('image_landmarks')
         self.setting('max_faces', 16, 'The most faces given for a frame; the largest are kept.', 1, 100)
         self.setting('min_face_size', 40, 'The width in pixels of the smallest face to look for.', 16, 2000)
-        self.setting('min_confidence', 0.8, 'The confidence that a new face needs.', 0.05, 0.999)
+        self.setting('min_confidence', 0.9, 'The confidence that a new face needs.', 0.05, 0.999)
         self.setting('smoothing', 1.0, 'Scales the size of the moves that are taken for noise; 0 turns smoothing off.', 0, 10)
         self.setting('view', 'parts', "What image_annotated shows: 'parts', or 'walk' for seeds (red) and reached pixels (blue).")
         self.setting('compressed', False, 'Take <image>/compressed even where the raw topic has a publisher.')

@@ -23,11 +23,16 @@ from std_msgs.msg import Header
 
 
 def keep_traffic_local() -> None:
-    """Set this process's environment so that ROS talks to this machine alone, on a domain picked at random."""
+    """Set this process's environment so that ROS talks to this machine alone, on a domain picked at random.
+
+    Our DDS profile comes with it, as it does with the launch file.
+    """
     if os.environ.get('ROS_DISTRO') == 'humble':
         os.environ['ROS_LOCALHOST_ONLY'] = '1'
-    for name in ('ROS_STATIC_PEERS', 'ROS_DISCOVERY_SERVER', 'FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE', 'CYCLONEDDS_URI'):
+    for name in ('ROS_STATIC_PEERS', 'ROS_DISCOVERY_SERVER', 'CYCLONEDDS_URI'):
         os.environ.pop(name, None)
+    for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
+        os.environ[name] = str(Path(__file__).with_name('fastdds_local.xml'))
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE='LOCALHOST', ROS_DOMAIN_ID=str(20 + secrets.randbelow(80)))
 
 

@@ -1,0 +1,23 @@
+# The defaults. Each node takes the parameters that it knows. All but id_prefix can be changed while running.
+/**:
+  ros__parameters:
+    # image_landmarks
+    max_faces: 16         # the largest are kept
+    min_face_size: 40     # pixels wide; a larger value finds newcomers sooner in large images
+    smoothing: 1.0        # 0.0 turns it off
+    view: parts           # what image_annotated shows: parts, or walk for seeds and reached pixels
+
+    # depth_landmarks
+    max_heads: 16
+    radius_divisor: 6     # a local shape map's radius is the head's width over this: 5, 6 or 7
+    viewpoint: [0.0, 0.0, 0.0]  # where the sensor is in a cloud's frame, in metres
+
+    # both
+    min_confidence: 0.9   # what a new face needs; one that is followed needs half
+    compressed: false     # take the compressed topic even where the raw one has a publisher
+    publish_humans: true  # /humans/faces and the face_<id> frames
+    id_prefix: ''         # the letter that starts this camera's ids there; empty for one made from the namespace
+
+    # shape_features
+    model: ''             # a file from `face-rw fit-shapes`; empty for the shipped model
+    learn_neutral: true   # false: the first frame is neutral until ~/set_neutral

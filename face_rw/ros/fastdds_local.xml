@@ -1,0 +1,1 @@
+../../config/fastdds_local.xml
