@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from face_rw.jit import inline, kernel
-from face_rw.simd import LANES, add_product, load, store
+from face_rw.simd import LANES, TILE, convolve_tile, prefetch
 
 FORMAT_VERSION = 1
 MODELS = Path(__file__).parent / 'models'
-# Places worked on at once: their sums and one row of weights fit AVX2's 16 registers.
-_TILE = 5
 
-#: A row for each layer (size, stride, pad, residual, channels, start of its numbers), and the numbers.
+#: A row for each layer (size, stride, pad, residual, dense, channels, start of its numbers), and the numbers.
 Network = tuple[np.ndarray, np.ndarray]
 
 
@@ -30,14 +28,16 @@ def model_file(name: str) -> dict[str, np.ndarray]:
 
 
 def pack(arrays: dict[str, np.ndarray], name: str) -> Network:
-    """Lay out a network's (size, size, in, out) weights as ``run`` reads them: 16 outputs at a time, bias first."""
+    """Lay out a network's (size, size, in, out) weights as ``run`` reads them: bias first, and for a convolution 16 outputs at a time."""
     table, blocks, start = [], [], 0
     for i, layer in enumerate(arrays[f'{name}.layers']):
         bias = arrays[f'{name}.bias{i}']
         rows = np.vstack([bias, arrays[f'{name}.weight{i}'].reshape(-1, len(bias))])
         rows = np.pad(rows, ((0, 0), (0, -len(bias) % LANES)))
-        blocks.append(rows.reshape(len(rows), -1, LANES).transpose(1, 0, 2).ravel())
-        table.append([*layer, rows.shape[1], start])
+        # Unpadded layers after padded ones see all of their input at once.
+        dense = not layer[2] and bool(table) and bool(table[0][2])
+        blocks.append((rows if dense else rows.reshape(len(rows), -1, LANES).transpose(1, 0, 2)).ravel())
+        table.append([*layer, dense, rows.shape[1], start])
         start += rows.size
     # A vector that straddles two cache lines costs two loads.
     room = np.empty(start + LANES, np.float32)
@@ -72,33 +72,35 @@ def _padded(x: np.ndarray, pad: int) -> np.ndarray:
 def _convolve(x: np.ndarray, numbers: np.ndarray, at: int, size: int, stride: int, channels: int) -> np.ndarray:
     height, width = (x.shape[0] - size) // stride + 1, (x.shape[1] - size) // stride + 1
     line, span, places = x.shape[1] * x.shape[2], size * x.shape[2], height * width
-    out = np.empty((places + _TILE, channels), np.float32)
-    corner = np.zeros(places + _TILE, np.int64)
+    out = np.empty((places + TILE, channels), np.float32)
+    corner = np.zeros(places + TILE, np.int64)
     for row in range(height):
         for column in range(width):
             corner[row * width + column] = (row * line + column * x.shape[2]) * stride
     for first in range(0, channels, LANES):
-        for p in range(0, places, _TILE):
-            a = b = c = d = e = load(numbers, at)
-            pa, pb, pc, pd, pe = corner[p], corner[p + 1], corner[p + 2], corner[p + 3], corner[p + 4]
-            w = at + LANES
-            for row in range(size):
-                for i in range(row * line, row * line + span):
-                    weights = load(numbers, w)
-                    a = add_product(a, weights, x, pa + i)
-                    b = add_product(b, weights, x, pb + i)
-                    c = add_product(c, weights, x, pc + i)
-                    d = add_product(d, weights, x, pd + i)
-                    e = add_product(e, weights, x, pe + i)
-                    w += LANES
-            to = p * channels + first
-            store(out, to, a)
-            store(out, to + channels, b)
-            store(out, to + 2 * channels, c)
-            store(out, to + 3 * channels, d)
-            store(out, to + 4 * channels, e)
+        for p in range(0, places, TILE):
+            convolve_tile(x, corner[p:], size, line, span, numbers, at, out, p * channels + first, channels)
         at += (size * span + 1) * LANES
     return out[:places].reshape(height, width, channels)
+
+
+@inline
+def _dense(x: np.ndarray, numbers: np.ndarray, channels: int) -> np.ndarray:
+    """Return a dense layer's outputs. Most inputs are 0 after a ReLU, and their weights are never fetched."""
+    live, count = np.zeros(len(x) + 9, np.int64), 0
+    for k in range(len(x)):
+        live[count] = k
+        count += x[k] != 0
+    out = numbers[:channels].copy()
+    for n in range(0, count, 2):
+        first, second = np.uint64((live[n] + 1) * channels), np.uint64((live[n + 1] + 1) * channels)
+        a, b = x[live[n]], x[live[n + 1]] * np.float32(n + 1 < count)
+        for i in range(0, channels, LANES):
+            prefetch(numbers, (live[n + 4] + 1) * channels + i)
+            prefetch(numbers, (live[n + 5] + 1) * channels + i)
+        for i in range(channels):
+            out[i] += a * numbers[first + np.uint64(i)] + b * numbers[second + np.uint64(i)]
+    return out
 
 
 @kernel
@@ -106,8 +108,11 @@ def run(network: Network, x: np.ndarray) -> np.ndarray:
     """Return a network's (h', w', outputs) for a contiguous float32 (h, w, c), outputs padded to a multiple of 16."""
     table, numbers = network
     for layer in range(len(table)):
-        size, stride, pad, residual, channels, start = table[layer]
-        y = _convolve(_padded(x, pad) if pad else x, numbers, start, size, stride, channels)
+        size, stride, pad, residual, dense, channels, start = table[layer]
+        if dense:
+            y = _dense(x.ravel(), numbers[start:], channels).reshape(1, 1, channels)
+        else:
+            y = _convolve(_padded(x, pad) if pad else x, numbers, start, size, stride, channels)
         new, old = y.ravel(), x.ravel()
         if residual:
             for i in range(new.size):

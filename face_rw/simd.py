@@ -1,73 +1,82 @@
-"""A vector of 16 floats for kernels. LLVM lays it on whatever registers the processor has.
+"""What the kernels need and numba cannot say, written as LLVM instructions.
 
-numba's own vectoriser does not keep a block of sums in registers, which a convolution needs.
+The convolution uses vectors of 16 floats, which LLVM lays on whatever registers the processor has. Nothing checks bounds.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+#: Places that a convolution works on at once: as many sums as stay in registers beside a row of weights.
+TILE = 9 if binding.get_process_triple().startswith('x86') and binding.get_host_cpu_features().get('avx512f') else 5
+_VECTOR, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 
-class VectorType(types.Type):
-    """The vector as numba's type inference sees it."""
-
-    def __init__(self) -> None:
-        super().__init__('face_rw_vector')
+def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+    return context.make_array(array_type)(context, builder, array).data
 
 
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-_vector = VectorType()
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+def _prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    # The three numbers: to be read, into the second-level cache, as data.
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, 'llvm.prefetch'), [builder.bitcast(address, cgutils.voidptr_t), *map(_INT, (0, 2, 1))])
 
 
 @intrinsic
-def load(_typing: Any, array: Any, index: Any) -> Any:
-    """Return the 16 values of a contiguous float32 array from a flat index on. Nothing checks the bounds."""
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Send for an array's memory at a flat index. An index outside the array does no harm."""
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, array, *values), _VECTOR.as_pointer()), align=4)
-    return _vector(array, types.intp), emit
-
-
-@intrinsic
-def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector into a contiguous float32 array from a flat index on."""
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        builder.store(values[2], builder.bitcast(_address(context, builder, array, *values[:2]), _VECTOR.as_pointer()), align=4)
+        _prefetch(builder, builder.gep(_data(context, builder, array, values[0]), [values[1]]))
         return context.get_dummy_value()
-    return types.none(array, types.intp, _vector), emit
+
+    return types.none(array, types.intp), emit
 
 
 @intrinsic
-def add_product(_typing: Any, total: Any, vector: Any, array: Any, index: Any) -> Any:
-    """Return ``total + vector * array[index]``."""
+def convolve_tile(_typing: Any, x: Any, corners: Any, rows: Any, line: Any, span: Any, numbers: Any, at: Any, out: Any, to: Any, step: Any) -> Any:
+    """Write 16 output channels of ``TILE`` places.
+
+    Place k reads ``rows`` runs of ``span`` floats of ``x``, ``line`` apart, from ``corners[k]`` on. ``numbers`` holds, from
+    ``at`` on, a vector of biases and then one of weights for each float read. Its result goes to ``out[to + k * step]``.
+    """
+    signature = types.none(x, corners, types.intp, types.intp, types.intp, numbers, types.intp, out, types.intp, types.intp)
+
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        value = builder.load(_address(context, builder, array, *values[2:]))
-        first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), value, ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+        x, corners, rows, line, span, numbers, at, out, to, step = (
+            _data(context, builder, kind, value) if isinstance(kind, types.Array) else value for kind, value in zip(signature.args, values))
         fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f'llvm.fmuladd.v{LANES}f32')
-        return builder.call(fused, [values[1], spread, values[0]])
-    return _vector(_vector, _vector, array, types.intp), emit
+        vectors = builder.bitcast(builder.gep(numbers, [at]), _VECTOR.as_pointer())
+        sums = [cgutils.alloca_once_value(builder, builder.load(vectors, align=4)) for _ in range(TILE)]
+        starts = [builder.gep(x, [builder.load(builder.gep(corners, [at.type(k)]))]) for k in range(TILE)]
+        with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, span) as column:
+            offset = builder.add(builder.mul(row.index, line), column.index)
+            address = builder.gep(vectors, [builder.add(builder.add(builder.mul(row.index, span), column.index), at.type(1))])
+            weights = builder.load(address, align=4)
+            # The networks outgrow the nearer caches, so the next 16 channels' weights are sent for meanwhile.
+            _prefetch(builder, builder.gep(address, [builder.mul(rows, span)]))
+            for total, start in zip(sums, starts):
+                one = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), builder.load(builder.gep(start, [offset])), _INT(0))
+                spread = builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(_INT, LANES), None))
+                builder.store(builder.call(fused, [weights, spread, builder.load(total)]), total)
+        for k, total in enumerate(sums):
+            target = builder.gep(out, [builder.add(to, builder.mul(step, at.type(k)))])
+            builder.store(builder.load(total), builder.bitcast(target, _VECTOR.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return signature, emit
 
 
 @intrinsic
 def load_word(_typing: Any, array: Any, index: Any) -> Any:
     """Return the four bytes of a contiguous uint8 array from a flat index on, as a little-endian uint32."""
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, array, *values), ir.IntType(32).as_pointer()), align=1)
+        address = builder.gep(_data(context, builder, array, values[0]), [values[1]])
+        return builder.load(builder.bitcast(address, _INT.as_pointer()), align=1)
+
     return types.uint32(array, types.intp), emit

@@ -1,1 +1,1 @@
-"""Makes every file in ``face_rw/models``. See ``docs/training.md``."""
+"""Makes the shipped models. Run ``python -m training --help``."""

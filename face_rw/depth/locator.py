@@ -143,7 +143,7 @@ class DepthLocator:
         looks: list[np.ndarray] = []
         followed = [track for track in tracker.tracks if track.missed <= 3]
         for track in followed:
-            nose, down = view.frame @ (track.expected - view.origin), view.frame @ track.state[4]
+            nose, down = view.frame @ (np.array(track.expected) - view.origin), view.frame @ track.state[4]
             self._try(view.image, nose, down, 0 if track.missed else 1, self.min_confidence / (1 if track.missed else 2), looks)
         self._search(view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step)
         looks = sorted(looks, key=lambda look: -look[6, 0])[:self.max_heads]
@@ -151,7 +151,7 @@ class DepthLocator:
         for look in looks:
             look[:5] = look[:5] @ view.frame
             look[:3] += view.origin
-        tracks = tracker.assign([look[0].copy() for look in looks], [_HEAD] * len(looks))
+        tracks = tracker.assign([look[0].tolist() for look in looks], [_HEAD] * len(looks))
         heads = [self._head(look, seen, track, tracker.step) for look, seen, track in zip(looks, odds, tracks)]
         return [head for head, seen in zip(heads, odds) if max(seen) > 0]
 

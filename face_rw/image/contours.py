@@ -9,6 +9,9 @@ from face_rw.image.layout import CONTROLS
 from face_rw.jit import inline, kernel
 from face_rw.shape.scheme import CONTOUR_SIZES
 
+#: The offsets along its normal at which a contour's point is tried.
+SAMPLES = 16
+
 
 def _splines() -> tuple[np.ndarray, np.ndarray]:
     """Return, for each contour point, four of the prior's points and their Catmull-Rom weights."""
@@ -43,73 +46,66 @@ def outward(contour: np.ndarray) -> np.ndarray:
     return normals
 
 
-@inline
-def at(plane: np.ndarray, width: int, height: int, point: complex) -> np.float32:
-    """Return a plane's value at a complex point, between its pixels."""
-    x = min(max(np.float32(point.real), np.float32(0)), np.float32(width - 1.001))
-    y = min(max(np.float32(point.imag), np.float32(0)), np.float32(height - 1.001))
-    column, row = np.int32(x), np.int32(y)
-    i, a = np.uint64(row * width + column), x - np.float32(column)
-    j, one = i + np.uint64(width), np.uint64(1)
-    top, bottom = plane[i] + a * (plane[i + one] - plane[i]), plane[j] + a * (plane[j + one] - plane[j])
-    return top + (y - np.float32(row)) * (bottom - top)
-
-
 @kernel
-def signed_distance(contour: np.ndarray, normals: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Return the plane of about how far each pixel lies inside a contour; outside is negative."""
-    size = width * height
-    xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
-    for row in range(height):
-        line_x, line_y = xs[row * width:], ys[row * width:]
-        for column in range(width):
-            line_x[column], line_y[column] = column, row
-    nearest, depth = np.full(size, 1e9, np.float32), np.zeros(size, np.float32)
-    for k in range(len(contour)):
-        px, py, nx, ny = np.float32(contour[k].real), np.float32(contour[k].imag), np.float32(normals[k].real), np.float32(normals[k].imag)
-        for i in range(size):
-            dx, dy = px - xs[i], py - ys[i]
-            square = dx * dx + dy * dy
-            depth[i] = dx * nx + dy * ny if square < nearest[i] else depth[i]
-            nearest[i] = min(square, nearest[i])
-    return depth
+def profiles(plane: np.ndarray, width: int, points: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
+    """Return (points, count): a plane's values between its pixels, along a line of complex steps centred on each point."""
+    out = np.empty((len(points), count), np.float32)
+    last_x, last_y, zero = np.int32((width - 1) * 256 - 1), np.int32((len(plane) // width - 1) * 256 - 1), np.int32(0)
+    one, below = np.uint64(1), np.uint64(width)
+    for i in range(len(points)):
+        start = (points[i] - (count - 1) / 2 * steps[i]) * 65536
+        x, y, step_x, step_y = int(start.real), int(start.imag), int(steps[i].real * 65536), int(steps[i].imag * 65536)
+        for k in range(count):
+            u, v = min(max(x + k * step_x >> 8, zero), last_x), min(max(y + k * step_y >> 8, zero), last_y)
+            j, a, b = np.uint64((v >> 8) * width + (u >> 8)), np.float32(u & 255) * np.float32(1 / 256), np.float32(v & 255) * np.float32(1 / 256)
+            top, bottom = plane[j] + a * (plane[j + one] - plane[j]), plane[j + below] + a * (plane[j + below + one] - plane[j + below])
+            out[i, k] = top + b * (bottom - top)
+    return out
+
+
+@inline
+def blend(scores: np.ndarray, row: int, weight: float, out: np.ndarray, to: int) -> None:
+    """Add a weighted row of scores to a row of another array."""
+    for k in range(SAMPLES):
+        out[to, k] += np.float32(weight) * scores[row, k]
 
 
 @kernel
 def pooled(scores: np.ndarray, contour: np.ndarray, normals: np.ndarray, reach: float) -> np.ndarray:
-    """Return (points, offsets) scores averaged over neighbours within about ``reach`` that face the same way."""
-    count = len(contour)
+    """Return (points, SAMPLES) scores averaged over neighbours within about ``reach`` that face the same way."""
+    count, weights = len(contour), np.empty(7)
     out = np.zeros_like(scores)
     for i in range(count):
-        total = np.float32(0)
-        for step in range(-3, 4):
-            j = i + step - count if i + step >= count else i + step
+        for step in range(7):
+            j = i + step - 3 - count * (i + step - 3 >= count)
             gap, alike = contour[j] - contour[i], max((normals[i] * normals[j].conjugate()).real, 0.0)
-            weight = np.float32((alike / (1 + (gap.real ** 2 + gap.imag ** 2) / (4 * reach * reach))) ** 2)
-            total += weight
-            for k in range(scores.shape[1]):
-                out[i, k] += weight * scores[j, k]
-        for k in range(scores.shape[1]):
-            out[i, k] *= np.float32(1) / (total + np.float32(1e-6))
+            weights[step] = (alike / (1 + (gap.real ** 2 + gap.imag ** 2) / (4 * reach * reach))) ** 2
+        share = 1 / (weights.sum() + 1e-6)
+        for step in range(7):
+            blend(scores, i + step - 3 - count * (i + step - 3 >= count), weights[step] * share, out, i)
     return out
 
 
 @kernel
 def expected_offsets(scores: np.ndarray, step: float, slack: float) -> np.ndarray:
     """Return each row's posterior mean offset, from log likelihoods ``step`` apart and a normal prior of spread ``slack``."""
-    count = scores.shape[1]
-    out, row = np.empty(len(scores)), np.empty(count, np.float32)
-    offsets = np.empty(count, np.float32)
-    for k in range(count):
-        offsets[k] = (k - (count - 1) / 2) * step
+    out, odds = np.empty(len(scores)), np.empty(scores.size, np.float32)
+    offsets = np.empty(SAMPLES, np.float32)
+    for k in range(SAMPLES):
+        offsets[k] = (k - (SAMPLES - 1) / 2) * step
     for i in range(len(scores)):
-        best, total, mean = np.float32(-np.inf), np.float32(0), np.float32(0)
-        for k in range(count):
-            row[k] = scores[i, k] - offsets[k] * offsets[k] * np.float32(0.5 / slack ** 2)
-            best = max(best, row[k])
-        for k in range(count):
-            weight = decay(best - row[k])
-            total += weight
-            mean += weight * offsets[k]
+        best = np.float32(-np.inf)
+        for k in range(SAMPLES):
+            odds[i * SAMPLES + k] = scores[i, k] - offsets[k] * offsets[k] * np.float32(0.5 / slack ** 2)
+            best = max(best, odds[i * SAMPLES + k])
+        for k in range(SAMPLES):
+            odds[i * SAMPLES + k] = best - odds[i * SAMPLES + k]
+    for k in range(len(odds)):
+        odds[k] = decay(odds[k])
+    for i in range(len(scores)):
+        total = mean = np.float32(0)
+        for k in range(SAMPLES):
+            total += odds[i * SAMPLES + k]
+            mean += odds[i * SAMPLES + k] * offsets[k]
         out[i] = mean / total
     return out

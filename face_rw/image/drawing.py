@@ -39,7 +39,7 @@ def draw_walk(canvas: np.ndarray, faces: list[Face]) -> np.ndarray:
     for face in faces:
         if face.trace is not None:
             trace, to_image = face.trace
-            corners = np.array([[0, 0, 1], [len(trace), 0, 1], [0, len(trace), 1], [len(trace), len(trace), 1]]) @ to_image.T
+            corners = np.array([(x, y, 1) for x in (0, trace.shape[1]) for y in (0, trace.shape[0])]) @ to_image.T
             (left, top), (right, bottom) = np.clip([corners.min(0), corners.max(0) + 1], 0, canvas.shape[1::-1]).astype(int).tolist()
             if right > left and bottom > top:
                 marks = cv2.warpAffine(trace, to_image - [[0, 0, left], [0, 0, top]], (right - left, bottom - top), flags=cv2.INTER_NEAREST)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.image import prior
+from face_rw.image.contours import prior_contours
 from face_rw.image.detector import Detector, Window, overlaps
 from face_rw.image.layout import CROP, MIRROR, face_window
-from face_rw.image.refine import TRUST, refine
+from face_rw.image.refine import refine
 from face_rw.image.sampling import Picture, cut, grey
+from face_rw.image.snap import TRUST
 from face_rw.jit import kernel
 from face_rw.limits import check_image_size
 from face_rw.network import chance, shipped
@@ -132,7 +134,7 @@ class FaceExtractor:
 
     def compile(self) -> Face:
         """Compile the kernels now, so that the first frame is not late. Returns a face made of a blank image."""
-        blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, np.zeros(2), 1.0, np.zeros(2))
+        blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
         Detector(CROP, CROP, 40).look(blank, (prior.MIDDLE, complex(CROP)))
         extract_faces(blank)
         for _ in range(2):
@@ -161,7 +163,7 @@ class FaceExtractor:
         fits, lost = self._follow(picture)
         self._discover(picture, self._detector, fits, fresh, lost)
         fits = sorted(fits, key=lambda fit: -abs(fit.settled[1]))[:self.max_faces]
-        tracks = self._tracker.assign([np.array((fit.settled[0].real, fit.settled[0].imag)) for fit in fits],
+        tracks = self._tracker.assign([(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
                                       [abs(fit.settled[1]) for fit in fits], [_look(fit.crop) for fit in fits])
         return [self._finish(picture, fit, track, still) for fit, track in zip(fits, tracks)]
 
@@ -173,8 +175,8 @@ class FaceExtractor:
             if track.missed > 3:
                 continue
             centre, axis = track.state.window
-            if abs(complex(*track.expected.tolist()) - centre) > 0.04 * track.size:
-                centre = complex(*track.expected.tolist())
+            if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
+                centre = expected
             fit = self._fit(picture, (centre, axis), 0.07, 0 if track.missed else _FOLLOWED)
             if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(fit.settled, [f.settled for f in fits], 0.2):
                 fits.append(fit)
@@ -238,14 +240,16 @@ class FaceExtractor:
         memory: _Memory | None = track.state
         # Change between frames means something only where the crop has stayed in place.
         previous = memory.levels if memory and memory.window == fit.window and not track.missed else fit.levels
-        landmarks, contours, trace = refine(fit.crop, fit.levels, previous, fit.points, fit.shown, TRUST if self.walk else TRUST * 0)
+        landmarks, contours, trace, box = refine(fit.crop, fit.levels, previous, fit.points, fit.shown, TRUST)
+        if not self.walk:
+            landmarks, contours = fit.points[:70], prior_contours(fit.points)
         points, confidence, parts = _to_image(landmarks, contours, fit.errors, fit.shown, fit.score, fit.window, *picture.shape[:2])
         if memory and self.smoothing:
             points = smooth(memory.points, points, _GROUPS, _NOISE * self.smoothing * track.size, self._tracker.step)
         # A window that stays put while the face is still adds no jitter of its own.
         track.state = _Memory(fit.window if _offset(fit.window, fit.settled) < 0.02 else fit.settled, fit.levels, points.copy())
         step = fit.window[1] / CROP
-        corner = fit.window[0] - step * prior.MIDDLE
+        corner = fit.window[0] + step * (box - prior.MIDDLE)
         to_image = np.array(((step.real, -step.imag, corner.real), (step.imag, step.real, corner.imag)))
         return Face(track.id, fit.score, points[:68], confidence, points[68:70],
                     {name: Part(points[rows], value) for name, rows, value in zip(scheme.PARTS, _CONTOURS, parts.tolist())}, (trace, to_image))

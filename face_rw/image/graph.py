@@ -21,25 +21,24 @@ def steps(width: int) -> tuple[int, int, int, int]:
 
 
 @kernel
-def skin_hue(crop: np.ndarray, places: np.ndarray) -> complex:
-    """Return H0, as a direction in the plane of red-green and yellow-blue, from the pixels round some complex places."""
-    total = 1e-6 + 0j
-    if crop.shape[2] == 3:
-        for place in places:
-            x, y = int(min(max(place.real, 2), crop.shape[1] - 3)), int(min(max(place.imag, 2), crop.shape[0] - 3))
-            for row in range(y - 2, y + 3):
-                for column in range(x - 2, x + 3):
-                    blue, green, red = float(crop[row, column, 0]), float(crop[row, column, 1]), float(crop[row, column, 2])
-                    total += complex(0.866 * (red - green), (red + green) / 2 - blue)
-    return total / abs(total)
+def skin_hue(crop: np.ndarray, places: np.ndarray) -> tuple[complex, float]:
+    """Return H0, as a direction in the plane of red-green and yellow-blue, and the grey level, round some complex places."""
+    total, level, last = 1e-6 + 0j, 0.0, crop.shape[2] - 1
+    for place in places:
+        x, y = int(min(max(place.real, 3), crop.shape[1] - 4)), int(min(max(place.imag, 3), crop.shape[0] - 4))
+        for row in range(y - 3, y + 4):
+            for column in range(x - 3, x + 4):
+                blue, green, red = float(crop[row, column, 0]), float(crop[row, column, last // 2]), float(crop[row, column, last])
+                total, level = total + complex(0.866 * (red - green), (red + green) / 2 - blue), level + green
+    return total * (1 / abs(total)), level / (49 * len(places))
 
 
 @kernel
-def hue_plane(crop: np.ndarray, skin: complex) -> np.ndarray:
-    """Return H - H0 weighed by saturation; for a skin's usual hue, redder is positive. A grey crop gives zeros."""
-    hue = np.zeros(crop.shape[0] * crop.shape[1], np.float32)
-    if crop.shape[2] == 3:
-        flat, cos, sin = crop.ravel(), np.float32(skin.real), np.float32(skin.imag)
+def hue_plane(flat: np.ndarray, channels: int, skin: complex) -> np.ndarray:
+    """Return H - H0 weighed by saturation, for flat BGR pixels; for a skin's usual hue, redder is positive. Grey gives zeros."""
+    hue = np.zeros(len(flat) // channels, np.float32)
+    if channels == 3:
+        cos, sin = np.float32(skin.real), np.float32(skin.imag)
         for i in range(len(hue)):
             blue, green, red = np.float32(flat[3 * i]), np.float32(flat[3 * i + 1]), np.float32(flat[3 * i + 2])
             a, b = np.float32(0.866) * (red - green), np.float32(0.5) * (red + green) - blue

@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from face_rw.jit import inline, kernel
-from face_rw.simd import load_word
+from face_rw.simd import load_word, prefetch
 
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
+_STRIP = 4
 
 
 class Picture(Protocol):
@@ -61,36 +62,46 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
     down, across = 1j * axis / columns, (-axis if mirrored else axis) / columns
     spread = min(int(abs(across) / 2 + 0.5) if abs(across) > 3 else 1, height - 1, width - 1)
     corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2 + ((1 - spread) / 2 + 1 / 128) * (1 + 1j)
-    step_x, step_y, zero = np.float32(across.real * 64), np.float32(across.imag * 64), np.float32(0)
-    last_x, last_y = np.float32((width - spread) * 64 - 1), np.float32((height - spread) * 64 - 1)
+    step_x, step_y = np.float32(across.real * 64), np.float32(across.imag * 64)
+    last_x, last_y, zero = np.int32((width - spread) * 64 - 1), np.int32((height - spread) * 64 - 1), np.int32(0)
     beside, below, last = spread * channels, spread * width * channels, image.size - 4
     keep, fixed = (0, 32) if spread > 1 else (63, 0)
-    # Three loops a row: the first and the last vectorise, and the one between only fetches.
-    where, along, beneath = np.empty(columns, np.int32), np.empty(columns, np.int32), np.empty(columns, np.int32)
-    a, b, c, d = np.empty(columns, np.uint32), np.empty(columns, np.uint32), np.empty(columns, np.uint32), np.empty(columns, np.uint32)
-    for row in range(rows):
-        start = (corner + down * row) * 64
-        for i in range(columns):
-            x = np.int32(min(max(np.float32(start.real) + np.float32(np.int32(i)) * step_x, zero), last_x))
-            y = np.int32(min(max(np.float32(start.imag) + np.float32(np.int32(i)) * step_y, zero), last_y))
-            where[i], along[i], beneath[i] = ((y >> 6) * width + (x >> 6)) * channels, x & keep | fixed, y & keep | fixed
-        for i in range(columns):
-            at = np.int64(where[i])
-            if at + below + beside <= last:
-                a[i], b[i] = load_word(image, at), load_word(image, at + beside)
-                c[i], d[i] = load_word(image, at + below), load_word(image, at + below + beside)
-            else:
-                a[i], b[i] = _last_word(image, at), _last_word(image, at + beside)
-                c[i], d[i] = _last_word(image, at + below), _last_word(image, at + below + beside)
-        line = out[row].ravel()
-        if channels == 1:
-            for i in range(columns):
-                line[i] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 0)
+    # Three loops over a strip of rows: the first and the last vectorise, and the one between only fetches.
+    size, hop = _STRIP * columns, int(48 / (channels * abs(across) + 1)) + 1
+    ahead = (round(2 * _STRIP * down.imag) * width + round(2 * _STRIP * down.real)) * channels
+    xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
+    for i in range(size):
+        xs[i], ys[i] = i % columns * step_x + i // columns * down.real * 64, i % columns * step_y + i // columns * down.imag * 64
+    where, shares = np.empty(size, np.uint32), np.empty(size, np.int32)
+    a, b, c, d = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
+    for row in range(0, rows, _STRIP):
+        start, count, farthest = (corner + down * row) * 64, min(_STRIP, rows - row) * columns, np.uint32(0)
+        for i in range(count):
+            x = min(max(np.int32(np.float32(start.real) + xs[i]), zero), last_x)
+            y = min(max(np.int32(np.float32(start.imag) + ys[i]), zero), last_y)
+            where[i], shares[i] = ((y >> 6) * width + (x >> 6)) * channels, (x & keep | fixed) | (y & keep | fixed) << 8
+            farthest = max(farthest, where[i])
+        # A new frame is in no cache, and the processor cannot foresee a slanted path through it.
+        for i in range(0, count, hop):
+            prefetch(image, where[i] + ahead)
+            prefetch(image, where[i] + ahead + below)
+        if farthest + below + beside <= last:
+            for i in range(count):
+                at = np.int64(where[i])
+                a[i], b[i], c[i], d[i] = load_word(image, at), load_word(image, at + beside), load_word(image, at + below), load_word(image, at + below + beside)
         else:
-            for i in range(columns):
-                line[3 * i] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 0)
-                line[3 * i + 1] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 8)
-                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], along[i], beneath[i], 16)
+            for i in range(count):
+                at = np.int64(where[i])
+                a[i], b[i], c[i], d[i] = _last_word(image, at), _last_word(image, at + beside), _last_word(image, at + below), _last_word(image, at + below + beside)
+        line = out[row:].ravel()
+        if channels == 1:
+            for i in range(count):
+                line[i] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
+        else:
+            for i in range(count):
+                line[3 * i] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
+                line[3 * i + 1] = _blend(a[i], b[i], c[i], d[i], shares[i], 8)
+                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 16)
 
 
 @inline
@@ -101,7 +112,8 @@ def _last_word(image: np.ndarray, at: int) -> np.uint32:
 
 
 @inline
-def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, along: np.int32, beneath: np.int32, shift: int) -> np.int32:
+def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.int32, shift: int) -> np.int32:
+    along, beneath = np.int32(shares & 255), np.int32(shares >> 8)
     top, bottom = _between(a, b, along, shift), _between(c, d, along, shift)
     return np.int32(np.int32(top * 64 + np.int32(np.int32(bottom - top) * beneath) + 2048) >> 12)
 

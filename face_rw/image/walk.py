@@ -8,46 +8,55 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.image.graph import decay, steps
-from face_rw.jit import kernel
+from face_rw.image.graph import decay
+from face_rw.jit import inline, kernel
 
 #: A seed stays if at least this share of its walks end on other seeds.
 LEAST_COMPANY = np.float32(0.3)
 
 
 @kernel
-def edge_weights(costs: np.ndarray, beta: float) -> np.ndarray:
-    """Return exp(-β c) for (4, pixels) costs."""
-    weights = np.empty_like(costs)
-    source, target, scale = costs.ravel(), weights.ravel(), np.float32(beta)
-    for i in range(len(source)):
-        target[i] = decay(scale * source[i])
-    return weights
+def to_weights(costs: np.ndarray, beta: float) -> np.ndarray:
+    """Turn (4, pixels) costs into exp(-β c), in place, and return them."""
+    flat, scale = costs.ravel(), np.float32(beta)
+    for i in range(len(flat)):
+        flat[i] = decay(scale * flat[i])
+    return costs
+
+
+@inline
+def _edges_at(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+    """Return the planes of a pixel's 8 edges in reading order, each starting at the first pixel off the border."""
+    first = width + 1
+    return edges[3], edges[2, 1:], edges[1, 2:], edges[0, width:], edges[0, first:], edges[1, first:], edges[2, first:], edges[3, first:]
 
 
 @kernel
 def spread(weights: np.ndarray, plane: np.ndarray, width: int) -> np.ndarray:
     """Return, for each pixel, the sum over its 8 neighbours of the edge's weight times the plane there."""
     first = width + 1
-    out = np.zeros(len(plane), np.float32)
+    out = np.empty(len(plane), np.float32)
+    out[:first] = out[-first:] = 0
     inner, above, beside, below = out[first:], plane, plane[width:], plane[2 * width:]
-    right, down_left, down, down_right = weights[0, first:], weights[1, first:], weights[2, first:], weights[3, first:]
-    left, up_right, up, up_left = weights[0, width:], weights[1, 2:], weights[2, 1:], weights[3]
+    up_left, up, up_right, left, right, down_left, down, down_right = _edges_at(weights, width)
     for i in range(len(plane) - 2 * first):
         inner[i] = (up_left[i] * above[i] + up[i] * above[i + 1] + up_right[i] * above[i + 2] + left[i] * beside[i]
                     + right[i] * beside[i + 2] + down_left[i] * below[i] + down[i] * below[i + 1] + down_right[i] * below[i + 2])
     return out
 
 
-@kernel
-def returning(weights: np.ndarray, width: int) -> np.ndarray:
-    """Return, for each pixel, the weight of the two-step paths that come back to it."""
-    out = np.zeros(weights.shape[1], np.float32)
-    for k, step in enumerate(steps(width)):
-        later, own, earlier = out[step:], weights[k, step:], weights[k]
-        for i in range(len(later)):
-            later[i] += own[i] * own[i] + earlier[i] * earlier[i]
-    return out
+@inline
+def _degrees(weights: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each pixel, the weight of its edges, and that of the two-step paths that come back to it."""
+    size, first = weights.shape[1], width + 1
+    total, back = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    inner_total, inner_back = total[first:], back[first:]
+    a, b, c, d, e, f, g, h = _edges_at(weights, width)
+    for i in range(size - 2 * first):
+        inner_total[i] = a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i]
+    for i in range(size - 2 * first):
+        inner_back[i] = a[i] * a[i] + b[i] * b[i] + c[i] * c[i] + d[i] * d[i] + e[i] * e[i] + f[i] * f[i] + g[i] * g[i] + h[i] * h[i]
+    return total, back
 
 
 @kernel
@@ -65,11 +74,12 @@ def walk(weights: np.ndarray, seeds: np.ndarray, width: int) -> tuple[np.ndarray
 
     Returns eq. 6 of the seeds' plane, and the expected number of walks that end on each pixel.
     """
-    back = returning(weights, width)
-    total = path_sums(weights, back, np.ones(len(seeds), np.float32), width)
+    degree, back = _degrees(weights, width)
+    total = spread(weights, degree, width)
     company = path_sums(weights, back, seeds, width)
     for i in range(len(seeds)):
-        share = np.float32(1) / total[i] if total[i] > np.float32(1e-4) * back[i] + np.float32(1e-20) else np.float32(0)
+        paths = total[i] - back[i]
+        share = np.float32(1) / paths if paths > np.float32(1e-4) * back[i] + np.float32(1e-20) else np.float32(0)
         company[i] *= share
         seeds[i] = seeds[i] if company[i] >= LEAST_COMPANY else np.float32(0)
         total[i] = seeds[i] * share
@@ -87,19 +97,21 @@ def choose_seeds(costs: np.ndarray, allowed: np.ndarray, width: int) -> tuple[np
     size, first = len(allowed), width + 1
     ease = np.zeros(size, np.float32)
     inner = ease[first:]
-    right, down_left, down, down_right = costs[0, first:], costs[1, first:], costs[2, first:], costs[3, first:]
-    left, up_right, up, up_left = costs[0, width:], costs[1, 2:], costs[2, 1:], costs[3]
+    a, b, c, d, e, f, g, h = _edges_at(costs, width)
     for i in range(size - first):
-        inner[i] = np.float32(1) / min(min(min(right[i], left[i]), min(down[i], up[i])),
-                                       min(min(down_left[i], up_right[i]), min(down_right[i], up_left[i])))
-    seeds, typical = np.zeros(size, np.float32), np.float32(0)
-    for label in range(1, 8):
-        total = count = np.float32(0)
-        for i in range(size):
-            total += ease[i] if allowed[i] == label else np.float32(0)
-            count += np.float32(1) if allowed[i] == label else np.float32(0)
-        usual = total / (count + np.float32(1))
-        typical += usual
-        for i in range(size):
-            seeds[i] = np.float32(1) if (allowed[i] == label) & (ease[i] > usual) else seeds[i]
-    return seeds, 7 / (typical + 1e-6)
+        inner[i] = np.float32(1) / min(min(min(a[i], b[i]), min(c[i], d[i])), min(min(e[i], f[i]), min(g[i], h[i])))
+    usual, counts = np.zeros(8, np.float32), np.full(8, 1e-3, np.float32)
+    for i in range(0, size, 5):
+        usual[allowed[i]] += ease[i]
+        counts[allowed[i]] += 1
+    for label in range(8):
+        usual[label] /= counts[label]
+    typical, usual[0] = 7 / (usual[1:].sum() + 1e-6), np.inf
+    none, u1, u2, u3, u4, u5, u6, u7 = usual
+    for i in range(size):
+        # Selects vectorise, and a table lookup would not.
+        label = allowed[i]
+        low = (u3 if label & 1 else u2) if label & 2 else (u1 if label & 1 else none)
+        least = ((u7 if label & 1 else u6) if label & 2 else (u5 if label & 1 else u4)) if label & 4 else low
+        ease[i] = np.float32(ease[i] > least)
+    return ease, typical

@@ -56,7 +56,7 @@ class Face:
     landmark_confidence: np.ndarray  #: (68,) from 0 to 1
     pupils: np.ndarray  #: (2, 2) pixels: right, left
     parts: dict[str, Part]
-    #: What the walk did in the face's crop (1 reached, 2 seed), and the (2, 3) map from the crop to the image.
+    #: What the walk did round the face (1 reached, 2 seed), and the (2, 3) map from there to the image.
     trace: tuple[np.ndarray, np.ndarray] | None = None
 
 

@@ -21,18 +21,19 @@ class Track:
     """One face over time. Positions and sizes share a unit: pixels or metres."""
 
     id: int
-    position: np.ndarray
+    position: Sequence[float]
     size: float
-    velocity: np.ndarray
+    velocity: Sequence[float]
     look: np.ndarray | None = None
     unseen: float = 0.0  # seconds since it was last seen
     missed: int = 0  # frames since then
     state: Any = None  # the pipeline's own
 
     @property
-    def expected(self) -> np.ndarray:
+    def expected(self) -> list[float]:
         """Where it should be now."""
-        return self.position + self.velocity * min(self.unseen, 0.6)
+        ahead = min(self.unseen, 0.6)
+        return [place + speed * ahead for place, speed in zip(self.position, self.velocity)]
 
 
 class Tracker:
@@ -63,31 +64,31 @@ class Tracker:
         self.tracks = [track for track in self.tracks if not track.missed or track.unseen <= PATIENCE]
         return False
 
-    def assign(self, positions: Sequence[np.ndarray], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None) -> list[Track]:
+    def assign(self, positions: Sequence[Sequence[float]], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None) -> list[Track]:
         """Return the track of each face of this frame. ``looks`` are unit vectors that tell people apart."""
         pairs = []
         for track in self.tracks:
-            expected = track.expected.tolist()
+            expected = track.expected
             for k, (position, size) in enumerate(zip(positions, sizes)):
-                gap = math.dist(expected, position.tolist()) / track.size + abs(math.log(size / track.size))
+                gap = math.dist(expected, position) / track.size + abs(math.log(size / track.size))
                 if gap < 1.0 + min(track.unseen, 0.5):
-                    unlike = 1 - float(looks[k] @ track.look) if looks and track.look is not None else 0
+                    unlike = 1 - float(looks[k].dot(track.look)) if looks and track.look is not None else 0
                     pairs.append((gap + unlike + 0.05 * bool(track.missed), k, track))
         chosen: dict[int, Track] = {}
         for _, k, track in sorted(pairs, key=lambda pair: pair[0]):
             if k not in chosen and track not in chosen.values():
                 chosen[k] = track
-                track.velocity += 0.3 * ((positions[k] - track.position) / track.unseen - track.velocity)
+                track.velocity = [0.7 * speed + 0.3 * (now - then) / track.unseen for speed, now, then in zip(track.velocity, positions[k], track.position)]
         for track in self.tracks:
             track.missed += 1
         for k, (position, size) in enumerate(zip(positions, sizes)):
             if k not in chosen:
-                chosen[k] = Track(next(self._ids), position, size, np.zeros_like(position), looks[k] if looks else None)
+                chosen[k] = Track(next(self._ids), position, size, [0.0] * len(position), looks[k] if looks else None)
                 self.tracks.append(chosen[k])
             track = chosen[k]
             track.position, track.size, track.unseen, track.missed = position, size, 0.0, 0
             if looks and track.look is not None:
-                track.look = track.look + 0.1 * (looks[k] - track.look)
+                track.look = 0.9 * track.look + 0.1 * looks[k]
         return [chosen[k] for k in range(len(positions))]
 
 

@@ -1,0 +1,84 @@
+"""Moves a part's prior contour to where the walks' edges and the filled mask put it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.image.contours import SAMPLES, blend, expected_offsets, outward, pooled, profiles
+from face_rw.image.fill import fill
+from face_rw.jit import inline, kernel
+
+OUTLINE, RIGHT_BROW, LEFT_BROW, RIGHT_EYE, LEFT_EYE, NOSE, MOUTH = range(7)
+#: The columns of ``TRUST``. SLACK: how far the prior may be off, in crop pixels. EDGE and MASK: the log odds that
+#: a clear edge and a pixel of mask carry. BEYOND: pixels by which the part ends past its steepest edge.
+#: POOL: pixels along the contour over which evidence is shared. FOLLOW: how far the landmarks follow the contour.
+SLACK, EDGE, MASK, BEYOND, POOL, FOLLOW = range(6)
+_BROW, _EYE = [1.3, 5.0, 0.3, 0.4, 5, 0.5], [0.6, 4.0, 0.2, 0.5, 4, 0.5]
+TRUST = np.array([[2.0, 3.0, 0, 0, 10, 1.0], _BROW, _BROW, _EYE, _EYE, [1.0, 3.0, 0.2, 0, 4, 0.5], [1.0, 4.0, 1.0, 0, 4, 0.5]])
+# A change of this share of the local grey level is half an edge.
+_HALF_EDGE = np.float32(0.12)
+
+#: The planes of the graph and the walk: grey level, hue, where the walks found a part; and their width.
+Planes = tuple[np.ndarray, np.ndarray, np.ndarray, int]
+
+
+@inline
+def _edges(planes: Planes, points: np.ndarray, steps: np.ndarray, redness: float) -> np.ndarray:
+    """Return (points, SAMPLES): how clearly it gets lighter, and less red, across each offset, where the walks went."""
+    level, hue, support, width = planes
+    grey, walked = profiles(level, width, points, steps, SAMPLES + 2), profiles(support, width, points, steps, SAMPLES)
+    red = profiles(hue, width, points, steps, SAMPLES + 2) if redness else grey
+    for i in range(len(points)):
+        for k in range(SAMPLES):
+            rise = (grey[i, k + 2] - grey[i, k]) / (grey[i, k + 1] + np.float32(15)) - np.float32(redness) * (red[i, k + 2] - red[i, k])
+            walked[i, k] = rise / (abs(rise) + _HALF_EDGE) * (np.float32(0.5) + np.float32(0.5) * walked[i, k])
+    return walked
+
+
+@inline
+def _carry(planes: Planes, brow: np.ndarray, normals: np.ndarray, gain: float) -> None:
+    """Move a brow up or down, in place, to where the walks found both edges of a dark band."""
+    edges, scores = _edges(planes, brow, np.full(len(brow), 0.9j), 0.0), np.zeros((3, SAMPLES), np.float32)
+    # The two ends and the middle each get a move; the points between follow them.
+    shares, totals = np.empty((len(brow), 3)), np.full((2, 3), 1e-3)
+    for i in range(len(brow)):
+        along = min(max((brow[i].real - brow[0].real) / (abs(brow[15].real - brow[0].real) + 1e-6), 0.0), 1.0)
+        shares[i, 0], shares[i, 1], shares[i, 2] = (1 - along) ** 2, 2 * along * (1 - along), along ** 2
+        for k in range(3):
+            totals[int(normals[i].imag > 0), k] += shares[i, k] * abs(normals[i].imag)
+    for i in range(len(brow)):
+        for k in range(3):
+            blend(edges, i, gain * shares[i, k] * normals[i].imag / totals[int(normals[i].imag > 0), k], scores, k)
+    moves = expected_offsets(scores, 0.9, 2.2)
+    for i in range(len(brow)):
+        brow[i] += 1j * (shares[i, 0] * moves[0] + shares[i, 1] * moves[1] + shares[i, 2] * moves[2])
+
+
+@kernel
+def snap(planes: Planes, part: int, contour: np.ndarray, shown: float, trust: np.ndarray) -> None:
+    """Replace a prior contour by its posterior mean, in place. The pixels count as far as the part is ``shown``."""
+    normals, step = outward(contour), 1.0 if part == OUTLINE else 0.6
+    if part in (RIGHT_BROW, LEFT_BROW):
+        _carry(planes, contour, normals, 0.7 * trust[EDGE] * shown)
+    steps, starts = np.empty_like(contour), np.empty_like(contour)
+    for i in range(len(contour)):
+        steps[i], starts[i] = step * normals[i], contour[i] - trust[BEYOND] * normals[i]
+    scores = _edges(planes, starts, steps, 5.0 if part == MOUTH else 0.0)
+    for i in range(len(contour)):
+        # Past an eye's upper edge come the dark lashes; its lower edge is no surer than the prior.
+        gain = np.float32(trust[EDGE] * shown * (min(normals[i].imag, 0.0) if part in (RIGHT_EYE, LEFT_EYE) else 1.0))
+        for k in range(SAMPLES):
+            scores[i, k] = gain * (abs(scores[i, k]) if part == OUTLINE else scores[i, k])
+    if trust[MASK]:
+        mask, width, corner = fill(contour, normals, planes[1] if part == MOUTH else planes[0], 0.01 if part == MOUTH else -6.0, planes[0], planes[3])
+        for i in range(len(contour)):
+            starts[i] = contour[i] - corner - 0.5 * steps[i]
+        inside = profiles(mask, width, starts, steps, SAMPLES)
+        for i in range(len(contour)):
+            enclosed = np.float32(0)
+            for k in range(SAMPLES):
+                enclosed += inside[i, k]
+                scores[i, k] += np.float32(trust[MASK] * shown * step) * enclosed
+    moves = expected_offsets(pooled(scores, contour, normals, trust[POOL]), step, trust[SLACK])
+    for i in range(len(contour)):
+        contour[i] += moves[i] * normals[i]
