@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import zlib
 from pathlib import Path
 from typing import Any, Callable
 
@@ -11,10 +12,14 @@ import numba
 
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
+# numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
+_PACKAGE = Path(__file__).parent
+_SOURCES = zlib.crc32(b''.join(path.read_bytes() for folder in ('', 'image', 'depth', 'shape') for path in sorted((_PACKAGE / folder).glob('*.py'))))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba: cached on disk, and free of the interpreter lock."""
+    function.__qualname__ += f'_{_SOURCES:08x}'
     compile_ = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model='numpy')
     try:
         return compile_(function)

@@ -39,7 +39,8 @@ def head_turn(yaw: float, pitch: float, roll: float) -> np.ndarray:
 
 def random_scene(model: Heads, rng: np.random.Generator) -> Scene:
     """Return a square of about 0.4 m round a head, or round things that are no head."""
-    distance = np.exp(rng.uniform(np.log(420), np.log(1500))) if rng.random() < 0.85 else rng.uniform(1500, 2600)
+    person, alone = rng.random() < 0.7, rng.random() < 0.14
+    distance = np.exp(rng.uniform(np.log(420), np.log(1500))) if rng.random() < (0.85 if person else 0.6) else rng.uniform(1500, 2600)
     focal = min(rng.uniform(330, 650), distance / 1.5)
     side = int(400 * focal / distance)
     camera = np.array([focal, focal, side / 2, side / 2])
@@ -51,7 +52,6 @@ def random_scene(model: Heads, rng: np.random.Generator) -> Scene:
     shift = np.array([0, 0, distance]) - turn @ (0.7 * marks[0])
     solid: list[Mesh] = []
     worn: list[Mesh] = []
-    person, alone = rng.random() < 0.75, rng.random() < 0.14
     if person:
         solid = [part.moved(turn, shift) for part in (model.cut_out if alone else model.with_hair)(vertices, rng)]
         if rng.random() < 0.25:
@@ -62,14 +62,15 @@ def random_scene(model: Heads, rng: np.random.Generator) -> Scene:
         solid += [part.moved(body, shift) for part in heads.shoulders(rng)]
     if rng.random() < 0.22:
         solid += heads.hand(marks[0] + turn @ rng.normal([0, -40, 50], [75, 60, 25]), rng)
-    for _ in range(rng.integers(3) * (not alone) if person else rng.integers(2, 8)):
+    for _ in range(rng.integers(3) * (not alone) if person else rng.integers(2, 12)):
         solid += heads.clutter(rng.normal([0, 0, distance + 330 * person], [170, 170, 40] if person else [90, 90, 60]), rng)
     if rng.random() < 0.55 and not (person and alone):
         corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * 450.0
         wall = Mesh(corners, np.array([[0, 1, 2], [0, 2, 3]], np.int32))
         solid.append(wall.moved(head_turn(*rng.normal(0, 15, 3)), np.array([0, 0, distance + 130 + rng.exponential(300)])))
     faults = Faults.random(rng)
-    ease = min(1500 / distance, 1) ** 1.5
+    # A far face under a poor sensor's full noise cannot be learned; far clutter must be.
+    ease = min(1500 / distance, 1) ** 1.5 if person else 1
     depth = sense(solid + worn, camera, (side, side), faults._replace(noise=faults.noise * ease, step=faults.step * ease), rng)
     if rng.random() < 0.2:
         # The image, or a crop of it, ends close to the face.

@@ -26,7 +26,7 @@ from face_rw.shape.tracking import Track, Tracker, smooth
 _GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(scheme.CONTOUR_BOUNDS))].astype(np.int64)
 _CONTOURS = [slice(70 + start, 70 + end) for start, end in itertools.pairwise(scheme.CONTOUR_BOUNDS.tolist())]
 # Moves up to about this share of the window's side are taken for noise.
-_NOISE = 0.006
+_NOISE = 0.004
 # With no face in view, a frame's search is cut to this many tiles; a VGA frame has fewer.
 _IDLE_TILES = 28
 # The log odds that a face which was there a frame ago still is.

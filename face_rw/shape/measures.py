@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.jit import inline, kernel
+from face_rw.shape.scheme import CONTOUR_BOUNDS, MIRROR
 
 #: Each measure of expression, and the part that must be in view for it.
 EXPRESSION = {'right_eye_openness': 'right_eye', 'left_eye_openness': 'left_eye', 'right_brow_raise': 'right_brow',
               'left_brow_raise': 'left_brow', 'mouth_opening': 'mouth', 'mouth_width': 'mouth', 'smile': 'mouth'}
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll')
-VECTOR_SIZE = 143
+VECTOR_SIZE = 96
+# Pairs of landmarks, lower then upper: the lips' thicknesses, nose to lip, lip to chin, the brow's slope, brow to eye, eye to nostril.
+_HEIGHTS = (61, 50), (62, 51), (58, 67), (57, 66), (51, 33), (8, 57), (21, 17), (39, 21), (31, 39)
 
 
 @inline
@@ -36,6 +39,47 @@ def expression_measures(frontal: np.ndarray) -> np.ndarray:
     ])
 
 
+@inline
+def _area(contour: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(contour)):
+        total += (contour[i - 1].conjugate() * contour[i]).imag / 2
+    return total
+
+
 @kernel
 def expression_vector(frontal: np.ndarray, contours: np.ndarray) -> np.ndarray:
-    return np.concatenate((expression_measures(frontal), levelled(frontal, frontal).view(np.float64)))
+    """Return the vector for 68 complex pose-free points and their contours.
+
+    Expressions are nearly symmetric while noise and what is left of a turn are not, so most of it describes
+    the mean of the face and its mirror image. In order: the measures; the mean's coordinates; the mouth's
+    lopsidedness; heights within the lips, brows and nose; and from the contours, areas, the nose's width
+    and the bends of the lips.
+    """
+    z, c = levelled(frontal, frontal), levelled(contours, frontal)
+    even, out = np.empty_like(z), np.empty(VECTOR_SIZE)
+    for i in range(len(z)):
+        even[i] = (z[i] - z[MIRROR[i]].conjugate()) * 0.5
+    values = [value for value in expression_measures(frontal)]
+    for i in range(len(z)):
+        if i < MIRROR[i]:
+            values.append(even[i].real)
+        if i <= MIRROR[i]:
+            values.append(even[i].imag)
+    values.append(abs((z[48] - z[54]).imag))
+    values.append(abs(((z[48] + z[54]) * 0.5 - z[33]).real))
+    for lower, upper in _HEIGHTS:
+        values.append((even[lower] - even[upper]).imag)
+    b = CONTOUR_BOUNDS
+    nose, mouth = c[b[5]:b[6]], c[b[6]:]
+    for value in ((_area(c[b[1]:b[2]]) + _area(c[b[2]:b[3]])) / 2, (_area(c[b[3]:b[4]]) + _area(c[b[4]:b[5]])) / 2,
+                  _area(nose), _area(mouth), (nose[14] - nose[-14]).real):
+        values.append(value)
+    # Every fourth point of the lips, from the right corner on.
+    lips = [mouth[i] - mouth[len(mouth) // 2 - i].conjugate() for i in range(0, len(mouth), 4)]
+    for i in (-2, -1, 0, 1, 2):
+        bend = (lips[i + 1] - lips[i]) * (lips[i] - lips[i - 1]).conjugate()
+        values.append(np.arctan2(bend.imag, bend.real))
+    for k in range(VECTOR_SIZE):
+        out[k] = values[k]
+    return out
