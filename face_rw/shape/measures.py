@@ -19,7 +19,8 @@ _HEIGHTS = (61, 50), (62, 51), (58, 67), (57, 66), (51, 33), (8, 57), (21, 17), 
 @inline
 def levelled(points: np.ndarray, frontal: np.ndarray) -> np.ndarray:
     """Return complex points with the eye corners' line as the real axis, in outer eye-corner distances."""
-    middle = (frontal[36] + frontal[39] + frontal[42] + frontal[45]) / 4
+    # The outer corners drop in a blink, so the origin lies between the inner ones.
+    middle = (frontal[39] + frontal[42]) / 2
     across = frontal[45] - frontal[36]
     return (points - middle) * (across.conjugate() * (1 / (abs(across) ** 2 + 1e-18)))
 

@@ -1,0 +1,184 @@
+"""The image pipeline on real faces."""
+
+import itertools
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from support import gap, noisy, read_clip
+
+import face_rw
+from face_rw.image import prior
+from face_rw.image.layout import CONTROLS, face_window
+from face_rw.image.refine import refine
+from face_rw.image.sampling import cut, grey
+from face_rw.image.snap import TRUST
+from face_rw.network import shipped
+from face_rw.shape import scheme
+
+
+@pytest.fixture(scope='module')
+def face(portrait):
+    (found,) = face_rw.extract_faces(portrait)
+    return found
+
+
+def test_the_library_imports_without_ros():
+    code = 'import sys; sys.modules["rclpy"] = sys.modules["sensor_msgs"] = None; import face_rw, face_rw.ros, face_rw.cli.run'
+    subprocess.run([sys.executable, '-c', code], check=True)
+
+
+def test_parts_lie_where_they_should(face, portrait):
+    assert face.landmarks.shape == (68, 2) and face.landmarks[36, 0] < face.landmarks[45, 0] and face.confidence > 0.95
+    np.testing.assert_allclose(face.pupils, [[107.5, 101], [151, 103.5]], atol=2.5)
+    for name, part in face.parts.items():
+        assert len(part.contour) == scheme.CONTOUR_SIZES[name] and part.confidence > 0.7
+        assert cv2.contourArea(part.contour.astype('f4'), oriented=True) > 0
+        column, row = face.landmarks[scheme.PART_POINTS[name]].mean(0).round().astype(int)
+        assert part.full_mask(portrait.shape)[row:row + 4, column].any()
+
+
+def test_a_mirror_swaps_left_and_right(face, portrait):
+    (mirrored,) = face_rw.extract_faces(portrait[:, ::-1])
+    assert gap(mirrored.landmarks[scheme.MIRROR] * [-1, 1] + [255, 0], face.landmarks) < 0.015
+
+
+def test_the_same_input_gives_the_same_output(face, portrait):
+    assert (face_rw.extract_faces(portrait)[0].parts['mouth'].contour == face.parts['mouth'].contour).all()
+
+
+@pytest.mark.parametrize('degrees, zoom', [(-45, 1), (45, 1), (0, 0.45), (10, 6)])
+def test_roll_and_scale(face, portrait, degrees, zoom):
+    matrix = cv2.getRotationMatrix2D((128, 128), degrees, 1) * zoom
+    (found,) = face_rw.extract_faces(cv2.warpAffine(portrait, matrix, (int(300 * zoom), int(260 * zoom))))
+    assert gap(found.landmarks, face.landmarks @ matrix[:, :2].T + matrix[:, 2]) < 0.03
+
+
+@pytest.mark.parametrize('change', [lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), lambda image: image[..., 2],
+                                    lambda image: noisy(image / 9, 2, np.random.default_rng(0)),
+                                    lambda image: (image * np.interp(np.arange(256), [115, 140], [0.2, 1])[:, None]).astype(np.uint8)])
+def test_grey_infrared_dim_and_side_light(face, portrait, change):
+    assert gap(face_rw.extract_faces(change(portrait))[0].landmarks, face.landmarks) < 0.035
+
+
+@pytest.mark.parametrize('part, most', [('right_brow', 0.6), ('left_brow', 0.6), ('mouth', 0.75), ('right_eye', 0.9)])
+def test_contours_follow_the_pixels_when_the_prior_is_shifted(face, portrait, part, most):
+    crop = cut(portrait, *face_window(face.landmarks @ [1, 1j]), 160, 160)
+    levels = grey(crop)
+    _, points, _, shown = prior.whole_face(shipped('prior', 'face'), levels)
+    rows = slice(*scheme.CONTOUR_BOUNDS[scheme.PARTS.index(part):][:2])
+
+    def height(shift):
+        moved = points.copy()
+        moved[CONTROLS[part]] += 1j * shift
+        return refine(crop, levels, levels, moved, shown, TRUST)[1][rows].imag.mean()
+
+    assert (height(1) - height(-1)) / 2 < most
+
+
+def test_the_walk_leaves_a_trace_and_moves_the_contours(face, portrait):
+    assert (face.trace[0] == 2).sum() > 500 and (face.trace[0] == 1).sum() > 100
+    alone = face_rw.extract_faces(portrait, walk=False)[0]
+    assert all(0.05 < np.abs(alone.parts[name].contour - part.contour).max() < 12 for name, part in face.parts.items())
+
+
+@pytest.mark.parametrize('hidden, rows, colour', [('mouth', slice(132, 185), (230, 200, 170)), ('right_eye', slice(93, 113), (10, 10, 10))])
+def test_a_covered_part_loses_confidence_and_the_rest_holds(face, portrait, hidden, rows, colour):
+    covered = portrait.copy()
+    covered[rows, 88:170] = colour
+    (found,) = face_rw.extract_faces(covered)
+    other = 'left_eye' if hidden == 'mouth' else 'mouth'
+    assert found.parts[hidden].confidence < 0.3 < 0.7 < found.parts[other].confidence
+    assert np.abs(found.parts[other].contour - face.parts[other].contour).mean() < 1
+
+
+def test_points_outside_the_image_have_no_confidence(portrait):
+    (found,) = face_rw.extract_faces(portrait[:160])
+    outside = found.landmarks[:, 1] > 159.5
+    assert outside.any() and not found.landmark_confidence[outside].any()
+
+
+def test_no_face_is_found_in_blank_or_noise():
+    rng = np.random.default_rng(0)
+    for shape in ((1, 1), (15, 400, 3), (16, 16), (480, 640, 3), (17, 3000)):
+        assert face_rw.extract_faces(np.zeros(shape, np.uint8)) == face_rw.extract_faces(rng.integers(0, 256, shape, np.uint8)) == []
+
+
+@pytest.mark.parametrize('image, cause', [(np.zeros((9, 9)), 'uint8'), (np.zeros((9, 9, 2), np.uint8), 'shape'), (np.zeros((0, 9), np.uint8), 'empty'),
+                                          (np.broadcast_to(np.uint8(0), (20_000, 20_000)), 'limit'), (None, 'NoneType')])
+def test_bad_input_names_its_cause(image, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        face_rw.extract_faces(image)
+
+
+def test_a_real_clip_keeps_one_id(clip):
+    extractor = face_rw.FaceExtractor()
+    assert {tuple(face.id for face in extractor.process(frame, k / 30)) for k, frame in enumerate(clip)} == {(1,)}
+
+
+def test_every_grid_frame_has_its_face(shared):
+    for path in (shared / 'video' / 'grid').glob('*.mpg'):
+        extractor = face_rw.FaceExtractor()
+        assert np.mean([len(extractor.process(frame, k / 25)) == 1 for k, frame in enumerate(read_clip(path))]) >= 0.95
+
+
+@pytest.mark.parametrize('shift, zoom', itertools.product((8, -16j, 16 + 16j), (0.85, 1.15)))
+def test_a_misplaced_start_does_not_ruin_the_fit(face, portrait, shift, zoom):
+    extractor, matrix = face_rw.FaceExtractor(), cv2.getRotationMatrix2D((128, 120), 0, zoom) + [[0, 0, shift.real], [0, 0, shift.imag]]
+    extractor.process(cv2.warpAffine(portrait, matrix, (256, 256)), 0)
+    (found,) = extractor.process(portrait, 0.03)
+    assert found.id == 1 and gap(found.landmarks, face.landmarks) < 0.025
+
+
+def test_a_still_face_is_steady_and_a_jump_is_followed(portrait):
+    rng, extractor = np.random.default_rng(0), face_rw.FaceExtractor()
+    points = [extractor.process(noisy(np.roll(portrait, 10 * (k >= 30), 1), 4, rng), k / 30)[0].landmarks for k in range(32)]
+    assert np.mean([gap(a, b) for a, b in zip(points[:29], points[1:])]) < 0.001
+    assert (points[31] - points[29])[:, 0].mean() > 9
+
+
+def test_a_sudden_expression_is_not_lagged(clip):
+    openings = [face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening'] for frame in clip[::2]]
+    extractor = face_rw.FaceExtractor()
+    for k in range(10):
+        extractor.process(clip[2 * np.argmin(openings)], k / 5)
+    (face,) = extractor.process(clip[2 * np.argmax(openings)], 2.0)
+    assert face_rw.shape_features(face).measures['mouth_opening'] > 0.85 * max(openings) > 0.08
+
+
+def test_two_people_cross_leave_and_return(portrait, clip):
+    def frame(first, second):
+        canvas = np.full((240, 640, 3), 110, np.uint8)
+        for left, head in ((first, portrait[40:190, 68:188]), (second, clip[0][50:220, 115:255])):
+            if left is not None:
+                canvas[30:30 + len(head), left:left + head.shape[1]] = head
+        return canvas
+
+    extractor, stamps = face_rw.FaceExtractor(), itertools.count(0, 1 / 30)
+
+    def ids(first, second, times=1):
+        faces = [extractor.process(frame(first, second), next(stamps)) for _ in range(times)][-1]
+        return [face.id for face in sorted(faces, key=lambda face: face.landmarks[30, 0])]
+
+    before = ids(40, 460)
+    assert len(before) == 2
+    for step in range(0, 421, 7):
+        ids(40 + step, 460 - step)
+    assert ids(460, 40, 5) == before[::-1]
+    assert ids(None, 40, 45) == before[1:]
+    returned = ids(460, 40, 45)
+    assert returned[0] == before[1] and returned[1] not in before
+
+
+@pytest.mark.parametrize('stamps', [[5, 5.03, 1, 1.03], [0, 0, 0, 0], [0, 100, 1e9, 2e9]])
+def test_any_clock_keeps_the_output_coming(portrait, stamps):
+    extractor = face_rw.FaceExtractor()
+    assert [len(extractor.process(portrait, stamp)) for stamp in stamps] == [1] * 4
+
+
+def test_many_faces_and_the_limit_on_them(portrait):
+    crowd = np.tile(portrait[30:200, 50:210], (4, 5, 1))
+    assert len({face.id for face in face_rw.extract_faces(crowd)}) == 20
+    assert len(face_rw.FaceExtractor(max_faces=3).process(crowd, 0)) == 3

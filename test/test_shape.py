@@ -1,0 +1,175 @@
+"""Procrustes analysis, the shape model, and a face's features."""
+
+import dataclasses
+import itertools
+import json
+
+import numpy as np
+import pytest
+from scipy.linalg import orthogonal_procrustes
+from scipy.spatial.transform import Rotation
+from support import read_clip
+
+import face_rw
+from face_rw import ShapeModel, procrustes_distance, shape_features
+from face_rw.network import model_file
+from face_rw.shape import Neutral, face_model, fit_pose, generalised_mean, register
+from face_rw.shape.measures import VECTOR_SIZE
+from face_rw.shape.tracking import Primary
+
+
+def moved(shape, rng):
+    turn = np.linalg.qr(rng.normal(size=(shape.shape[-1],) * 2))[0]
+    turn[:, 0] *= np.linalg.det(turn)
+    return shape @ turn * rng.uniform(0.01, 100) + rng.normal(0, 50, shape.shape[-1])
+
+
+def head(yaw=0, pitch=0, roll=0, smile=0.0, amounts=()):
+    """The pixels of the 3D model's landmarks, turned by degrees, with the mouth's corners raised by metres."""
+    model = model_file('head')
+    points = (model['mean'] + np.tensordot(amounts, model['modes'][:len(amounts)], 1)).T
+    points[[48, 60]] += [-smile, -smile, 0]
+    points[[54, 64]] += [smile, -smile, 0]
+    points = Rotation.from_euler('xyz', [pitch, -yaw, -roll], degrees=True).apply(points) + [0, 0, 0.8]
+    return 600 * points[:, :2] / points[:, 2:] + 300
+
+
+@pytest.mark.parametrize('dimensions, seed', itertools.product((2, 3), range(10)))
+def test_distance_is_an_invariant_metric(dimensions, seed):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=(3, 7, dimensions))
+    assert procrustes_distance(moved(a, rng), moved(b, rng)) == pytest.approx(procrustes_distance(b, a), abs=1e-10)
+    assert procrustes_distance(a, c) <= procrustes_distance(a, b) + procrustes_distance(b, c) + 1e-12
+    assert procrustes_distance(a, moved(a, rng)) < 1e-12
+    mirror = a * np.r_[-1, np.ones(dimensions - 1)]
+    assert procrustes_distance(a, mirror, reflect=True) < 1e-12 < 0.01 < procrustes_distance(a, mirror)
+    found = register(a, b, reflect=True)
+    np.testing.assert_allclose(found.scale * found.aligned @ found.rotation.T + found.translation, a, atol=1e-12)
+    np.testing.assert_allclose(found.rotation, orthogonal_procrustes(a - a.mean(0), b - b.mean(0))[0], atol=1e-10)
+
+
+@pytest.mark.parametrize('name', ['gorf', 'macf', 'digit3'])
+def test_classic_sets_match_r_shapes(shared, name):
+    known = json.loads((shared / 'shapes' / f'{name}.json').read_text())
+    shapes, gpa = np.array(known['coords']), known['gpa_tight_partial']
+    apart = ~np.eye(len(shapes), dtype=bool)
+    for kind, key in (('riemannian', 'riemdist'), ('full', 'procdist_full'), ('partial', 'procdist_partial')):
+        np.testing.assert_allclose(procrustes_distance(shapes[:, None], shapes, kind)[apart], np.array(known[key])[apart], atol=1e-9, rtol=0)
+    model = ShapeModel.fit(shapes)
+    assert procrustes_distance(model.mean, gpa['mshape']) < 1e-8
+    np.testing.assert_allclose(100 * model.explained_variance_ratio, gpa['percent'][:len(model.variances)], atol=1e-5)
+
+
+def test_the_planar_mean_is_the_leading_eigenvector():
+    rng = np.random.default_rng(0)
+    shapes = rng.normal(size=(6, 2)) + rng.normal(0, 0.3, (40, 6, 2))
+    z = (shapes - shapes.mean(1, keepdims=True)) @ [1, 1j]
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    leading = np.linalg.eigh(z.T @ z.conj())[1][:, -1]
+    assert procrustes_distance(generalised_mean([moved(shape, rng) for shape in shapes]), np.c_[leading.real, leading.imag]) < 1e-10
+
+
+def test_points_of_no_weight_do_not_count():
+    rng = np.random.default_rng(0)
+    shape, weights = rng.normal(size=(8, 3)), 1 - np.eye(8)
+    spoiled = np.array([moved(shape + 5 * (1 - row[:, None]), rng) for row in weights])
+    assert procrustes_distance(spoiled, shape, weights=weights).max() < 1e-10
+    assert procrustes_distance(ShapeModel.fit(spoiled, weights=weights).mean, shape) < 1e-6
+
+
+@pytest.mark.parametrize('a, cause', [(np.ones((5, 2)), 'coincide'), (np.full((5, 2), np.nan), 'finite'), (np.eye(4, 2), 'do not match'), (np.eye(5), '2D or 3D')])
+def test_bad_shapes_name_their_cause(a, cause):
+    with pytest.raises(ValueError, match=cause):
+        procrustes_distance(a, np.eye(5, 2))
+
+
+def test_the_posterior_fills_in_hidden_points():
+    rng, model = np.random.default_rng(0), face_model()
+    points, weights = moved(model.shape(rng.normal(0, 1, 5)), rng), np.ones(68)
+    weights[42:48] = weights[:6] = 0
+    filled = model.posterior(np.where(weights[:, None], points, np.nan), weights)
+    assert np.abs(filled - points).max() < 0.004 * register(points, points).scale
+
+
+def test_a_model_is_saved_whole_and_never_unpickled(tmp_path):
+    model, path = ShapeModel.fit(np.random.default_rng(0).normal(size=(30, 5, 3))), tmp_path / 'model'
+    model.save(path)
+    assert (ShapeModel.load(path).components == model.components).all()
+    with pytest.raises(TypeError):
+        dataclasses.replace(model, variances=np.array([(x for x in ())])).save(path)
+    assert list(tmp_path.iterdir()) == [path] and (ShapeModel.load(path).variances == model.variances).all()
+    fields = {**dataclasses.asdict(model), 'format_version': 1}
+    for change, cause in (({'format_version': 2}, 'version 2'), ({'mean': np.array([{}])}, 'pickle'), ({'variances': np.ones(2)}, 'do not fit')):
+        np.savez(tmp_path / 'bad.npz', **{**fields, **change})
+        with pytest.raises(ValueError, match=cause):
+            ShapeModel.load(tmp_path / 'bad.npz')
+
+
+@pytest.mark.parametrize('angles', [(25, 0, 0), (0, -20, 0), (-15, 10, 40)])
+def test_pose_angles_and_range(angles):
+    pose = fit_pose(head(*angles))
+    np.testing.assert_allclose(np.degrees(pose.angles), angles, atol=2.5)
+    position, rotation = pose.in_camera(face_rw.Intrinsics(600, 600, 300, 300))
+    np.testing.assert_allclose(position, [0, 0, 0.8], atol=0.035)
+    assert rotation[2, 0] < -0.8 and rotation[1, 2] < -0.7
+
+
+@pytest.mark.parametrize('seed, yaw', itertools.product(range(4), (-30, 30)))
+def test_a_turn_barely_moves_the_pose_free_shape(seed, yaw):
+    amounts = np.random.default_rng(seed).normal(size=26)
+    front, turned = (shape_features(head(angle, smile=0.005, amounts=amounts)) for angle in (0, yaw))
+    assert procrustes_distance(front.pose_free, turned.pose_free) < procrustes_distance(front.aligned, turned.aligned) / 3
+
+
+def test_the_same_holds_for_whole_model_heads(shared):
+    kit, rng = np.load(shared / 'depth' / 'ict_facekit' / 'ict_facekit.npz'), np.random.default_rng(0)
+    mean, identity, expression = (kit[name][..., kit['landmarks68'], :].astype(float) for name in ('mean', 'identity', 'expression'))
+    for yaw in (-30, 30) * 10:
+        points = mean + np.tensordot(rng.normal(size=100), identity, 1) + expression[rng.integers(55, size=3)].sum(0) * 0.7
+        front, turned = (shape_features(Rotation.from_euler('y', angle, degrees=True).apply(points)[:, :2] * [1, -1]) for angle in (0, yaw))
+        assert procrustes_distance(front.pose_free, turned.pose_free) < procrustes_distance(front.aligned, turned.aligned) / 3
+
+
+def test_features_ignore_registration_and_agree_with_the_library(portrait):
+    (face,) = face_rw.extract_faces(portrait)
+    plain, other = shape_features(face.landmarks), shape_features(moved(face.landmarks, np.random.default_rng(0)))
+    np.testing.assert_allclose(plain.vector, other.vector, atol=1e-4)
+    np.testing.assert_allclose(plain.aligned, register(face.landmarks, face_model().mean).aligned, atol=1e-12)
+    np.testing.assert_allclose(plain.modes, face_model().scores(face.landmarks), atol=1e-6)
+    assert plain.distance == pytest.approx(procrustes_distance(face.landmarks, face_model().mean))
+    whole = shape_features(face, neutral=head())
+    assert whole.vector.shape == (VECTOR_SIZE,) and np.abs(whole.vector - plain.vector).max() > 0.01 and whole.from_neutral.any()
+    assert whole.measures['smile'] > shape_features(head()).measures['smile'] + 0.03
+
+
+def test_a_hidden_part_has_no_measures(portrait):
+    covered = portrait.copy()
+    covered[132:185, 88:170] = 200
+    features = shape_features(face_rw.extract_faces(covered)[0])
+    assert np.isnan(features.measures['smile']) and np.isfinite([features.measures['left_eye_openness'], *features.vector]).all()
+
+
+def test_a_real_blink_shows_in_the_eyes_alone(shared):
+    extractor = face_rw.FaceExtractor()
+    frames = read_clip(shared / 'video' / 'grid' / 'lbax4n.mpg')
+    series = [shape_features(extractor.process(frame, k / 25)[0]).measures for k, frame in enumerate(frames)]
+    opened, closed = series[24], series[28]
+    assert closed['right_eye_openness'] < 0.5 * opened['right_eye_openness']
+    assert all(abs(closed[name] - opened[name]) < 0.015 for name in ('right_brow_raise', 'left_brow_raise', 'mouth_width', 'smile'))
+
+
+def test_neutral_keeps_out_a_held_smile_and_drops_one_worn_on_arrival():
+    calm, smiling = shape_features(head()), shape_features(head(smile=0.005))
+    size, neutral = np.abs(smiling.pose_free - calm.pose_free).max(), Neutral()
+    for features in [smiling] * 100 + [calm] * 10 + [smiling] * 5000:
+        change = neutral.update(features)
+    assert np.abs(change).max() > 0.9 * size
+    neutral.set(smiling)
+    neutral.update(calm)
+    assert not neutral.update(smiling).any()
+
+
+def test_the_primary_face_does_not_hop():
+    primary = Primary()
+    frames = [{1: 1.0, 2: 1.02}, {1: 1.02, 2: 1.0}, {2: 1.0}, {1: 1.05, 2: 1.0}, {1: 1.3, 2: 1.0}, {}]
+    assert [primary.choose(ranges) for ranges in frames] == [1, 1, 2, 1, 2, None]
