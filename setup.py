@@ -24,8 +24,13 @@ setup(
     extras_require={
         'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10'],
         'demo': ['matplotlib', 'scikit-video'],
-        'test': ['pytest'],
+        'test': ['pytest', 'pyyaml', 'scikit-image', 'scikit-video'],
     },
-    entry_points={'console_scripts': [*(f'{name} = face_rw.ros.{name}:main' for name in _NODES), 'face-rw = face_rw.cli.__main__:main']},
+    entry_points={
+        'console_scripts': [
+            *(f'{name} = face_rw.ros.{name}:main' for name in _NODES),
+            'face-rw = face_rw.cli.__main__:main',
+        ]
+    },
     zip_safe=False,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -12,7 +12,14 @@ from PIL import Image
 from training.teacher import read_points
 
 #: CelebAMask-HQ's palette indices for each part.
-MASK_LABELS = {'right_brow': [7], 'left_brow': [6], 'right_eye': [5], 'left_eye': [4], 'nose': [2], 'mouth': [10, 11, 12]}
+MASK_LABELS = {
+    'right_brow': [7],
+    'left_brow': [6],
+    'right_eye': [5],
+    'left_eye': [4],
+    'nose': [2],
+    'mouth': [10, 11, 12],
+}
 
 
 def files(data: Path, pattern: str) -> list[Path]:
@@ -31,7 +38,7 @@ def clip(path: Path, size: tuple[int, int] | None = None) -> list[np.ndarray]:
     return frames
 
 
-@lru_cache(maxsize=None)
+@cache
 def labelled_crops(data: Path, *folders: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return 300-W faces as 256 px crops of twice the labelled box, with their (68, 2) points."""
     crops = []
@@ -41,8 +48,12 @@ def labelled_crops(data: Path, *folders: str) -> list[tuple[np.ndarray, np.ndarr
         side = round(2 * np.ptp(points, axis=0).max())
         corner = np.round((points.min(0) + points.max(0) - side) / 2)
         square = cv2.warpAffine(photo, np.c_[np.eye(2), -corner], (side, side))
-        crops.append((cv2.resize(square, (256, 256), interpolation=cv2.INTER_AREA if side > 256 else cv2.INTER_LINEAR),
-                      (points - corner + 0.5) * 256 / side - 0.5))
+        crops.append(
+            (
+                cv2.resize(square, (256, 256), interpolation=cv2.INTER_AREA if side > 256 else cv2.INTER_LINEAR),
+                (points - corner + 0.5) * 256 / side - 0.5,
+            )
+        )
     return crops
 
 
@@ -53,10 +64,15 @@ def common_300w(data: Path) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def masked_faces(data: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return, of CelebAMask-HQ's first 300, the photos and masks with all six parts and no glasses."""
-    pairs = [(cv2.imread(str(path)), np.array(Image.open(data / 'celebamask' / 'masks' / f'{path.stem}.png')))
-             for path in files(data, 'celebamask/images/*')[:300]]
-    return [(photo, mask) for photo, mask in pairs
-            if not (mask == 3).any() and all(np.isin(mask, labels).any() for labels in MASK_LABELS.values())]
+    pairs = [
+        (cv2.imread(str(path)), np.array(Image.open(data / 'celebamask' / 'masks' / f'{path.stem}.png')))
+        for path in files(data, 'celebamask/images/*')[:300]
+    ]
+    return [
+        (photo, mask)
+        for photo, mask in pairs
+        if not (mask == 3).any() and all(np.isin(mask, labels).any() for labels in MASK_LABELS.values())
+    ]
 
 
 def rooms(data: Path) -> list[Path]:
@@ -66,7 +82,8 @@ def rooms(data: Path) -> list[Path]:
 
 
 def kinect_heads(data: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Return Kinect v2 crops, their cameras, and the (3, 3) nose tip and inner eye corners in metres, 0 where unknown."""
+    """Return Kinect v2 crops, their cameras, and the (3, 3) nose tip and inner eye corners in metres, 0 where
+    unknown."""
     heads = []
     for line in files(data, 'kinect2_heads/labels.txt')[0].read_text().splitlines():
         name, *numbers = line.split()

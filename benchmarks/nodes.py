@@ -6,8 +6,9 @@ import array
 import re
 import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,7 +28,9 @@ def _megabytes(process: Process) -> float:
     return int(re.findall(r'VmRSS:\s*(\d+)', Path(f'/proc/{process.pid}/status').read_text())[0]) / 1024
 
 
-def _latencies(rig: Rig, inputs: list[Any], topic: str, answer: str, count: int) -> tuple[list[float], list[PointCloud2]]:
+def _latencies(
+    rig: Rig, inputs: list[Any], topic: str, answer: str, count: int
+) -> tuple[list[float], list[PointCloud2]]:
     """Publish ``count`` messages at 30 Hz, and return the ms until each one's answer, and the answers."""
     publisher, times, answers = rig.node.create_publisher(type(inputs[0]), topic, 5), [], []
 
@@ -62,11 +65,25 @@ def nodes(data: Path) -> Iterator[Table]:
     """Latency, start-up and memory."""
     clips = [datasets.clip(path, (640, 480)) for path in datasets.files(data, 'grid/*.mpg')]
     extractor = face_rw.FaceExtractor()
-    library = float(np.median(timed(lambda k: [face_rw.shape_features(f) for f in extractor.process(clips[0][k], k / 30)], range(75))[:, 0]))
-    table = Table('Node latency', """Median ms from publishing to receiving, at 30 Hz on one host with our DDS profile. The idle chain is two
-        nodes that pass messages of the same sizes on the same topics and do no work.""", ['Path', 'ms', 'Frames lost', 'Target'])
-    sizes = Table('Node start and memory', """Seconds from starting a process until it listens, with its kernels compiled before; DDS
-        discovery comes on top. Memory is resident after the runs above, with the profile's 64 MiB segment.""", ['Node', 'Start, s', 'Memory, MB'])
+    library = float(
+        np.median(
+            timed(lambda k: [face_rw.shape_features(f) for f in extractor.process(clips[0][k], k / 30)], range(75))[
+                :, 0
+            ]
+        )
+    )
+    table = Table(
+        'Node latency',
+        """Median ms from publishing to receiving, at 30 Hz on one host with our DDS profile. The idle chain is two
+        nodes that pass messages of the same sizes on the same topics and do no work.""",
+        ['Path', 'ms', 'Frames lost', 'Target'],
+    )
+    sizes = Table(
+        'Node start and memory',
+        """Seconds from starting a process until it listens, with its kernels compiled before; DDS
+        discovery comes on top. Memory is resident after the runs above, with the profile's 64 MiB segment.""",
+        ['Node', 'Start, s', 'Memory, MB'],
+    )
     with Rig() as rig:
         for role in ('image', 'shape'):
             rig.run(sys.executable, '-m', 'benchmarks.relay', role, '--ros-args', '-r', '__ns:=/face_rw')
@@ -74,11 +91,27 @@ def nodes(data: Path) -> Iterator[Table]:
         idle = _latencies(rig, images, 'image', 'shape', 300)[0]
     table.add('VGA image to `shape`, idle chain', float(np.median(idle)), 300 - len(idle), '')
     with Rig() as rig:
-        started = {name: _started(lambda name=name: rig.start(name), rig) for name in ('image_landmarks', 'shape_features')}
+        started = {
+            name: _started(lambda name=name: rig.start(name), rig) for name in ('image_landmarks', 'shape_features')
+        }
         times, most = _latencies(rig, images + images[::-1], 'image', 'shape', 300)[0], 1.5 * np.median(idle) + library
-        table.add('VGA image to `shape`', float(np.median(times)), 300 - len(times), verdict(f'≤ {most:.2f}, none lost', np.median(times) <= most and len(times) == 300))
-        whole = min(percent([answer.width == 68 for answer in _latencies(rig, [messages.image(rig.header(), f) for f in frames], 'image', 'landmarks', 75)[1]])
-                    for frames in clips)
+        table.add(
+            'VGA image to `shape`',
+            float(np.median(times)),
+            300 - len(times),
+            verdict(f'≤ {most:.2f}, none lost', np.median(times) <= most and len(times) == 300),
+        )
+        whole = min(
+            percent(
+                [
+                    answer.width == 68
+                    for answer in _latencies(
+                        rig, [messages.image(rig.header(), f) for f in frames], 'image', 'landmarks', 75
+                    )[1]
+                ]
+            )
+            for frames in clips
+        )
         table.add(f'Frames with 68 points in the worst GRID clip: {whole:.1f} %', '', '', verdict('≥ 95', whole >= 95))
         large = [messages.image(rig.header(), cv2.resize(frame, (1920, 1080))) for frame in clips[0][:10]]
         times = _latencies(rig, large + large[::-1], 'image', 'shape', 90)[0]
@@ -87,15 +120,24 @@ def nodes(data: Path) -> Iterator[Table]:
     with Rig() as rig:
         started['depth_landmarks'] = _started(lambda: rig.start('depth_landmarks'), rig)
         depth, camera = scene(data, 'person.png')
-        info, publisher = CameraInfo(k=[camera.fx, 0.0, camera.cx, 0.0, camera.fy, camera.cy, 0.0, 0.0, 1.0]), rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5)
+        info, publisher = (
+            CameraInfo(k=[camera.fx, 0.0, camera.cx, 0.0, camera.fy, camera.cy, 0.0, 0.0, 1.0]),
+            rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5),
+        )
         rig.node.create_timer(0.5, lambda: publisher.publish(info))
-        points = (camera.rays(np.indices(depth.shape)[::-1].reshape(2, -1).T) * depth.reshape(-1, 1) / 1000).astype(np.float32)
-        inputs = {'depth': Image(height=480, width=640, step=1280, encoding='16UC1', data=array.array('B', depth.tobytes())),
-                  'points': messages.table(rig.header(), points.view([(axis, 'f4') for axis in 'xyz'])[:, 0])}
+        points = (camera.rays(np.indices(depth.shape)[::-1].reshape(2, -1).T) * depth.reshape(-1, 1) / 1000).astype(
+            np.float32
+        )
+        inputs = {
+            'depth': Image(height=480, width=640, step=1280, encoding='16UC1', data=array.array('B', depth.tobytes())),
+            'points': messages.table(rig.header(), points.view([(axis, 'f4') for axis in 'xyz'])[:, 0]),
+        }
         for topic, message in inputs.items():
             times = _latencies(rig, [message], topic, 'landmarks_3d', 90)[0]
             table.add(f'VGA `{topic}` to `landmarks_3d`', float(np.median(times)), 90 - len(times), '')
         memory['depth_landmarks'] = _megabytes(started['depth_landmarks'][0])
     for name, (_, start) in started.items():
-        sizes.add(name, verdict(f'{start:.2f}, ≤ 3', start <= 3), verdict(f'{memory[name]:.0f}, ≤ 350', memory[name] <= 350))
+        sizes.add(
+            name, verdict(f'{start:.2f}, ≤ 3', start <= 3), verdict(f'{memory[name]:.0f}, ≤ 350', memory[name] <= 350)
+        )
     yield from (table, sizes)

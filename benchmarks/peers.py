@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any, Callable, NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import dlib
@@ -38,8 +39,10 @@ Finder = Callable[[np.ndarray], list[Found]]
 
 def ours(walk: bool = True) -> Finder:
     """Return face_rw for stills."""
-    return lambda bgr: [Found(face.landmarks, {name: part.contour for name, part in face.parts.items()})
-                        for face in face_rw.extract_faces(bgr, walk=walk)]
+    return lambda bgr: [
+        Found(face.landmarks, {name: part.contour for name, part in face.parts.items()})
+        for face in face_rw.extract_faces(bgr, walk=walk)
+    ]
 
 
 def meshes(network: Any, bgr: np.ndarray) -> list[np.ndarray]:
@@ -49,12 +52,16 @@ def meshes(network: Any, bgr: np.ndarray) -> list[np.ndarray]:
     return [np.array([(p.x, p.y, p.z) for p in face.landmark]) * [width, height, width] - 0.5 for face in found]
 
 
-@lru_cache(maxsize=None)
+@cache
 def mesh_places(data: Path) -> np.ndarray:
     """Return the (68, 478) weights of one fixed place a landmark on MediaPipe's mesh, settled on AFW as ours are."""
     with FaceMesh(True, refine_landmarks=True) as network:
-        pairs = [(mesh, points) for crop, points in labelled_crops(data, 'afw') for mesh in meshes(network, crop)
-                 if np.linalg.norm(mesh[1, :2] - points[30]) < 20]
+        pairs = [
+            (mesh, points)
+            for crop, points in labelled_crops(data, 'afw')
+            for mesh in meshes(network, crop)
+            if np.linalg.norm(mesh[1, :2] - points[30]) < 20
+        ]
     found, marks = map(np.array, zip(*pairs))
     return np.array([place(found, marks[:, k]) for k in range(68)])
 
@@ -62,11 +69,13 @@ def mesh_places(data: Path) -> np.ndarray:
 def mediapipe(data: Path, still: bool = True, refine: bool = True) -> Finder:
     """Return MediaPipe Face Mesh; by default in its more exact mode."""
     network, places = FaceMesh(still, max_num_faces=4 if still else 1, refine_landmarks=refine), mesh_places(data)
-    return lambda bgr: [Found(places[:, :len(mesh)] @ mesh[:, :2], {name: mesh[rows, :2] for name, rows in _MESH_PARTS.items()})
-                        for mesh in meshes(network, bgr)]
+    return lambda bgr: [
+        Found(places[:, : len(mesh)] @ mesh[:, :2], {name: mesh[rows, :2] for name, rows in _MESH_PARTS.items()})
+        for mesh in meshes(network, bgr)
+    ]
 
 
-@lru_cache(maxsize=None)
+@cache
 def dlib_68() -> Finder:
     """Return dlib's HOG detector, at the image's own size, and its 68 points."""
     detector = dlib.get_frontal_face_detector()
@@ -78,10 +87,19 @@ def dlib_68() -> Finder:
             z = np.array([(p.x, p.y) for p in predictor(grey, box).parts()], float)
             # dlib's brows are lines, so they get a usual thickness.
             thick = np.array([0, 0.09 * np.linalg.norm(z[45] - z[36])])
-            found.append(Found(z, {'right_brow': np.r_[z[17:22] - thick / 4, z[21:16:-1] + thick * 3 / 4],
-                                   'left_brow': np.r_[z[22:27] - thick / 4, z[26:21:-1] + thick * 3 / 4],
-                                   'right_eye': z[36:42], 'left_eye': z[42:48], 'mouth': z[48:60],
-                                   'nose': np.r_[[(2 * z[27] + z[39]) / 3, (2 * z[27] + z[42]) / 3], z[35:30:-1]]}))
+            found.append(
+                Found(
+                    z,
+                    {
+                        'right_brow': np.r_[z[17:22] - thick / 4, z[21:16:-1] + thick * 3 / 4],
+                        'left_brow': np.r_[z[22:27] - thick / 4, z[26:21:-1] + thick * 3 / 4],
+                        'right_eye': z[36:42],
+                        'left_eye': z[42:48],
+                        'mouth': z[48:60],
+                        'nose': np.r_[[(2 * z[27] + z[39]) / 3, (2 * z[27] + z[42]) / 3], z[35:30:-1]],
+                    },
+                )
+            )
         return found
 
     return find
@@ -95,4 +113,6 @@ def finders(data: Path) -> dict[str, Finder]:
 def error(found: list[Found], truth: np.ndarray) -> float:
     """Return the best face's mean point error in per cent of the outer eye-corner distance; infinity with none."""
     unit = np.linalg.norm(truth[45] - truth[36])
-    return min((float(100 * np.linalg.norm(face.landmarks - truth, axis=1).mean() / unit) for face in found), default=np.inf)
+    return min(
+        (float(100 * np.linalg.norm(face.landmarks - truth, axis=1).mean() / unit) for face in found), default=np.inf
+    )

@@ -21,7 +21,11 @@ class Relay(Node):
 
     def __init__(self, role: str) -> None:
         super().__init__(f'relay_{role}')
-        rows = {name: np.zeros(size, tables.POINTS) for name, size in _IMAGE_OUTPUTS.items()} if role == 'image' else {'shape': np.zeros(1, tables.shape_type(40))}
+        rows = (
+            {name: np.zeros(size, tables.POINTS) for name, size in _IMAGE_OUTPUTS.items()}
+            if role == 'image'
+            else {'shape': np.zeros(1, tables.shape_type(40))}
+        )
         self._outputs = [(self.create_publisher(PointCloud2, name, 30), table) for name, table in rows.items()]
         self._heard: dict[int, int] = {}
         self._needed = 1 if role == 'image' else len(_IMAGE_OUTPUTS)

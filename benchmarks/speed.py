@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Callable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -43,14 +44,28 @@ def headline(data: Path) -> Iterator[Table]:
     runs: dict[str, list[np.ndarray]] = {'face_rw': [], 'MediaPipe': [], 'MediaPipe, refined': [], 'dlib': []}
     clips = [datasets.clip(path, (640, 480)) for path in datasets.files(data, 'grid/*.mpg')]
     for frames in clips * 3:
-        for times, run in zip(runs.values(), (_tracking(frames), _mediapipe(frames), _mediapipe(frames, refine_landmarks=True),
-                                              timed(peers.dlib_68(), frames[::15]))):
+        for times, run in zip(
+            runs.values(),
+            (
+                _tracking(frames),
+                _mediapipe(frames),
+                _mediapipe(frames, refine_landmarks=True),
+                timed(peers.dlib_68(), frames[::15]),
+            ),
+        ):
             times.append(run)
     wall, cpu = ([np.concatenate(times)[:, k] for times in runs.values()] for k in (0, 1))
-    table = Table('Time a frame', f"""The {len(clips)} GRID clips at 640×480, three times each, taking turns. Each clip starts afresh, so the
-        first detection counts. Ours includes all contours. Milliseconds.""", ['Measure', *runs, 'Ours over MediaPipe'])
-    for name, values, most in (('Mean, wall', map(np.mean, wall), 0.5), ('Mean, CPU', map(np.mean, cpu), 0.5),
-                               ('99th percentile, wall', (np.percentile(times, 99) for times in wall), 1)):
+    table = Table(
+        'Time a frame',
+        f"""The {len(clips)} GRID clips at 640×480, three times each, taking turns. Each clip starts afresh, so the
+        first detection counts. Ours includes all contours. Milliseconds.""",
+        ['Measure', *runs, 'Ours over MediaPipe'],
+    )
+    for name, values, most in (
+        ('Mean, wall', map(np.mean, wall), 0.5),
+        ('Mean, CPU', map(np.mean, cpu), 0.5),
+        ('99th percentile, wall', (np.percentile(times, 99) for times in wall), 1),
+    ):
         ours, peer, *rest = map(float, values)
         table.add(name, ours, peer, *rest, verdict(f'{ours / peer:.2f}, ≤ {most}', ours <= most * peer))
     yield table
@@ -58,11 +73,16 @@ def headline(data: Path) -> Iterator[Table]:
     locator.compile()
     face = face_rw.extract_faces(clips[0][0])[0]
     face_rw.shape_features(face)
-    table = Table('Depth and shape', 'Depth is `person.png`, 640×480. The unit is the mean MediaPipe frame above.', ['Work', 'ms', 'In MediaPipe frames'])
+    table = Table(
+        'Depth and shape',
+        'Depth is `person.png`, 640×480. The unit is the mean MediaPipe frame above.',
+        ['Work', 'ms', 'In MediaPipe frames'],
+    )
     works: tuple[tuple[str, Callable[[int], object], float], ...] = (
         ('Depth, following a head', lambda k: locator.from_depth(depth, camera, k / 30), 1),
         ('Depth, searching the whole frame', lambda _: locator.from_depth(depth, camera), 8),
-        ('Shape features of one face', lambda _: face_rw.shape_features(face), 0.1))
+        ('Shape features of one face', lambda _: face_rw.shape_features(face), 0.1),
+    )
     for name, work, most in works:
         mean = float(timed(work, range(300))[:, 0].mean())
         table.add(name, f'{mean:.3f}', verdict(f'{mean / unit:.2f}, ≤ {most}', mean <= most * unit))
@@ -76,7 +96,9 @@ def _crowd(frames: list[np.ndarray], size: tuple[int, int], count: int) -> list[
     out = [np.full((size[1], size[0], 3), 120, np.uint8) for _ in frames]
     for canvas, frame in zip(out, frames):
         for row, column in (divmod(k, columns) for k in range(count)):
-            canvas[row * side:(row + 1) * side, column * side:(column + 1) * side] = cv2.resize(frame[40:280, 50:290], (side, side))
+            canvas[row * side : (row + 1) * side, column * side : (column + 1) * side] = cv2.resize(
+                frame[40:280, 50:290], (side, side)
+            )
     return out
 
 
@@ -89,14 +111,20 @@ def _message(frame: np.ndarray, encoding: str) -> SimpleNamespace:
     if channels == 2:
         pixels[..., 1] = 128
     data = pixels.tobytes() + bytes([128]) * (pixels.size // 2 * (encoding == 'nv21'))
-    return SimpleNamespace(height=len(frame), width=frame.shape[1], step=pixels.strides[0], encoding=encoding, is_bigendian=0, data=data)
+    return SimpleNamespace(
+        height=len(frame), width=frame.shape[1], step=pixels.strides[0], encoding=encoding, is_bigendian=0, data=data
+    )
 
 
 def breadth(data: Path) -> Iterator[Table]:
     """Other sizes, counts and encodings."""
     frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:20]
-    table = Table('Image sizes and faces', """Median ms a video frame, with MediaPipe's in brackets (its `max_num_faces` set to the count), and
-        the ms for one still. The faces are copies of one clip, as large as fits.""", ['Size', '0 faces', '1', '4', '10', 'A still of 1'])
+    table = Table(
+        'Image sizes and faces',
+        """Median ms a video frame, with MediaPipe's in brackets (its `max_num_faces` set to the count), and
+        the ms for one still. The faces are copies of one clip, as large as fits.""",
+        ['Size', '0 faces', '1', '4', '10', 'A still of 1'],
+    )
     single = {}
     for size in ((320, 240), (640, 480), (1920, 1080), (3840, 2160)):
         cells = []
@@ -107,16 +135,33 @@ def breadth(data: Path) -> Iterator[Table]:
             if count == 1:
                 single[size[1]], still = ours, float(np.median(timed(face_rw.extract_faces, crowd[:7])[:, 0]))
         table.add(f'{size[0]}×{size[1]}', *cells, still)
-    table.add('1080p over VGA', '', verdict(f'{single[1080] / single[480]:.2f}, ≤ 1.5', single[1080] <= 1.5 * single[480]), '', '', '')
+    table.add(
+        '1080p over VGA',
+        '',
+        verdict(f'{single[1080] / single[480]:.2f}, ≤ 1.5', single[1080] <= 1.5 * single[480]),
+        '',
+        '',
+        '',
+    )
     yield table
     encodings = ['bgr8', 'rgb8', 'bgra8', 'mono8', 'mono16', 'rgb16', 'yuv422_yuy2', 'nv21', 'bayer_rggb8', 'jpeg']
     table = Table('Encodings', 'Mean ms from a message to its faces, following one face.', ['Size', *encodings])
     for size in ((640, 480), (1920, 1080)):
         crowd = _crowd(frames[:10], size, 1)
-        table.add(f'{size[0]}×{size[1]}', *(float(_tracking([_message(f, name) for f in crowd], 100, picture_of)[1:, 0].mean()) for name in encodings))
+        table.add(
+            f'{size[0]}×{size[1]}',
+            *(
+                float(_tracking([_message(f, name) for f in crowd], 100, picture_of)[1:, 0].mean())
+                for name in encodings
+            ),
+        )
     yield table
     yield _clouds(data)
-    table = Table('Batches of shapes', 'Milliseconds for random faces of 68 points.', ['Shapes', '`ShapeModel.fit`', '`procrustes_distance`', '`scores`'])
+    table = Table(
+        'Batches of shapes',
+        'Milliseconds for random faces of 68 points.',
+        ['Shapes', '`ShapeModel.fit`', '`procrustes_distance`', '`scores`'],
+    )
     model, rng = face_model(), np.random.default_rng(0)
     for count in (100, 10_000, 100_000):
         shapes = model.shape(rng.normal(0, 1, (count, 40))) + rng.normal(0, 1e-3, (count, 68, 2))
@@ -127,34 +172,50 @@ def breadth(data: Path) -> Iterator[Table]:
 
 def _clouds(data: Path) -> Table:
     depth, camera = scene(data, 'person.png')
-    table = Table('Cloud sizes', '`person.png` resampled, as an unorganised cloud. Median ms.', ['Points', 'Whole search', 'Following', 'Heads found'])
+    table = Table(
+        'Cloud sizes',
+        '`person.png` resampled, as an unorganised cloud. Median ms.',
+        ['Points', 'Whole search', 'Following', 'Heads found'],
+    )
     for zoom in (0.2, 0.6, 1.0, 3.3):
         small = cv2.resize(depth, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         row, column = np.nonzero(small)
         points = (camera.rays(np.c_[column, row] / zoom) * small[row, column, None] / 1000).astype(np.float32)
         locator = face_rw.DepthLocator()
-        times = [float(np.median(timed(lambda stamp, p=points, own=locator: own.from_points(p, stamp), stamps)[:, 0]))
-                 for stamps in ([None] * 9, np.arange(15) / 30)]
+        times = [
+            float(np.median(timed(lambda stamp, p=points, own=locator: own.from_points(p, stamp), stamps)[:, 0]))
+            for stamps in ([None] * 9, np.arange(15) / 30)
+        ]
         table.add(f'{len(points):,}', *times, len(locator.from_points(points)))
     return table
 
 
 def command(data: Path) -> Iterator[Table]:
     """The command line, start-up included."""
-    table = Table('The command', 'Seconds for the whole of `face-rw run`, start-up included.', ['Input', 'Seconds', 'Target'])
+    table = Table(
+        'The command', 'Seconds for the whole of `face-rw run`, start-up included.', ['Input', 'Seconds', 'Target']
+    )
     picture, clip = datasets.files(data, 'ckplus/Emotions_t/*.png')[0], datasets.files(data, 'grid/*.mpg')[0]
     depth = [data / 'scenes' / 'person.png', '--intrinsics', 525, 525, 319.5, 239.5]
     with tempfile.TemporaryDirectory() as folder:
-        jobs = (('A picture, with nothing compiled', [picture], 'csv', 30), ('A picture', [picture], 'csv', 3),
-                ('A depth image, with nothing compiled', depth, 'csv', 30), ('A depth image', depth, 'csv', 3),
-                ('A clip of 75 frames, annotated', [clip, '--annotate', f'{folder}/out.mp4'], 'jsonl', None),
-                ('A folder of 327 VGA pictures', [picture.parent], 'csv', None),
-                ('A mesh of 10,000 vertices', [data / 'scans' / 'DemoFace_10K.obj', '--unit', 'mm'], 'csv', None))
+        jobs = (
+            ('A picture, with nothing compiled', [picture], 'csv', 30),
+            ('A picture', [picture], 'csv', 3),
+            ('A depth image, with nothing compiled', depth, 'csv', 30),
+            ('A depth image', depth, 'csv', 3),
+            ('A clip of 75 frames, annotated', [clip, '--annotate', f'{folder}/out.mp4'], 'jsonl', None),
+            ('A folder of 327 VGA pictures', [picture.parent], 'csv', None),
+            ('A mesh of 10,000 vertices', [data / 'scans' / 'DemoFace_10K.obj', '--unit', 'mm'], 'csv', None),
+        )
         for name, arguments, ending, most in jobs:
             for _ in range(1 if most else 2):
                 started = time.perf_counter()
-                subprocess.run([sys.executable, '-m', 'face_rw.cli', 'run', *map(str, arguments), '-o', f'{folder}/out.{ending}'],
-                               check=True, capture_output=True, env={**os.environ, 'NUMBA_CACHE_DIR': folder})
+                subprocess.run(
+                    [sys.executable, '-m', 'face_rw.cli', 'run', *map(str, arguments), '-o', f'{folder}/out.{ending}'],
+                    check=True,
+                    capture_output=True,
+                    env={**os.environ, 'NUMBA_CACHE_DIR': folder},
+                )
                 seconds = time.perf_counter() - started
             table.add(name, seconds, verdict(f'≤ {most}', seconds <= most) if most else '')
     yield table

@@ -8,5 +8,16 @@ from face_rw.shape.features import ShapeFeatures, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.procrustes import procrustes_distance
 
-__all__ = ['DepthLocator', 'Face', 'FaceExtractor', 'Head', 'Intrinsics', 'Part', 'ShapeFeatures', 'ShapeModel',
-           'extract_faces', 'procrustes_distance', 'shape_features']
+__all__ = [
+    'DepthLocator',
+    'Face',
+    'FaceExtractor',
+    'Head',
+    'Intrinsics',
+    'Part',
+    'ShapeFeatures',
+    'ShapeModel',
+    'extract_faces',
+    'procrustes_distance',
+    'shape_features',
+]

@@ -33,7 +33,7 @@ def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
 
 def white_level(pixels: np.ndarray) -> int:
     """Return the top of the range that a 16-bit image uses: infrared cameras fill only the low 10 or 12 bits."""
-    sample = pixels[::max(len(pixels) // 40, 1), ::max(pixels.shape[1] // 40, 1)].ravel()
+    sample = pixels[:: max(len(pixels) // 40, 1), :: max(pixels.shape[1] // 40, 1)].ravel()
     # A few glints may clip.
     bright = int(np.partition(sample, len(sample) * 99 // 100)[len(sample) * 99 // 100])
     return (1 << max(bright.bit_length(), 8)) - 1

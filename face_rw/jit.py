@@ -3,18 +3,33 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
-import numba
+# Recent numba fails to import beside the old coverage that colcon brings on Ubuntu. It can do without, so hide it.
+_coverage = sys.modules.pop('coverage', None)
+sys.modules['coverage'] = None  # type: ignore[assignment]
+import numba  # noqa: E402
+
+del sys.modules['coverage']
+if _coverage:
+    sys.modules['coverage'] = _coverage
 
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
 # numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
 _PACKAGE = Path(__file__).parent
-_SOURCES = zlib.crc32(b''.join(path.read_bytes() for folder in ('', 'image', 'depth', 'shape') for path in sorted((_PACKAGE / folder).glob('*.py'))))
+_SOURCES = zlib.crc32(
+    b''.join(
+        path.read_bytes()
+        for folder in ('', 'image', 'depth', 'shape')
+        for path in sorted((_PACKAGE / folder).glob('*.py'))
+    )
+)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -25,7 +40,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         return compile_(function)
     except RuntimeError:
         # Neither the install nor a home folder can be written to.
-        numba.config.CACHE_DIR = _private_folder()
+        numba.config.CACHE_DIR = _private_folder()  # type: ignore[attr-defined]
         return compile_(function)
 
 

@@ -14,7 +14,9 @@ def check_image_size(height: int, width: int) -> None:
     if height < 1 or width < 1:
         raise ValueError(f'the image is empty ({width}×{height})')
     if max(height, width) > MOST_SIDE or height * width > MOST_PIXELS:
-        raise ValueError(f'a {width}×{height} image is past the limit of {MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all')
+        raise ValueError(
+            f'a {width}×{height} image is past the limit of {MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all'
+        )
 
 
 def check_point_count(count: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ MODELS = Path(__file__).parent / 'models'
 Network = tuple[np.ndarray, np.ndarray]
 
 
-@lru_cache(maxsize=None)
+@cache
 def model_file(name: str) -> dict[str, np.ndarray]:
     """Return the arrays of a shipped model."""
     with np.load(MODELS / f'{name}.npz') as file:
@@ -28,8 +28,12 @@ def model_file(name: str) -> dict[str, np.ndarray]:
 
 
 def pack(arrays: dict[str, np.ndarray], name: str) -> Network:
-    """Lay out a network's (size, size, in, out) weights as ``run`` reads them: bias first, and for a convolution 16 outputs at a time."""
-    table, blocks, start = [], [], 0
+    """Lay out a network's (size, size, in, out) weights as ``run`` reads them.
+
+    The bias comes first, and for a convolution 16 outputs at a time.
+    """
+    table: list[list[int]] = []
+    blocks, start = [], 0
     for i, layer in enumerate(arrays[f'{name}.layers']):
         bias = arrays[f'{name}.bias{i}']
         rows = np.vstack([bias, arrays[f'{name}.weight{i}'].reshape(-1, len(bias))])
@@ -41,12 +45,12 @@ def pack(arrays: dict[str, np.ndarray], name: str) -> Network:
         start += rows.size
     # A vector that straddles two cache lines costs two loads.
     room = np.empty(start + LANES, np.float32)
-    numbers = room[-room.ctypes.data % 64 // 4:][:start]
+    numbers = room[-room.ctypes.data % 64 // 4 :][:start]
     numbers[:] = np.concatenate(blocks)
     return np.array(table, np.int64), numbers
 
 
-@lru_cache(maxsize=None)
+@cache
 def shipped(file: str, name: str) -> Network:
     """Return a network of a shipped model."""
     return pack(model_file(file), name)

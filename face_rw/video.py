@@ -14,7 +14,7 @@ def open_video(source: str | Path) -> cv2.VideoCapture:
     number = isinstance(source, str) and source.isdigit()
     if not number and not Path(source).exists():
         raise ValueError(f'there is no file or device {source}')
-    capture = cv2.VideoCapture(int(source)) if number else cv2.VideoCapture(str(Path(source).absolute()))
+    capture = cv2.VideoCapture(int(str(source))) if number else cv2.VideoCapture(str(Path(source).absolute()))
     if not capture.isOpened():
         raise ValueError(f'{source} cannot be opened as a video or a webcam')
     check_image_size(int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)))

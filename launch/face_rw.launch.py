@@ -1,4 +1,7 @@
-"""Starts a camera's driver, the three nodes and RViz. ``ros2 launch face_rw face_rw.launch.py -s`` lists the arguments."""
+"""Starts a camera's driver, the three nodes and RViz.
+
+``ros2 launch face_rw face_rw.launch.py -s`` lists the arguments.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,18 @@ from typing import NamedTuple
 
 import yaml
 from ament_index_python.packages import get_package_share_directory
-from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, OpaqueFunction, SetEnvironmentVariable
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    SetEnvironmentVariable,
+)
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node, PushRosNamespace
 from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import Action, LaunchContext, LaunchDescription
 
 
 class Camera(NamedTuple):
@@ -30,13 +40,35 @@ class Camera(NamedTuple):
 CAMERAS = {
     'usb_cam': Camera('usb_cam', 'usb_cam_node_exe', 'default_cam', '/image_raw'),
     'v4l2': Camera('v4l2_camera', 'v4l2_camera_node', 'camera', '/image_raw'),
-    'realsense': Camera('realsense2_camera', 'rs_launch.py', 'camera_color_optical_frame',
-                        '/camera/camera/color/image_raw', '/camera/camera/depth/image_rect_raw'),
-    'orbbec': Camera('orbbec_camera', 'gemini_330_series.launch.py', 'camera_color_optical_frame',
-                     '/camera/color/image_raw', '/camera/depth/image_raw'),
-    'oak': Camera('depthai_ros_driver', 'camera.launch.py', 'oak_rgb_camera_optical_frame', '/oak/rgb/image_raw', '/oak/stereo/image_raw'),
-    'zed': Camera('zed_wrapper', 'zed_camera.launch.py', 'zed_left_camera_frame_optical',
-                  '/zed/zed_node/rgb/color/rect/image', '/zed/zed_node/depth/depth_registered', 'camera_model:=zed2i'),
+    'realsense': Camera(
+        'realsense2_camera',
+        'rs_launch.py',
+        'camera_color_optical_frame',
+        '/camera/camera/color/image_raw',
+        '/camera/camera/depth/image_rect_raw',
+    ),
+    'orbbec': Camera(
+        'orbbec_camera',
+        'gemini_330_series.launch.py',
+        'camera_color_optical_frame',
+        '/camera/color/image_raw',
+        '/camera/depth/image_raw',
+    ),
+    'oak': Camera(
+        'depthai_ros_driver',
+        'camera.launch.py',
+        'oak_rgb_camera_optical_frame',
+        '/oak/rgb/image_raw',
+        '/oak/stereo/image_raw',
+    ),
+    'zed': Camera(
+        'zed_wrapper',
+        'zed_camera.launch.py',
+        'zed_left_camera_frame_optical',
+        '/zed/zed_node/rgb/color/rect/image',
+        '/zed/zed_node/depth/depth_registered',
+        'camera_model:=zed2i',
+    ),
 }
 _NO_DRIVER = Camera('', '', 'camera_optical_frame', '')
 _CONFIG = Path(get_package_share_directory('face_rw')) / 'config'
@@ -70,11 +102,18 @@ def _is_true(given: dict[str, str], name: str) -> bool:
 def _profile() -> list[Action]:
     """Give Fast DDS room for whole frames, unless the user has a profile of their own."""
     names = 'FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'
-    if any(map(os.environ.get, names)) or any(Path(f'DEFAULT_{dds}_PROFILES.xml').exists() for dds in ('FASTRTPS', 'FASTDDS')):
+    if any(map(os.environ.get, names)) or any(
+        Path(f'DEFAULT_{dds}_PROFILES.xml').exists() for dds in ('FASTRTPS', 'FASTDDS')
+    ):
         return []
     # The usual profile's network transport would undo a wish to stay on this machine.
-    local = os.environ.get('ROS_LOCALHOST_ONLY') == '1' or os.environ.get('ROS_AUTOMATIC_DISCOVERY_RANGE') in ('LOCALHOST', 'OFF')
-    return [SetEnvironmentVariable(name, str(_CONFIG / ('fastdds_local.xml' if local else 'fastdds.xml'))) for name in names]
+    local = os.environ.get('ROS_LOCALHOST_ONLY') == '1' or os.environ.get('ROS_AUTOMATIC_DISCOVERY_RANGE') in (
+        'LOCALHOST',
+        'OFF',
+    )
+    return [
+        SetEnvironmentVariable(name, str(_CONFIG / ('fastdds_local.xml' if local else 'fastdds.xml'))) for name in names
+    ]
 
 
 def _driver(camera: Camera, given: dict[str, str]) -> Action:
@@ -86,8 +125,12 @@ def _driver(camera: Camera, given: dict[str, str]) -> Action:
         file = Path(get_package_share_directory(camera.package)) / 'launch' / (given['driver_launch'] or camera.program)
         start = IncludeLaunchDescription(PythonLaunchDescriptionSource(str(file)), launch_arguments=arguments.items())
     else:
-        start = Node(package=camera.package, executable=camera.program, output='screen',
-                     parameters=[{name: yaml.safe_load(value) for name, value in arguments.items()}])
+        start = Node(
+            package=camera.package,
+            executable=camera.program,
+            output='screen',
+            parameters=[{name: yaml.safe_load(value) for name, value in arguments.items()}],
+        )
     # Drivers have arguments of the same names as ours, such as namespace and params_file.
     return GroupAction([PushRosNamespace(given['camera_namespace'] or '/'), start], forwarding=False)
 
@@ -95,8 +138,11 @@ def _driver(camera: Camera, given: dict[str, str]) -> Action:
 def _inputs(camera: Camera, given: dict[str, str]) -> dict[str, str]:
     """Return the absolute topic of each input that is in use."""
     prefix = f'/{given["camera_namespace"].strip("/")}'.rstrip('/')
-    topics = {'image': given['image'] or (camera.image and prefix + camera.image), 'points': given['points'],
-              'depth': given['depth'] or ('' if given['points'] else camera.depth and prefix + camera.depth)}
+    topics = {
+        'image': given['image'] or (camera.image and prefix + camera.image),
+        'points': given['points'],
+        'depth': given['depth'] or ('' if given['points'] else camera.depth and prefix + camera.depth),
+    }
     topics = {name: '/' + topic.lstrip('/') for name, topic in topics.items() if topic not in ('', 'none')}
     for name, info in (('image', 'camera_info'), ('depth', 'depth_camera_info')):
         if name in topics:
@@ -118,8 +164,14 @@ def _actions(context: LaunchContext) -> list[Action]:
         shared['id_prefix'] = ParameterValue(given['id_prefix'], value_type=str)
 
     def node(executable: str, **parameters: object) -> Node:
-        return Node(package='face_rw', executable=executable, namespace=given['namespace'], output='screen',
-                    parameters=[given['params_file'], {**shared, **parameters}], remappings=list(topics.items()))
+        return Node(
+            package='face_rw',
+            executable=executable,
+            namespace=given['namespace'],
+            output='screen',
+            parameters=[given['params_file'], {**shared, **parameters}],
+            remappings=list(topics.items()),
+        )
 
     if given['camera'] and _is_true(given, 'start_driver'):
         actions.append(_driver(camera, given))
@@ -131,12 +183,22 @@ def _actions(context: LaunchContext) -> list[Action]:
         actions.append(node('depth_landmarks'))
     if _is_true(given, 'rviz'):
         # The layout's topics are relative, so they follow the namespace.
-        actions.append(Node(package='rviz2', executable='rviz2', namespace=given['namespace'], parameters=[{'use_sim_time': shared['use_sim_time']}],
-                            arguments=['-d', str(_CONFIG / 'face_rw.rviz'), '-f', given['frame'] or camera.frame]))
+        actions.append(
+            Node(
+                package='rviz2',
+                executable='rviz2',
+                namespace=given['namespace'],
+                parameters=[{'use_sim_time': shared['use_sim_time']}],
+                arguments=['-d', str(_CONFIG / 'face_rw.rviz'), '-f', given['frame'] or camera.frame],
+            )
+        )
     return actions
 
 
 def generate_launch_description() -> LaunchDescription:
     """Return the launch description."""
-    declared = [DeclareLaunchArgument(name, default_value=default, description=text) for name, (default, text) in _ARGUMENTS.items()]
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in _ARGUMENTS.items()
+    ]
     return LaunchDescription([*declared, OpaqueFunction(function=_actions)])

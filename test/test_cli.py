@@ -47,14 +47,21 @@ def test_a_folder_of_photos_as_people_keep_them(portrait, tmp_path, capsys, monk
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(portrait[..., ::-1])).save(folder / 'IMG_1.JPG', 'JPEG', exif=exif, quality=95)
-    for name, pixels in (('été/顔.png', np.dstack([portrait, portrait[..., 0] * 0 + 255])), ('deep.png', portrait * np.uint16(257)), ('=1+1.png', portrait)):
+    for name, pixels in (
+        ('été/顔.png', np.dstack([portrait, portrait[..., 0] * 0 + 255])),
+        ('deep.png', portrait * np.uint16(257)),
+        ('=1+1.png', portrait),
+    ):
         (folder / name).write_bytes(cv2.imencode('.png', pixels)[1].tobytes())
     for name in ('broken.jpg', 'notes.txt', '._IMG_1.JPG'):
         (folder / name).write_text('no picture')
     assert run(folder, '-o', tmp_path / 'out.JSONL', '--annotate', tmp_path / 'drawn') == 1
     assert capsys.readouterr().err.count('face-rw: ') == 1
     found = [np.array(record['faces'][0]['landmarks']) for record in records(tmp_path / 'out.JSONL')]
-    assert len(found) == len(list((tmp_path / 'drawn').rglob('*.*'))) == 4 and max(gap(points, found[0]) for points in found) < 0.01
+    assert (
+        len(found) == len(list((tmp_path / 'drawn').rglob('*.*'))) == 4
+        and max(gap(points, found[0]) for points in found) < 0.01
+    )
     monkeypatch.chdir(folder)
     run('.', '-o', 'out.csv')
     assert './=1+1.png' in [row[0] for row in csv.reader((folder / 'out.csv').read_text(encoding='utf-8').splitlines())]
@@ -65,7 +72,11 @@ def test_nothing_good_is_written_over(portrait, tmp_path, capsys):
     good.write_text('kept')
     (tmp_path / 'bad.mp4').write_text('no video')
     cv2.imwrite(str(photo), portrait)
-    for arguments, cause in (((tmp_path / 'bad.mp4',), 'cannot be opened'), ((photo, '--annotate', photo), 'write over'), ((tmp_path / 'none.png',), 'no file')):
+    for arguments, cause in (
+        ((tmp_path / 'bad.mp4',), 'cannot be opened'),
+        ((photo, '--annotate', photo), 'write over'),
+        ((tmp_path / 'none.png',), 'no file'),
+    ):
         assert run(*arguments, '-o', good) == 1 and cause in capsys.readouterr().err
     assert good.read_text() == 'kept' and (cv2.imread(str(photo)) == portrait).all()
 
@@ -104,7 +115,9 @@ def test_a_mesh_faces_as_its_normals_say(tmp_path, capsys, ending):
     given = tmp_path / f'scan{ending}', '-o', tmp_path / 'out.jsonl'
     assert run(*given) == 1 and 'a size that no head has' in capsys.readouterr().err
     assert run(*given, '--unit', 'mm') == 0
-    np.testing.assert_allclose(records(tmp_path / 'out.jsonl')[0]['heads'][0]['nose_tip'], [0.005, 0.006, 0.007], atol=0.003)
+    np.testing.assert_allclose(
+        records(tmp_path / 'out.jsonl')[0]['heads'][0]['nose_tip'], [0.005, 0.006, 0.007], atol=0.003
+    )
 
 
 def test_a_pcd_and_one_whose_header_lies(tmp_path, capsys):
@@ -123,18 +136,58 @@ def test_a_bag_of_colour_and_depth(clip, tmp_path, capsys, storage):
 
     store, depth = get_typestore(Stores.ROS2_JAZZY), render(mean_face((0, 0, 0.7))[0])
     types = {name.rpartition('/')[2]: kind for name, kind in store.types.items()}
-    images = [('/color/image_raw', image_fields(frame, 'rgb8')) for frame in clip[:4]] + [('/color/image_raw', {**image_fields(clip[0], 'rgb8'), 'step': 1})]
-    images.append(('/depth/image_raw', {'height': 480, 'width': 640, 'encoding': '16UC1', 'is_bigendian': 0, 'step': 1280, 'data': depth.tobytes()}))
+    images = [('/color/image_raw', image_fields(frame, 'rgb8')) for frame in clip[:4]] + [
+        ('/color/image_raw', {**image_fields(clip[0], 'rgb8'), 'step': 1})
+    ]
+    images.append(
+        (
+            '/depth/image_raw',
+            {
+                'height': 480,
+                'width': 640,
+                'encoding': '16UC1',
+                'is_bigendian': 0,
+                'step': 1280,
+                'data': depth.tobytes(),
+            },
+        )
+    )
     header = types['Header'](types['Time'](1, 0), 'camera')
-    messages = [(topic, types['Image'](header, **{**fields, 'data': np.frombuffer(fields['data'], np.uint8)})) for topic, fields in images]
+    messages = [
+        (topic, types['Image'](header, **{**fields, 'data': np.frombuffer(fields['data'], np.uint8)}))
+        for topic, fields in images
+    ]
     k = np.array([525, 0, 319.5, 0, 525, 239.5, 0, 0, 1])
-    messages.append(('/depth/camera_info', types['CameraInfo'](header, 480, 640, '', np.zeros(0), k, k, np.zeros(12), 0, 0, types['RegionOfInterest'](0, 0, 0, 0, False))))
+    messages.append(
+        (
+            '/depth/camera_info',
+            types['CameraInfo'](
+                header,
+                480,
+                640,
+                '',
+                np.zeros(0),
+                k,
+                k,
+                np.zeros(12),
+                0,
+                0,
+                types['RegionOfInterest'](0, 0, 0, 0, False),
+            ),
+        )
+    )
     with rosbag2.Writer(tmp_path / 'bag', version=8, storage_plugin=rosbag2.StoragePlugin[storage]) as bag:
-        connections = {topic: bag.add_connection(topic, kind, typestore=store) for topic, kind in {t: m.__msgtype__ for t, m in messages}.items()}
+        connections = {
+            topic: bag.add_connection(topic, kind, typestore=store)
+            for topic, kind in {t: m.__msgtype__ for t, m in messages}.items()
+        }
         for stamp, (topic, message) in enumerate(messages):
             bag.write(connections[topic], stamp * 30_000_000, store.serialize_cdr(message, message.__msgtype__))
     for given in (tmp_path / 'bag', next((tmp_path / 'bag').glob('bag*'))):
-        assert run(given, '-o', tmp_path / 'out.jsonl', '--annotate', tmp_path / 'drawn') == 1 and 'step 1' in capsys.readouterr().err
+        assert (
+            run(given, '-o', tmp_path / 'out.jsonl', '--annotate', tmp_path / 'drawn') == 1
+            and 'step 1' in capsys.readouterr().err
+        )
         assert [(len(r['faces']), len(r['heads'])) for r in records(tmp_path / 'out.jsonl')] == [(1, 0)] * 4 + [(0, 1)]
 
 
@@ -142,7 +195,14 @@ def test_fit_shapes_from_each_kind_of_file(table, clip_path, tmp_path):
     run(clip_path, '-o', tmp_path / 'faces.jsonl')
     (tmp_path / 'pts').mkdir()
     for k, (points, _) in enumerate(read_shapes([table])):
-        np.savetxt(tmp_path / 'pts' / f'{k:03}.pts', points + 1, '%.2f', header='version: 1\nn_points: 68\n{', footer='}', comments='')
+        np.savetxt(
+            tmp_path / 'pts' / f'{k:03}.pts',
+            points + 1,
+            '%.2f',
+            header='version: 1\nn_points: 68\n{',
+            footer='}',
+            comments='',
+        )
     means = []
     for given in (table, tmp_path / 'faces.jsonl', tmp_path / 'pts'):
         assert main(['fit-shapes', str(given), '-o', str(tmp_path / 'model.npz'), '--modes', '5']) == 0
@@ -150,8 +210,15 @@ def test_fit_shapes_from_each_kind_of_file(table, clip_path, tmp_path):
     assert np.ptp(means, axis=0).max() < 1e-3
 
 
-@pytest.mark.parametrize('change', [str.upper, lambda text: '\ufeffMy faces\n\n' + text.replace('\n', '\n,,\n'), lambda text: text.replace(',', '\t'),
-                                    lambda text: text.replace(',', ';').replace('.', ',')])
+@pytest.mark.parametrize(
+    'change',
+    [
+        str.upper,
+        lambda text: '\ufeffMy faces\n\n' + text.replace('\n', '\n,,\n'),
+        lambda text: text.replace(',', '\t'),
+        lambda text: text.replace(',', ';').replace('.', ','),
+    ],
+)
 def test_a_table_as_a_spreadsheet_saves_it(table, tmp_path, change):
     (tmp_path / 'saved.CSV').write_text(change(table.read_text()), encoding='utf-8')
     assert np.array_equal(*([points for points, _ in read_shapes([path])] for path in (table, tmp_path / 'saved.CSV')))

@@ -25,10 +25,16 @@ def frontal():
     return render(points), marks
 
 
-@pytest.mark.parametrize('surface, index, curvedness', [
-    (lambda x, y: 0.05 - np.sqrt(0.05 ** 2 - x * x - y * y), 1, 20), (lambda x, y: np.sqrt(0.05 ** 2 - x * x - y * y) - 0.05, -1, 20),
-    (lambda x, y: 0.05 - np.sqrt(0.05 ** 2 - (0.6 * x + 0.8 * y) ** 2), 0.5, 20 / np.sqrt(2)),
-    (lambda x, y: np.sqrt(0.05 ** 2 - (x + 0.02) ** 2) - np.sqrt(0.0021), -0.5, 20 / np.sqrt(2)), (lambda x, y: 30 * x * y, 0, 30)])
+@pytest.mark.parametrize(
+    'surface, index, curvedness',
+    [
+        (lambda x, y: 0.05 - np.sqrt(0.05**2 - x * x - y * y), 1, 20),
+        (lambda x, y: np.sqrt(0.05**2 - x * x - y * y) - 0.05, -1, 20),
+        (lambda x, y: 0.05 - np.sqrt(0.05**2 - (0.6 * x + 0.8 * y) ** 2), 0.5, 20 / np.sqrt(2)),
+        (lambda x, y: np.sqrt(0.05**2 - (x + 0.02) ** 2) - np.sqrt(0.0021), -0.5, 20 / np.sqrt(2)),
+        (lambda x, y: 30 * x * y, 0, 30),
+    ],
+)
 def test_spheres_cylinders_and_saddles(surface, index, curvedness):
     y, x = np.mgrid[-4:5, -4:5] * 0.002
     found = curvature.describe(surface(x, y).astype('f4'), 0.002, 1.0, 0.1)[4, 4]
@@ -45,7 +51,11 @@ def test_a_plane_is_flat_and_its_normal_faces_the_sensor():
 @pytest.mark.parametrize('seed', range(3))
 def test_maps_and_correlation_match_numpy(seed):
     rng = np.random.default_rng(seed)
-    offsets, normal, trained = rng.normal(0, 0.015, (400, 3)), Rotation.random(random_state=seed).as_matrix()[0], rng.random((3, 72)).astype('f4')
+    offsets, normal, trained = (
+        rng.normal(0, 0.015, (400, 3)),
+        Rotation.random(random_state=seed).as_matrix()[0],
+        rng.random((3, 72)).astype('f4'),
+    )
     distances = np.linalg.norm(offsets, axis=1)
     expected = np.histogram2d(distances, offsets @ normal, (6, 12), ((0, 0.025), (-0.025, 0.025)))[0].ravel()
     found = shape_map.shape_map(offsets, normal.copy(), 0.025)
@@ -80,7 +90,9 @@ def test_the_far_eye_corner_is_left_out(yaw, hidden):
 def test_an_image_its_cloud_and_a_turned_cloud_agree(frontal, seed):
     (head,) = DepthLocator().from_depth(frontal[0], CAMERA)
     turn = Rotation.random(random_state=seed).as_matrix() if seed else np.eye(3)
-    (other,) = DepthLocator().from_points(np.random.default_rng(seed).permutation(cloud_of(frontal[0], CAMERA).reshape(-1, 3)) @ turn.T)
+    (other,) = DepthLocator().from_points(
+        np.random.default_rng(seed).permutation(cloud_of(frontal[0], CAMERA).reshape(-1, 3)) @ turn.T
+    )
     assert max(errors(other, np.array(head.points) @ turn.T)) < 2
 
 
@@ -106,7 +118,7 @@ def test_holes_and_a_spectacle_rim_never_give_the_origin(frontal):
 def test_several_heads_keep_their_ids_and_a_newcomer_is_found():
     locator, seen = DepthLocator(), []
     for k in range(14):
-        noses = [(-0.25 + 0.008 * k, 0, 0.9), (0.3, 0.005 * k, 1.1), (0.1, -0.3, 1.2)][:2 + (k > 3)]
+        noses = [(-0.25 + 0.008 * k, 0, 0.9), (0.3, 0.005 * k, 1.1), (0.1, -0.3, 1.2)][: 2 + (k > 3)]
         heads = locator.from_depth(render(np.vstack([mean_face(nose)[0][::3] for nose in noses])), CAMERA, k / 30)
         seen.append([head.id for head in sorted(heads, key=lambda head: head.nose_tip[2])])
     assert all(ids[:2] == seen[0] for ids in seen) and len(set(seen[-1])) == 3
@@ -114,20 +126,34 @@ def test_several_heads_keep_their_ids_and_a_newcomer_is_found():
 
 def test_nothing_is_found_in_empty_inputs():
     locator, rng = DepthLocator(), np.random.default_rng(0)
-    for depth in (np.zeros((48, 64), 'u2'), np.full((480, 640), 900, 'u2'), np.full((1, 1), np.nan), rng.integers(0, 3000, (240, 320), 'u2')):
+    for depth in (
+        np.zeros((48, 64), 'u2'),
+        np.full((480, 640), 900, 'u2'),
+        np.full((1, 1), np.nan),
+        rng.integers(0, 3000, (240, 320), 'u2'),
+    ):
         assert locator.from_depth(depth, CAMERA) == []
-    for points in (np.empty((0, 3)), np.zeros((500, 3)), np.ones((500, 3)), np.full((9, 9, 3), np.nan), rng.normal(0, 1, (5000, 3))):
+    for points in (
+        np.empty((0, 3)),
+        np.zeros((500, 3)),
+        np.ones((500, 3)),
+        np.full((9, 9, 3), np.nan),
+        rng.normal(0, 1, (5000, 3)),
+    ):
         assert locator.from_points(points) == []
 
 
 def test_bad_input_names_its_cause(frontal):
     locator, depth = DepthLocator(), frontal[0]
-    for call, cause in ((lambda: locator.from_points(cloud_of(depth, CAMERA) * 1000), 'millimetres'),
-                        (lambda: locator.from_points(mean_face((0, 0, 0))[0] * 1000, viewpoint=(0, 0, -1)), 'millimetres'),
-                        (lambda: locator.from_depth(depth.astype('f4'), CAMERA), 'millimetres'),
-                        (lambda: locator.from_depth(depth, Intrinsics(0, 0, 0, 0)), 'not calibrated'),
-                        (lambda: locator.from_depth(depth.astype('u1'), CAMERA), 'uint16'), (lambda: locator.from_points(np.zeros((9, 2))), 'shape'),
-                        (lambda: locator.from_points(np.broadcast_to(0.0, (13_000_000, 3))), 'limit')):
+    for call, cause in (
+        (lambda: locator.from_points(cloud_of(depth, CAMERA) * 1000), 'millimetres'),
+        (lambda: locator.from_points(mean_face((0, 0, 0))[0] * 1000, viewpoint=(0, 0, -1)), 'millimetres'),
+        (lambda: locator.from_depth(depth.astype('f4'), CAMERA), 'millimetres'),
+        (lambda: locator.from_depth(depth, Intrinsics(0, 0, 0, 0)), 'not calibrated'),
+        (lambda: locator.from_depth(depth.astype('u1'), CAMERA), 'uint16'),
+        (lambda: locator.from_points(np.zeros((9, 2))), 'shape'),
+        (lambda: locator.from_points(np.broadcast_to(0.0, (13_000_000, 3))), 'limit'),
+    ):
         with pytest.raises(ValueError, match=cause):
             call()
 

@@ -25,15 +25,27 @@ X_FORWARD = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 @pytest.fixture(scope='module')
 def node():
     with Rig() as rig:
-        yield SimpleNamespace(rig=rig, process=rig.start('depth_landmarks'), tables=rig.collect(PointCloud2, 'landmarks_3d'),
-                              info=rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5))
+        yield SimpleNamespace(
+            rig=rig,
+            process=rig.start('depth_landmarks'),
+            tables=rig.collect(PointCloud2, 'landmarks_3d'),
+            info=rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5),
+        )
 
 
 def send(node, topic, sent, *more, info=None):
     publisher = node.rig.node.create_publisher(type(sent), topic, 1)
     node.info.publish(info or camera_info(CAMERA))
     node.rig.spin(0.1)
-    answers = ask(node.rig, publisher, sent, node.tables, *more, frame=f'frame_{id(sent)}', before=lambda _: node.info.publish(info or camera_info(CAMERA)))
+    answers = ask(
+        node.rig,
+        publisher,
+        sent,
+        node.tables,
+        *more,
+        frame=f'frame_{id(sent)}',
+        before=lambda _: node.info.publish(info or camera_info(CAMERA)),
+    )
     node.rig.node.destroy_publisher(publisher)
     return answers
 
@@ -46,40 +58,87 @@ def check(table, marks=MARKS):
 
 def test_what_cannot_be_read_is_said_and_never_guessed(node):
     rig = node.rig
-    depth, cloud = rig.node.create_publisher(type(depth_image(DEPTH)), 'depth', 1), rig.node.create_publisher(PointCloud2, 'points', 1)
-    for publish, cause in ((lambda: None, 'no camera_info has arrived on /face_rw/depth_camera_info'), (lambda: node.info.publish(CameraInfo()), 'uncalibrated'),
-                           (lambda: cloud.publish(message(cloud_fields(CLOUD[::4, ::4] * 1000))), 'millimetres')):
-        rig.wait(lambda publish=publish, cause=cause: publish() or depth.publish(depth_image(DEPTH)) or rig.spin(0.2, lambda: cause in node.process.log), cause)
+    depth, cloud = (
+        rig.node.create_publisher(type(depth_image(DEPTH)), 'depth', 1),
+        rig.node.create_publisher(PointCloud2, 'points', 1),
+    )
+    for publish, cause in (
+        (lambda: None, 'no camera_info has arrived on /face_rw/depth_camera_info'),
+        (lambda: node.info.publish(CameraInfo()), 'uncalibrated'),
+        (lambda: cloud.publish(message(cloud_fields(CLOUD[::4, ::4] * 1000))), 'millimetres'),
+    ):
+        rig.wait(
+            lambda publish=publish, cause=cause: (
+                publish() or depth.publish(depth_image(DEPTH)) or rig.spin(0.2, lambda: cause in node.process.log)
+            ),
+            cause,
+        )
     for publisher in (depth, cloud):
         rig.node.destroy_publisher(publisher)
     assert not node.tables
 
 
-@pytest.mark.parametrize('topic, make', [
-    ('depth', lambda: depth_image(DEPTH)), ('depth', lambda: depth_image(DEPTH, 'mono16')),
-    ('depth', lambda: depth_image(np.where(DEPTH < 2000, DEPTH / 1000, np.nan).astype('f4'), '32FC1')),
-    ('depth/compressedDepth', lambda: message(compressed_depth_fields(DEPTH, '16UC1; compressedDepth rvl'))),
-    ('depth/compressedDepth', lambda: message(compressed_depth_fields(DEPTH, '32FC1; compressedDepth'))),
-    ('points', lambda: message(cloud_fields(CLOUD * (DEPTH < 2000)[..., None], size=32))),
-    ('points', lambda: message(cloud_fields(CLOUD[DEPTH < 2000][None], (16, 4, 8), 20)))])
+@pytest.mark.parametrize(
+    'topic, make',
+    [
+        ('depth', lambda: depth_image(DEPTH)),
+        ('depth', lambda: depth_image(DEPTH, 'mono16')),
+        ('depth', lambda: depth_image(np.where(DEPTH < 2000, DEPTH / 1000, np.nan).astype('f4'), '32FC1')),
+        ('depth/compressedDepth', lambda: message(compressed_depth_fields(DEPTH, '16UC1; compressedDepth rvl'))),
+        ('depth/compressedDepth', lambda: message(compressed_depth_fields(DEPTH, '32FC1; compressedDepth'))),
+        ('points', lambda: message(cloud_fields(CLOUD * (DEPTH < 2000)[..., None], size=32))),
+        ('points', lambda: message(cloud_fields(CLOUD[DEPTH < 2000][None], (16, 4, 8), 20))),
+    ],
+)
 def test_each_form_of_input(node, topic, make):
     check(send(node, topic, make()))
 
 
 def test_a_cloud_with_x_forward_and_nan_holes(node):
-    check(send(node, 'points', message(cloud_fields(np.where(DEPTH[..., None] < 2000, CLOUD @ X_FORWARD.T, np.nan)))), MARKS @ X_FORWARD.T)
+    check(
+        send(node, 'points', message(cloud_fields(np.where(DEPTH[..., None] < 2000, CLOUD @ X_FORWARD.T, np.nan)))),
+        MARKS @ X_FORWARD.T,
+    )
 
 
 def test_binning_and_a_region(node):
-    info = camera_info([2 * value for value in CAMERA], (960, 1280), binning_x=2, binning_y=2, roi=RegionOfInterest(x_offset=200, y_offset=100, width=1000, height=800))
+    info = camera_info(
+        [2 * value for value in CAMERA],
+        (960, 1280),
+        binning_x=2,
+        binning_y=2,
+        roi=RegionOfInterest(x_offset=200, y_offset=100, width=1000, height=800),
+    )
     check(send(node, 'depth', depth_image(DEPTH[50:450, 100:600].copy()), info=info))
 
 
 def test_every_output_with_changed_parameters(node):
-    assert all(set_parameters(node.rig, 'depth_landmarks', max_heads=1, min_confidence=0.7, radius_divisor=5, compressed=True, publish_humans=False, viewpoint=[0.0, 0.0, 1.0]))
-    kinds = {'nose_tip': PointStamped, 'right_inner_eye': PointStamped, 'left_inner_eye': PointStamped, 'head_pose_3d': PoseStamped,
-             'markers_3d': MarkerArray, 'curvature': PointCloud2}
-    table, *points, pose, markers, curvature = send(node, 'points', message(cloud_fields(CLOUD + [0, 0, 1])), *(node.rig.collect(kind, name) for name, kind in kinds.items()))
+    assert all(
+        set_parameters(
+            node.rig,
+            'depth_landmarks',
+            max_heads=1,
+            min_confidence=0.7,
+            radius_divisor=5,
+            compressed=True,
+            publish_humans=False,
+            viewpoint=[0.0, 0.0, 1.0],
+        )
+    )
+    kinds = {
+        'nose_tip': PointStamped,
+        'right_inner_eye': PointStamped,
+        'left_inner_eye': PointStamped,
+        'head_pose_3d': PoseStamped,
+        'markers_3d': MarkerArray,
+        'curvature': PointCloud2,
+    }
+    table, *points, pose, markers, curvature = send(
+        node,
+        'points',
+        message(cloud_fields(CLOUD + [0, 0, 1])),
+        *(node.rig.collect(kind, name) for name, kind in kinds.items()),
+    )
     check(table, MARKS + [0, 0, 1])
     np.testing.assert_allclose([[each.point.x, each.point.y, each.point.z - 1] for each in points], MARKS, atol=0.004)
     assert pose.pose.position.z == pytest.approx(MARKS[1:, 2].mean() + 1, abs=0.004) and len(markers.markers) == 5

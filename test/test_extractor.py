@@ -26,7 +26,7 @@ def face(portrait):
 
 
 def test_the_library_imports_without_ros():
-    code = 'import sys; sys.modules["rclpy"] = sys.modules["sensor_msgs"] = None; import face_rw, face_rw.ros, face_rw.cli.run'
+    code = 'import sys; sys.modules["rclpy"] = sys.modules["sensor_msgs"] = None; import face_rw.ros, face_rw.cli.run'
     subprocess.run([sys.executable, '-c', code], check=True)
 
 
@@ -37,7 +37,7 @@ def test_parts_lie_where_they_should(face, portrait):
         assert len(part.contour) == scheme.CONTOUR_SIZES[name] and part.confidence > 0.7
         assert cv2.contourArea(part.contour.astype('f4'), oriented=True) > 0
         column, row = face.landmarks[scheme.PART_POINTS[name]].mean(0).round().astype(int)
-        assert part.full_mask(portrait.shape)[row:row + 4, column].any()
+        assert part.full_mask(portrait.shape)[row : row + 4, column].any()
 
 
 def test_a_mirror_swaps_left_and_right(face, portrait):
@@ -56,9 +56,15 @@ def test_roll_and_scale(face, portrait, degrees, zoom):
     assert gap(found.landmarks, face.landmarks @ matrix[:, :2].T + matrix[:, 2]) < 0.03
 
 
-@pytest.mark.parametrize('change', [lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), lambda image: image[..., 2],
-                                    lambda image: noisy(image / 9, 2, np.random.default_rng(0)),
-                                    lambda image: (image * np.interp(np.arange(256), [115, 140], [0.2, 1])[:, None]).astype(np.uint8)])
+@pytest.mark.parametrize(
+    'change',
+    [
+        lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2GRAY),
+        lambda image: image[..., 2],
+        lambda image: noisy(image / 9, 2, np.random.default_rng(0)),
+        lambda image: (image * np.interp(np.arange(256), [115, 140], [0.2, 1])[:, None]).astype(np.uint8),
+    ],
+)
 def test_grey_infrared_dim_and_side_light(face, portrait, change):
     assert gap(face_rw.extract_faces(change(portrait))[0].landmarks, face.landmarks) < 0.035
 
@@ -68,7 +74,7 @@ def test_contours_follow_the_pixels_when_the_prior_is_shifted(face, portrait, pa
     crop = cut(portrait, *face_window(face.landmarks @ [1, 1j]), 160, 160)
     levels = grey(crop)
     _, points, _, shown = prior.whole_face(shipped('prior', 'face'), levels)
-    rows = slice(*scheme.CONTOUR_BOUNDS[scheme.PARTS.index(part):][:2])
+    rows = slice(*scheme.CONTOUR_BOUNDS[scheme.PARTS.index(part) :][:2])
 
     def height(shift):
         moved = points.copy()
@@ -84,7 +90,9 @@ def test_the_walk_leaves_a_trace_and_moves_the_contours(face, portrait):
     assert all(0.05 < np.abs(alone.parts[name].contour - part.contour).max() < 12 for name, part in face.parts.items())
 
 
-@pytest.mark.parametrize('hidden, rows, colour', [('mouth', slice(132, 185), (230, 200, 170)), ('right_eye', slice(93, 113), (10, 10, 10))])
+@pytest.mark.parametrize(
+    'hidden, rows, colour', [('mouth', slice(132, 185), (230, 200, 170)), ('right_eye', slice(93, 113), (10, 10, 10))]
+)
 def test_a_covered_part_loses_confidence_and_the_rest_holds(face, portrait, hidden, rows, colour):
     covered = portrait.copy()
     covered[rows, 88:170] = colour
@@ -103,11 +111,23 @@ def test_points_outside_the_image_have_no_confidence(portrait):
 def test_no_face_is_found_in_blank_or_noise():
     rng = np.random.default_rng(0)
     for shape in ((1, 1), (15, 400, 3), (16, 16), (480, 640, 3), (17, 3000)):
-        assert face_rw.extract_faces(np.zeros(shape, np.uint8)) == face_rw.extract_faces(rng.integers(0, 256, shape, np.uint8)) == []
+        assert (
+            face_rw.extract_faces(np.zeros(shape, np.uint8))
+            == face_rw.extract_faces(rng.integers(0, 256, shape, np.uint8))
+            == []
+        )
 
 
-@pytest.mark.parametrize('image, cause', [(np.zeros((9, 9)), 'uint8'), (np.zeros((9, 9, 2), np.uint8), 'shape'), (np.zeros((0, 9), np.uint8), 'empty'),
-                                          (np.broadcast_to(np.uint8(0), (20_000, 20_000)), 'limit'), (None, 'NoneType')])
+@pytest.mark.parametrize(
+    'image, cause',
+    [
+        (np.zeros((9, 9)), 'uint8'),
+        (np.zeros((9, 9, 2), np.uint8), 'shape'),
+        (np.zeros((0, 9), np.uint8), 'empty'),
+        (np.broadcast_to(np.uint8(0), (20_000, 20_000)), 'limit'),
+        (None, 'NoneType'),
+    ],
+)
 def test_bad_input_names_its_cause(image, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         face_rw.extract_faces(image)
@@ -124,9 +144,12 @@ def test_every_grid_frame_has_its_face(shared):
         assert np.mean([len(extractor.process(frame, k / 25)) == 1 for k, frame in enumerate(read_clip(path))]) >= 0.95
 
 
-@pytest.mark.parametrize('shift, zoom', itertools.product((8, -16j, 16 + 16j), (0.85, 1.15)))
+@pytest.mark.parametrize('shift, zoom', list(itertools.product((8, -16j, 16 + 16j), (0.85, 1.15))))
 def test_a_misplaced_start_does_not_ruin_the_fit(face, portrait, shift, zoom):
-    extractor, matrix = face_rw.FaceExtractor(), cv2.getRotationMatrix2D((128, 120), 0, zoom) + [[0, 0, shift.real], [0, 0, shift.imag]]
+    extractor, matrix = (
+        face_rw.FaceExtractor(),
+        cv2.getRotationMatrix2D((128, 120), 0, zoom) + [[0, 0, shift.real], [0, 0, shift.imag]],
+    )
     extractor.process(cv2.warpAffine(portrait, matrix, (256, 256)), 0)
     (found,) = extractor.process(portrait, 0.03)
     assert found.id == 1 and gap(found.landmarks, face.landmarks) < 0.025
@@ -134,13 +157,17 @@ def test_a_misplaced_start_does_not_ruin_the_fit(face, portrait, shift, zoom):
 
 def test_a_still_face_is_steady_and_a_jump_is_followed(portrait):
     rng, extractor = np.random.default_rng(0), face_rw.FaceExtractor()
-    points = [extractor.process(noisy(np.roll(portrait, 10 * (k >= 30), 1), 4, rng), k / 30)[0].landmarks for k in range(32)]
+    points = [
+        extractor.process(noisy(np.roll(portrait, 10 * (k >= 30), 1), 4, rng), k / 30)[0].landmarks for k in range(32)
+    ]
     assert np.mean([gap(a, b) for a, b in zip(points[:29], points[1:])]) < 0.001
     assert (points[31] - points[29])[:, 0].mean() > 9
 
 
 def test_a_sudden_expression_is_not_lagged(clip):
-    openings = [face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening'] for frame in clip[::2]]
+    openings = [
+        face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening'] for frame in clip[::2]
+    ]
     extractor = face_rw.FaceExtractor()
     for k in range(10):
         extractor.process(clip[2 * np.argmin(openings)], k / 5)
@@ -153,7 +180,7 @@ def test_two_people_cross_leave_and_return(portrait, clip):
         canvas = np.full((240, 640, 3), 110, np.uint8)
         for left, head in ((first, portrait[40:190, 68:188]), (second, clip[0][50:220, 115:255])):
             if left is not None:
-                canvas[30:30 + len(head), left:left + head.shape[1]] = head
+                canvas[30 : 30 + len(head), left : left + head.shape[1]] = head
         return canvas
 
     extractor, stamps = face_rw.FaceExtractor(), itertools.count(0, 1 / 30)

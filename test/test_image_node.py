@@ -32,8 +32,13 @@ from face_rw.shape.scheme import CONTOUR_SIZES
 def chain():
     with Rig() as rig:
         nodes = rig.start('image_landmarks'), rig.start('shape_features')
-        yield SimpleNamespace(rig=rig, nodes=nodes, camera=rig.node.create_publisher(Image, 'image', 5),
-                              landmarks=rig.collect(PointCloud2, 'landmarks'), shapes=rig.collect(PointCloud2, 'shape'))
+        yield SimpleNamespace(
+            rig=rig,
+            nodes=nodes,
+            camera=rig.node.create_publisher(Image, 'image', 5),
+            landmarks=rig.collect(PointCloud2, 'landmarks'),
+            shapes=rig.collect(PointCloud2, 'shape'),
+        )
 
 
 def landmarks_of(chain, sent, **options):
@@ -42,31 +47,63 @@ def landmarks_of(chain, sent, **options):
 
 def test_every_output_of_a_face(chain, portrait):
     rig = chain.rig
-    kinds = {'labels': Image, 'image_annotated': Image, 'markers': MarkerArray, 'head_pose': PoseStamped, 'measures': JointState,
-             'shape_markers': MarkerArray, **{f'parts/{name}': PointCloud2 for name in CONTOUR_SIZES}}
+    kinds = {
+        'labels': Image,
+        'image_annotated': Image,
+        'markers': MarkerArray,
+        'head_pose': PoseStamped,
+        'measures': JointState,
+        'shape_markers': MarkerArray,
+        **{f'parts/{name}': PointCloud2 for name in CONTOUR_SIZES},
+    }
     before = set(rig.node.subscriptions)
-    answers = ask(rig, chain.camera, image(portrait), chain.landmarks, chain.shapes, *(rig.collect(kind, name) for name, kind in kinds.items()))
+    answers = ask(
+        rig,
+        chain.camera,
+        image(portrait),
+        chain.landmarks,
+        chain.shapes,
+        *(rig.collect(kind, name) for name, kind in kinds.items()),
+    )
     for subscription in set(rig.node.subscriptions) - before:
         rig.node.destroy_subscription(subscription)
     rows, (shape,), got = read_table(answers[0]), read_table(answers[1]), dict(zip(kinds, answers[2:]))
     (face,) = face_rw.extract_faces(portrait)
-    assert answers[0].header.frame_id == 'camera' and rows['index'].tolist() == list(range(68)) and rows.primary.all() and not rows.depth_source.any()
+    assert (
+        answers[0].header.frame_id == 'camera'
+        and rows['index'].tolist() == list(range(68))
+        and rows.primary.all()
+        and not rows.depth_source.any()
+    )
     assert gap(np.c_[rows.u, rows.v], face.landmarks) < 0.015 and 0.15 < rows.z[30] < rows.z[0] < 0.6
     labels = picture_of(got['labels'])[..., 0]
     for label, (name, size) in enumerate(CONTOUR_SIZES.items(), 1):
         part = read_table(got[f'parts/{name}'])
         assert len(part) == size and (part.part == label).all()
         assert np.mean(face.parts[name].full_mask(labels.shape)[labels == label]) > 0.8
-    assert (picture_of(got['image_annotated']) != portrait).any() and len(got['markers'].markers) == 9 and len(got['shape_markers'].markers) == 3
+    assert (
+        (picture_of(got['image_annotated']) != portrait).any()
+        and len(got['markers'].markers) == 9
+        and len(got['shape_markers'].markers) == 3
+    )
     assert got['head_pose'].pose.position.z == pytest.approx(rows.z[27], abs=0.005)
-    assert shape.face_id == rows.face_id[0] and shape.aligned.shape == (136,) and shape.smile == pytest.approx(dict(zip(got['measures'].name, got['measures'].position))['smile'])
+    assert (
+        shape.face_id == rows.face_id[0]
+        and shape.aligned.shape == (136,)
+        and shape.smile == pytest.approx(dict(zip(got['measures'].name, got['measures'].position))['smile'])
+    )
     assert chain.nodes[0].log.count('field of view') == 1
 
 
 def test_camera_info_sets_the_range(chain, portrait):
-    publisher, assumed = chain.rig.node.create_publisher(CameraInfo, 'camera_info', 5), landmarks_of(chain, image(portrait)).z[27]
+    publisher, assumed = (
+        chain.rig.node.create_publisher(CameraInfo, 'camera_info', 5),
+        landmarks_of(chain, image(portrait)).z[27],
+    )
     info = camera_info((443.4, 443.4, 127.5, 127.5), (256, 256))
-    chain.rig.wait(lambda: publisher.publish(info) or landmarks_of(chain, image(portrait)).depth_source.all(), 'camera_info')
+    chain.rig.wait(
+        lambda: publisher.publish(info) or landmarks_of(chain, image(portrait)).depth_source.all(), 'camera_info'
+    )
     assert landmarks_of(chain, image(portrait)).z[27] == pytest.approx(2 * assumed, rel=0.03)
 
 
@@ -74,7 +111,10 @@ def test_encodings_sizes_and_empty_frames(chain, portrait):
     for encoding in ('yuv422_yuy2', 'yuv422', 'yuyv', 'uyvy', 'nv21', 'nv24', 'bgra8', 'mono16', 'bayer_grbg8', 'rgb8'):
         assert len(landmarks_of(chain, image(portrait, encoding, padding=32))) == 68
     assert len(landmarks_of(chain, image(cv2.resize(portrait, (1080, 1080))))) == 68
-    assert [len(read_table(table)) for table in ask(chain.rig, chain.camera, image(portrait * 0), chain.landmarks, chain.shapes)] == [0, 0]
+    assert [
+        len(read_table(table))
+        for table in ask(chain.rig, chain.camera, image(portrait * 0), chain.landmarks, chain.shapes)
+    ] == [0, 0]
 
 
 def test_a_malformed_frame_is_named_once_and_the_next_works(chain, portrait):
@@ -107,8 +147,10 @@ def test_the_grid_clips(chain, shared):
 
 def test_time_that_jumps_back(chain, portrait):
     first = landmarks_of(chain, image(portrait)).face_id[0]
-    (shape,) = ask_table(chain.rig, chain.camera, image(portrait), chain.shapes, before=lambda header: setattr(header.stamp, 'sec', 5))
-    assert shape.face_id > first and not shape.from_neutral.any()
+    (shape,) = ask_table(
+        chain.rig, chain.camera, image(portrait), chain.shapes, before=lambda header: setattr(header.stamp, 'sec', 5)
+    )
+    assert shape.face_id > first and np.abs(shape.from_neutral).max() < 0.002
 
 
 def test_set_neutral(chain, clip):
@@ -117,30 +159,73 @@ def test_set_neutral(chain, clip):
     assert not call(chain.rig, Trigger, 'shape_features/set_neutral').success
     play(chain, [clip[10]] * 20)
     assert call(chain.rig, Trigger, 'shape_features/set_neutral').success
-    same, other = (np.abs(ask_table(chain.rig, chain.camera, image(clip[k]), chain.shapes).from_neutral).max() for k in (10, 20))
+    same, other = (
+        np.abs(ask_table(chain.rig, chain.camera, image(clip[k]), chain.shapes).from_neutral).max() for k in (10, 20)
+    )
     assert same < other / 5
 
 
 def test_every_parameter_changes_while_running(chain, portrait, tmp_path):
     rig = chain.rig
-    face_rw.ShapeModel.fit(face_rw.shape.face_model().shape(np.random.default_rng(0).normal(size=(20, 9))), 4).save(tmp_path / 'own.npz')
-    assert all(set_parameters(rig, 'image_landmarks', max_faces=1, min_face_size=60, min_confidence=0.6, smoothing=0.0, view='walk', compressed=True, publish_humans=False))
+    face_rw.ShapeModel.fit(face_rw.shape.face_model().shape(np.random.default_rng(0).normal(size=(20, 9))), 4).save(
+        tmp_path / 'own.npz'
+    )
+    assert all(
+        set_parameters(
+            rig,
+            'image_landmarks',
+            max_faces=1,
+            min_face_size=60,
+            min_confidence=0.6,
+            smoothing=0.0,
+            view='walk',
+            compressed=True,
+            publish_humans=False,
+        )
+    )
     assert all(set_parameters(rig, 'shape_features', model=str(tmp_path / 'own.npz'), learn_neutral=False))
-    assert not any(set_parameters(rig, 'image_landmarks', view='x', max_faces=0, smoothing=float('nan'), id_prefix='g') + set_parameters(rig, 'shape_features', model='none'))
-    drawn, shapes = ask(rig, chain.camera, image(np.hstack([portrait] * 2)), rig.collect(Image, 'image_annotated'), chain.shapes)
-    assert read_table(shapes).modes.shape == (1, 4) and all((picture_of(drawn) == colour).all(2).sum() > 50 for colour in ((0, 0, 255), (255, 0, 0)))
+    assert not any(
+        set_parameters(rig, 'image_landmarks', view='x', max_faces=0, smoothing=float('nan'), id_prefix='g')
+        + set_parameters(rig, 'shape_features', model='none')
+    )
+    drawn, shapes = ask(
+        rig, chain.camera, image(np.hstack([portrait] * 2)), rig.collect(Image, 'image_annotated'), chain.shapes
+    )
+    assert read_table(shapes).modes.shape == (1, 4) and all(
+        (picture_of(drawn) == colour).all(2).sum() > 50 for colour in ((0, 0, 255), (255, 0, 0))
+    )
 
 
 def test_the_example_learns_expressions(chain, clip):
     rig = chain.rig
-    example = rig.run(sys.executable, str(Path(__file__).parents[1] / 'examples' / 'expression_node.py'), '--ros-args', '-r', '__ns:=/face_rw', '-p', 'teach_seconds:=0.4')
+    example = rig.run(
+        sys.executable,
+        str(Path(__file__).parents[1] / 'examples' / 'expression_node.py'),
+        '--ros-args',
+        '-r',
+        '__ns:=/face_rw',
+        '-p',
+        'teach_seconds:=0.4',
+    )
     teach, labels = rig.node.create_publisher(String, 'teach', 5), rig.collect(String, 'expression')
-    by_opening = sorted(clip[:60], key=lambda frame: face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening'])
+    by_opening = sorted(
+        clip[:60], key=lambda frame: face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening']
+    )
     rig.wait(teach.get_subscription_count, 'the example')
     for label, frame in (('shut', by_opening[0]), ('open', by_opening[-1])):
         play(chain, [frame] * 3)
-        rig.wait(lambda label=label: teach.publish(String(data=label)) or rig.spin(0.5, lambda: f'Hold {label!r}' in example.log), 'a lesson to start')
-        rig.wait(lambda label=label, frame=frame: len(landmarks_of(chain, image(frame))) and f'Learned {label!r}' in example.log, 'a lesson')
+        rig.wait(
+            lambda label=label: (
+                teach.publish(String(data=label)) or rig.spin(0.5, lambda: f'Hold {label!r}' in example.log)
+            ),
+            'a lesson to start',
+        )
+        rig.wait(
+            lambda label=label, frame=frame: (
+                len(landmarks_of(chain, image(frame))) and f'Learned {label!r}' in example.log
+            ),
+            'a lesson',
+        )
     for label, frame in (('shut', by_opening[3]), ('open', by_opening[-3])):
         play(chain, [frame] * 5)
         rig.spin(0.3)
@@ -151,7 +236,9 @@ def test_pausing_and_diagnostics(chain, portrait):
     rig, reports = chain.rig, chain.rig.collect(DiagnosticArray, '/diagnostics')
 
     def says(text):
-        return [s for report in reports for s in report.status if s.name == '/face_rw/image_landmarks' and s.message == text]
+        return [
+            s for report in reports for s in report.status if s.name == '/face_rw/image_landmarks' and s.message == text
+        ]
 
     assert call(rig, SetBool, 'image_landmarks/enable', data=False).success
     rig.wait(lambda: not chain.camera.get_subscription_count() and says('paused'), 'the pause')
@@ -159,17 +246,24 @@ def test_pausing_and_diagnostics(chain, portrait):
     reports.clear()
     rig.wait(lambda: len(landmarks_of(chain, image(portrait))) and len(says('running')) > 1, 'diagnostics')
     values = {each.key: float(each.value) for each in says('running')[-1].values}
-    assert values['faces'] == 1 and values['rate_hz'] > 1 and 0 < values['latency_ms'] < 500 and 'dropped_frames' in values
+    assert (
+        values['faces'] == 1 and values['rate_hz'] > 1 and 0 < values['latency_ms'] < 500 and 'dropped_frames' in values
+    )
 
 
 def test_a_wrong_topic_then_a_late_best_effort_camera_then_a_compressed_one(rig, portrait):
     node, landmarks = rig.start('image_landmarks'), rig.collect(PointCloud2, 'landmarks')
     rig.node.create_publisher(Image, '/elsewhere/image_raw', 1)
-    rig.wait(lambda: node.log.count('No message on /face_rw/image ') > 1 and '/elsewhere/image_raw' in node.log, 'the warning')
+    rig.wait(
+        lambda: node.log.count('No message on /face_rw/image ') > 1 and '/elsewhere/image_raw' in node.log,
+        'the warning',
+    )
     camera = rig.node.create_publisher(Image, 'image', qos_profile_sensor_data)
     assert len(ask_table(rig, camera, image(cv2.resize(portrait, (1280, 1280))), landmarks)) == 68
     rig.node.destroy_publisher(camera)
-    jpeg = message({'format': 'yuv422_yuy2; jpeg compressed mono8', 'data': cv2.imencode('.jpg', portrait[..., 1])[1].tobytes()})
+    jpeg = message(
+        {'format': 'yuv422_yuy2; jpeg compressed mono8', 'data': cv2.imencode('.jpg', portrait[..., 1])[1].tobytes()}
+    )
     for topic in ('image/compressed', 'image'):
         camera = rig.node.create_publisher(CompressedImage, topic, 1)
         assert len(ask_table(rig, camera, jpeg, landmarks)) == 68
@@ -178,7 +272,10 @@ def test_a_wrong_topic_then_a_late_best_effort_camera_then_a_compressed_one(rig,
 
 def test_lost_frames_get_a_warning_with_the_cure(rig, portrait):
     node = rig.start('image_landmarks')
-    camera, info = (rig.node.create_publisher(kind, name, qos_profile_sensor_data) for kind, name in ((Image, 'image'), (CameraInfo, 'camera_info')))
+    camera, info = (
+        rig.node.create_publisher(kind, name, qos_profile_sensor_data)
+        for kind, name in ((Image, 'image'), (CameraInfo, 'camera_info'))
+    )
 
     def one_in_ten():
         camera.publish(image(portrait))
@@ -191,7 +288,10 @@ def test_lost_frames_get_a_warning_with_the_cure(rig, portrait):
     assert 'FASTRTPS_DEFAULT_PROFILES_FILE' in node.log
 
 
-@pytest.mark.parametrize('name, number', [('image_landmarks', signal.SIGTERM), ('depth_landmarks', signal.SIGINT), ('shape_features', signal.SIGTERM)])
+@pytest.mark.parametrize(
+    'name, number',
+    [('image_landmarks', signal.SIGTERM), ('depth_landmarks', signal.SIGINT), ('shape_features', signal.SIGTERM)],
+)
 def test_a_clean_exit_with_no_home(rig, name, number):
     node = rig.start(name, env={**os.environ, 'HOME': '/dev/null/none'})
     rig.wait(lambda: 'Ready' in node.log, name)

@@ -25,7 +25,10 @@ def edges(height, width):
 def test_costs_are_equation_9(seed):
     rng = np.random.default_rng(seed)
     level, hue, change = (rng.uniform(low, high, (7, 9)).astype('f4') for low, high in ((0, 255), (-0.3, 0.3), (0, 9)))
-    pull = np.maximum(ndimage.maximum_filter(level, 3) - level, level - ndimage.minimum_filter(level, 3)).ravel() + change.ravel()
+    pull = (
+        np.maximum(ndimage.maximum_filter(level, 3) - level, level - ndimage.minimum_filter(level, 3)).ravel()
+        + change.ravel()
+    )
     expected, hue = np.full((4, 63), np.inf), hue.ravel()
     for k, i, j in edges(7, 9):
         expected[k, i] = (graph.HUE_FLOOR + abs(hue[i]) + abs(hue[j]) + abs(hue[i] - hue[j])) / (1 + pull[i] + pull[j])
@@ -50,8 +53,12 @@ def test_walk_equals_an_enumeration_of_its_paths(seed):
     seeds[list(around)] = rng.random(len(around)) < 0.4
     company, arrivals, kept = np.zeros((3, len(seeds)))
     for start in around:
-        paths = [(end, np.exp(-beta * (first + second))) for middle, first in around[start].items()
-                 for end, second in around[middle].items() if end != start]
+        paths = [
+            (end, np.exp(-beta * (first + second)))
+            for middle, first in around[start].items()
+            for end, second in around[middle].items()
+            if end != start
+        ]
         total = sum(weight for _, weight in paths)
         company[start] = sum(weight / total * seeds[end] for end, weight in paths)
         kept[start] = seeds[start] and company[start] >= walk.LEAST_COMPANY
@@ -73,7 +80,9 @@ def test_a_lone_seed_is_dropped_and_a_patch_is_kept():
 def test_seeds_lie_on_contrast_where_the_prior_allows():
     level, allowed = np.zeros((20, 20), 'f4'), np.zeros((20, 20), np.uint8)
     level[10:], allowed[4:16, 1:10] = 100, 2
-    seeds = walk.choose_seeds(graph.edge_costs(level.ravel(), *np.zeros((2, 400), 'f4'), 20), allowed.ravel(), 20)[0].reshape(20, 20)
+    seeds = walk.choose_seeds(graph.edge_costs(level.ravel(), *np.zeros((2, 400), 'f4'), 20), allowed.ravel(), 20)[
+        0
+    ].reshape(20, 20)
     assert seeds[9:11, 1:10].all() and not seeds[:, 10:].any() and not seeds[:8].any() and not seeds[12:].any()
 
 
@@ -97,28 +106,48 @@ def test_diffusion_converges_to_the_linear_solve():
     np.testing.assert_allclose(found, np.linalg.solve(system, 0.5 * start), atol=2e-3)
 
 
-@pytest.mark.parametrize('file, name, shape', [('prior', 'face', (80, 80, 1)), ('close_ups', 'eye', (48, 48, 1)),
-                                               ('detector', 'proposal', (44, 60, 1)), ('depth', 'glance', (32, 32, 2))])
+@pytest.mark.parametrize(
+    'file, name, shape',
+    [
+        ('prior', 'face', (80, 80, 1)),
+        ('close_ups', 'eye', (48, 48, 1)),
+        ('detector', 'proposal', (44, 60, 1)),
+        ('depth', 'glance', (32, 32, 2)),
+    ],
+)
 def test_networks_match_plain_numpy(file, name, shape):
     arrays, given = network.model_file(file), np.random.default_rng(0).normal(0, 1, shape).astype('f4')
     x, layers = given.astype(float), arrays[f'{name}.layers']
     for i, (size, stride, pad, residual) in enumerate(layers):
-        windows = sliding_window_view(np.pad(x, ((pad, pad), (pad, pad), (0, 0))), (size, size), (0, 1))[::stride, ::stride]
+        windows = sliding_window_view(np.pad(x, ((pad, pad), (pad, pad), (0, 0))), (size, size), (0, 1))[
+            ::stride, ::stride
+        ]
         y = np.einsum('yxcij,ijco->yxo', windows, arrays[f'{name}.weight{i}'].astype(float)) + arrays[f'{name}.bias{i}']
         x = y if i == len(layers) - 1 else np.maximum(y + x if residual else y, 0)
-    np.testing.assert_allclose(network.run(network.shipped(file, name), given)[..., :x.shape[2]], x, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        network.run(network.shipped(file, name), given)[..., : x.shape[2]], x, rtol=1e-3, atol=1e-3
+    )
 
 
-@pytest.mark.parametrize('channels, seed', itertools.product((1, 3), range(4)))
+@pytest.mark.parametrize('channels, seed', list(itertools.product((1, 3), range(4))))
 def test_sampling_matches_opencv(channels, seed):
     rng = np.random.default_rng(seed)
-    image = cv2.GaussianBlur(rng.integers(0, 256, (90, 120, channels), np.uint8), (0, 0), 1.5).reshape(90, 120, channels)
+    image = cv2.GaussianBlur(rng.integers(0, 256, (90, 120, channels), np.uint8), (0, 0), 1.5).reshape(
+        90, 120, channels
+    )
     centre, step = complex(*rng.uniform(0, 120, 2)), rng.uniform(0.3, 2.5) * np.exp(1j * rng.uniform(0, 7))
     corner = centre - step * (19.5 + 14.5j)
     matrix = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
-    expected = cv2.warpAffine(image, matrix, (40, 30), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE)
+    expected = cv2.warpAffine(
+        image, matrix, (40, 30), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE
+    )
     for picture in (image, np.repeat(image, 2, 1)[:, ::2]):
-        assert np.abs(sampling.cut(picture, centre, step * 40, 30, 40) - expected.reshape(30, 40, channels).astype(int)).max() <= 2
+        assert (
+            np.abs(
+                sampling.cut(picture, centre, step * 40, 30, 40) - expected.reshape(30, 40, channels).astype(int)
+            ).max()
+            <= 2
+        )
 
 
 @pytest.mark.parametrize('seed', range(4))

@@ -22,7 +22,10 @@ def test_the_parameter_file_and_the_docs_hold_every_default(rig, name):
     from wire import call
 
     rig.start(name)
-    names = sorted(set(call(rig, ListParameters, f'{name}/list_parameters').result.names) - {'use_sim_time', 'start_type_description_service'})
+    names = sorted(
+        set(call(rig, ListParameters, f'{name}/list_parameters').result.names)
+        - {'use_sim_time', 'start_type_description_service'}
+    )
     values = map(parameter_value_to_python, call(rig, GetParameters, f'{name}/get_parameters', names=names).values)
     listed = yaml.safe_load((ROOT / 'config' / 'face_rw.yaml').read_text())['/**']['ros__parameters']
     assert dict(zip(names, values)) == {key: listed[key] for key in names}
@@ -32,7 +35,9 @@ def test_the_parameter_file_and_the_docs_hold_every_default(rig, name):
 @pytest.fixture
 def launch(rig):
     pytest.importorskip('launch_ros', reason='needs launch_ros, which the ROS wheels lack')
-    if not any(Path(prefix, 'share', 'face_rw').is_dir() for prefix in os.environ.get('AMENT_PREFIX_PATH', '').split(':')):
+    if not any(
+        Path(prefix, 'share', 'face_rw').is_dir() for prefix in os.environ.get('AMENT_PREFIX_PATH', '').split(':')
+    ):
         pytest.skip('needs face_rw built with colcon and sourced')
     for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
         del os.environ[name]
@@ -51,6 +56,9 @@ def test_two_clips_side_by_side(rig, launch, clip_path):
 
 def test_a_running_driver_is_connected_to(rig, launch):
     launch('camera:=realsense', 'start_driver:=false')
-    topics = [f'/camera/camera/{name}' for name in ('color/image_raw', 'color/camera_info', 'depth/image_rect_raw', 'depth/camera_info')]
+    topics = [
+        f'/camera/camera/{name}'
+        for name in ('color/image_raw', 'color/camera_info', 'depth/image_rect_raw', 'depth/camera_info')
+    ]
     rig.wait(lambda: all(map(rig.node.count_subscribers, topics)), 'subscriptions')
     assert not rig.node.count_publishers('/face_rw/image')

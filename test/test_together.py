@@ -37,20 +37,28 @@ def test_one_person_has_one_id_once_tf_relates_the_cameras(rig, portrait):
     flat, solid = rig.collect(PointCloud2, 'landmarks'), rig.collect(PointCloud2, 'landmarks_3d')
 
     def both():
-        info.publish(camera_info(colour, (256, 256)))
-        depth_info.publish(camera_info(CAMERA))
-        return ask_table(rig, camera, image(portrait), flat, frame='colour'), ask_table(rig, sensor, depth, solid, frame='depth')
+        face = ask_table(
+            rig,
+            camera,
+            image(portrait),
+            flat,
+            frame='colour',
+            before=lambda _: info.publish(camera_info(colour, (256, 256))),
+        )
+        return face, ask_table(
+            rig, sensor, depth, solid, frame='depth', before=lambda _: depth_info.publish(camera_info(CAMERA))
+        )
 
     rig.wait(lambda: both() and all('no TF relates' in node.log for node in nodes), 'the reason')
     face, heads = both()
-    assert (face.depth_source == 1).all() and heads.face_id.min() >= 10 ** 9
+    assert (face.depth_source == 1).all() and heads.face_id.min() >= 10**9
     link = TransformStamped(header=rig.header('colour'), child_frame_id='depth')
     link.transform.translation.x = 0.15
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     rig.node.create_publisher(tf2.TFMessage, '/tf_static', latched).publish(tf2.TFMessage(transforms=[link]))
     rig.wait(lambda: (both()[0].depth_source == 2).all(), 'fusion')
     face, heads = both()
-    assert set(heads.face_id[heads.x < 0]) == set(face.face_id) and heads.face_id[heads.x > 0].min() >= 10 ** 9
+    assert set(heads.face_id[heads.x < 0]) == set(face.face_id) and heads.face_id[heads.x > 0].min() >= 10**9
     assert face.z[30] == pytest.approx(0.8, abs=0.01) and rig.node.count_publishers('/humans/faces/tracked') == 1
 
 
@@ -60,18 +68,39 @@ def test_rep_155(rig, portrait):
     tilted = image(cv2.warpAffine(portrait, cv2.getRotationMatrix2D((128, 128), 25, 1), (256, 256)))
     rig.wait(lambda: 'Ready' in node.log, 'the node')
     (name,) = ask(rig, camera, tilted, tracked).ids
-    kinds = {'roi': hri.NormalizedRegionOfInterest2D, 'landmarks': hri.FacialLandmarks, 'cropped': Image, 'aligned': Image}
-    table, roi, marks, cropped, aligned = ask(rig, camera, tilted, rig.collect(PointCloud2, 'landmarks'),
-                                              *(rig.collect(kind, f'/humans/faces/{name}/{topic}') for topic, kind in kinds.items()))
+    kinds = {
+        'roi': hri.NormalizedRegionOfInterest2D,
+        'landmarks': hri.FacialLandmarks,
+        'cropped': Image,
+        'aligned': Image,
+    }
+    table, roi, marks, cropped, aligned = ask(
+        rig,
+        camera,
+        tilted,
+        rig.collect(PointCloud2, 'landmarks'),
+        *(rig.collect(kind, f'/humans/faces/{name}/{topic}') for topic, kind in kinds.items()),
+    )
     rows, points = read_table(table), np.array([(p.x, p.y, p.c) for p in marks.landmarks])
     assert name == f'f{rows.face_id[0]}' and (marks.width, cropped.width, cropped.encoding) == (256, 128, 'bgr8')
     np.testing.assert_allclose(points[17:68, :2] * 256 - 0.5, np.c_[rows.u, rows.v][17:], atol=0.01)
-    assert roi.xmin < points[36, 0] < points[68, 0] < points[39, 0] < points[69, 0] < roi.xmax and roi.ymin < points[69, 1] < roi.ymax
-    rolls = [face_rw.shape_features(face_rw.extract_faces(picture_of(each))[0]).measures['roll'] for each in (cropped, aligned)]
+    assert (
+        roi.xmin < points[36, 0] < points[68, 0] < points[39, 0] < points[69, 0] < roi.xmax
+        and roi.ymin < points[69, 1] < roi.ymax
+    )
+    rolls = [
+        face_rw.shape_features(face_rw.extract_faces(picture_of(each))[0]).measures['roll']
+        for each in (cropped, aligned)
+    ]
     assert rolls[0] > 0.3 and abs(rolls[1]) < 0.07
     rig.wait(lambda: ask(rig, camera, tilted, tracked) and links, 'TF')
     face, gaze = links[-1].transforms
-    assert (face.header.frame_id, face.child_frame_id, gaze.header.frame_id, gaze.child_frame_id) == ('camera', f'face_{name}', f'face_{name}', f'gaze_{name}')
+    assert (face.header.frame_id, face.child_frame_id, gaze.header.frame_id, gaze.child_frame_id) == (
+        'camera',
+        f'face_{name}',
+        f'face_{name}',
+        f'gaze_{name}',
+    )
     assert rotation_of(face)[2, 0] < -0.9 and rotation_of(face)[1, 2] < -0.8
     np.testing.assert_allclose(rotation_of(gaze)[:, 1:].T, [[0, 0, -1], [1, 0, 0]], atol=1e-9)
     node.send_signal(signal.SIGINT)
@@ -81,8 +110,15 @@ def test_rep_155(rig, portrait):
 def test_a_depth_camera_and_a_colour_camera_share_one_list(rig, portrait):
     rig.start('image_landmarks', '-r', '__ns:=/front', '-p', 'id_prefix:=a')
     rig.start('depth_landmarks', '-r', '__ns:=/rear', '-p', 'id_prefix:=b')
-    inputs = {'/front/image': image(portrait), '/rear/depth': depth_image(render(mean_face((0, 0, 0.8))[0])), '/rear/depth_camera_info': camera_info(CAMERA)}
-    publishers, tracked = [rig.node.create_publisher(type(sent), name, 5) for name, sent in inputs.items()], rig.collect(hri.IdsList, '/humans/faces/tracked')
+    inputs = {
+        '/front/image': image(portrait),
+        '/rear/depth': depth_image(render(mean_face((0, 0, 0.8))[0])),
+        '/rear/depth_camera_info': camera_info(CAMERA),
+    }
+    publishers, tracked = (
+        [rig.node.create_publisher(type(sent), name, 5) for name, sent in inputs.items()],
+        rig.collect(hri.IdsList, '/humans/faces/tracked'),
+    )
 
     def merged():
         for publisher, sent in zip(publishers, inputs.values()):

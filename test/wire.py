@@ -7,12 +7,12 @@ import pytest
 
 pytest.importorskip('rclpy')
 
-from rcl_interfaces.srv import SetParameters  # noqa: E402
-from rclpy.parameter import Parameter  # noqa: E402
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField  # noqa: E402
-from support import image_fields  # noqa: E402
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField
+from support import image_fields
 
-from face_rw.ros import read_table  # noqa: E402
+from face_rw.ros import read_table
 
 
 def message(fields):
@@ -28,7 +28,15 @@ def image(bgr, encoding='bgr8', **options):
 
 
 def depth_image(pixels, encoding='16UC1'):
-    return message({'height': len(pixels), 'width': pixels.shape[1], 'step': pixels.strides[0], 'encoding': encoding, 'data': pixels.tobytes()})
+    return message(
+        {
+            'height': len(pixels),
+            'width': pixels.shape[1],
+            'step': pixels.strides[0],
+            'encoding': encoding,
+            'data': pixels.tobytes(),
+        }
+    )
 
 
 def camera_info(camera, shape=(480, 640), **more):
@@ -48,7 +56,12 @@ def ask(rig, publisher, sent, *answers, frame='camera', before=lambda header: No
         publisher.publish(sent)
 
         def complete():
-            found[:] = [each for received in answers for each in received if getattr(each, 'markers', [each])[0].header.stamp == sent.header.stamp]
+            found[:] = [
+                each
+                for received in answers
+                for each in received
+                if getattr(each, 'markers', [each])[0].header.stamp == sent.header.stamp
+            ]
             return len(found) == len(answers)
 
         return rig.spin(0.5, complete)
@@ -75,7 +88,10 @@ def call(rig, kind, name, **fields):
 def set_parameters(rig, node, **values):
     """Whether each value was accepted."""
     parameters = [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
-    return [result.successful for result in call(rig, SetParameters, f'{node}/set_parameters', parameters=parameters).results]
+    return [
+        result.successful
+        for result in call(rig, SetParameters, f'{node}/set_parameters', parameters=parameters).results
+    ]
 
 
 def status(process, name):

@@ -26,7 +26,9 @@ def main() -> None:
     parser = argparse.ArgumentParser('python -m training', description=__doc__)
     parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
     parser.add_argument('--work', type=Path, required=True, help='a folder for labels, scenes and checkpoints (8 GB)')
-    parser.add_argument('--models', type=Path, default=MODELS, help="where to write the models (default: the package's own folder)")
+    parser.add_argument(
+        '--models', type=Path, default=MODELS, help="where to write the models (default: the package's own folder)"
+    )
     parser.add_argument('--only', nargs='+', choices=list(stages), help='run these stages, even if they are done')
     options = parser.parse_args()
     cv2.setNumThreads(1)

@@ -16,15 +16,26 @@ SIDE, BACKGROUND = 240, 384
 # Redrawn copies of each photo, on average. The sets with whole heads and sharp detail get the most.
 _COPIES = {'wide': 5.0, 'congress': 5.0, 'london': 8.0, 'canada': 8.0, 'tight': 0.45}
 _MOST_DOUBT = 0.022
-LABELS = np.dtype([('points', 'c8', PRIOR_POINTS), ('known', '?', PRIOR_POINTS), ('hidden', '?', 68),
-                   ('whole', '?'), ('redrawn', '?'), ('doubt', 'f4')])
+LABELS = np.dtype(
+    [
+        ('points', 'c8', PRIOR_POINTS),
+        ('known', '?', PRIOR_POINTS),
+        ('hidden', '?', 68),
+        ('whole', '?'),
+        ('redrawn', '?'),
+        ('doubt', 'f4'),
+    ]
+)
 
 
 def _has_face(photo: np.ndarray, detector: object) -> bool:
     """Return whether the teacher's detector finds a face in a BGR photo, or in one of nine parts of it."""
     height, width = photo.shape[:2]
-    parts = [photo[y * height // 4:(y + 2) * height // 4, x * width // 4:(x + 2) * width // 4]
-             for y in range(3) for x in range(3)]
+    parts = [
+        photo[y * height // 4 : (y + 2) * height // 4, x * width // 4 : (x + 2) * width // 4]
+        for y in range(3)
+        for x in range(3)
+    ]
     return any(detector.process(part[..., ::-1].copy()).detections for part in [photo, *parts])  # type: ignore[attr-defined]
 
 
@@ -40,17 +51,19 @@ def gather_backgrounds(data: Path, work: Path) -> None:
                 continue
             grey = cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)
             side = min(grey.shape)
-            for square in (grey[:side, :side], grey[-side:, -side:])[:1 + (path.parent.name == 'rooms')]:
+            for square in (grey[:side, :side], grey[-side:, -side:])[: 1 + (path.parent.name == 'rooms')]:
                 squares.append(cv2.resize(square, (BACKGROUND, BACKGROUND), interpolation=cv2.INTER_AREA))
     np.save(work / 'backgrounds.npy', squares)
 
 
-def _upright(photo: np.ndarray, mesh: np.ndarray, places: Places,
-             behind: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _upright(
+    photo: np.ndarray, mesh: np.ndarray, places: Places, behind: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a face upright in a square, its mesh there, and which of its points the photo holds."""
     points = places.points(mesh)
     known = (np.abs(points.real - photo.shape[1] / 2) < photo.shape[1] / 2 + 2) & (
-        np.abs(points.imag - photo.shape[0] / 2) < photo.shape[0] / 2 + 2)
+        np.abs(points.imag - photo.shape[0] / 2) < photo.shape[0] / 2 + 2
+    )
     centre, axis = face_window(points)
     turn = CROP / axis
     shift = (SIDE - 1) / 2 * (1 + 1j) - centre * turn
@@ -77,7 +90,9 @@ def _gather(job: tuple[Path, Path, int]) -> None:
         for file, mesh, doubt in list(zip(saved['names'], saved['mesh'], saved['doubt']))[shard::2]:
             if doubt > _MOST_DOUBT:
                 continue
-            behind = cv2.resize(backgrounds[rng.integers(len(backgrounds))], (SIDE, SIDE)) if rng.random() < 0.6 else None
+            behind = (
+                cv2.resize(backgrounds[rng.integers(len(backgrounds))], (SIDE, SIDE)) if rng.random() < 0.6 else None
+            )
             square, mesh, known = _upright(cv2.imread(str(data / file), 0), mesh.astype(float), places, behind)
             left = head_axes(mesh)[0]
             frontal = abs(left[2]) < 0.5 * np.linalg.norm(left)
@@ -101,6 +116,8 @@ class Atlas:
     """The gathered faces and backgrounds."""
 
     def __init__(self, work: Path) -> None:
-        self.faces = [face for shard in range(2) for face in np.asarray(np.load(work / f'faces_{shard}.npy', mmap_mode='r'))]
+        self.faces = [
+            face for shard in range(2) for face in np.asarray(np.load(work / f'faces_{shard}.npy', mmap_mode='r'))
+        ]
         self.labels = np.concatenate([np.load(work / f'labels_{shard}.npy') for shard in range(2)])
         self.backgrounds = np.load(work / 'backgrounds.npy')

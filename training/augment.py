@@ -26,8 +26,13 @@ def _hand(rng: np.random.Generator) -> np.ndarray:
     def limb(start: complex, end: complex, radius: float) -> None:
         level, edge = rng.uniform(115, 140), rng.uniform(0.45, 0.9)
         for share in (1, 0.8, 0.55, 0.3):
-            shade = level * (edge + (1 - edge) * np.sqrt(1 - share ** 2))
-            cv2.line(sprite, *map(tuple, _pixels(np.array([start, end])).tolist()), (shade, 255), max(int(2 * radius * share), 1))
+            shade = level * (edge + (1 - edge) * np.sqrt(1 - share**2))
+            cv2.line(
+                sprite,
+                *map(tuple, _pixels(np.array([start, end])).tolist()),
+                (shade, 255),
+                max(int(2 * radius * share), 1),
+            )
 
     limb(80 + 110j, 80 + rng.normal(0, 12) + 175j, 15)
     fan, fist = rng.uniform(0, 0.25) * (rng.random() < 0.6), rng.random() < 0.2
@@ -38,7 +43,7 @@ def _hand(rng: np.random.Generator) -> np.ndarray:
         length = rng.uniform(8, 22) if fist or rng.random() < 0.15 else rng.uniform(42, 54)
         limb(base, base - 1j * length * np.exp(1j * (finger - 1.5) * fan), 5.8)
     sprite[..., 0] = np.where(sprite[..., 1], sprite[..., 0] + cv2.resize(rng.normal(0, 7, (12, 12)), (160, 160)), 100)
-    return cv2.GaussianBlur(sprite[:, ::rng.choice([-1, 1])].copy(), (0, 0), 0.7)
+    return cv2.GaussianBlur(sprite[:, :: rng.choice([-1, 1])].copy(), (0, 0), 0.7)
 
 
 @kernel
@@ -55,7 +60,7 @@ def _expose(image: np.ndarray, light: np.ndarray, noise: np.ndarray) -> None:
     bend, gain, dark, slope_x, slope_y, edge, sigma, floor = light
     one, half = np.float32(1), np.float32(0.5)
     for y in range(image.shape[0]):
-        row, grain, start = image[y], noise[y * image.shape[1]:], np.float32(y) * slope_y + edge
+        row, grain, start = image[y], noise[y * image.shape[1] :], np.float32(y) * slope_y + edge
         for x in range(image.shape[1]):
             value = np.float32(row[x]) / np.float32(255)
             value += bend * value * (one - value)
@@ -77,11 +82,12 @@ class Augmenter:
         rng = self.rng
         size = int(rng.uniform(70, BACKGROUND))
         y, x = rng.integers(BACKGROUND - size + 1, size=2)
-        square = self.atlas.backgrounds[rng.integers(len(self.atlas.backgrounds))][y:y + size, x:x + size]
+        square = self.atlas.backgrounds[rng.integers(len(self.atlas.backgrounds))][y : y + size, x : x + size]
         return cv2.resize(square, (side, side))
 
-    def face(self, index: int, side: int, centre: complex, axis: complex,
-             cut_out: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def face(
+        self, index: int, side: int, centre: complex, axis: complex, cut_out: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Return a square scene whose face has this window, its points, which are known, and which of 68 show."""
         rng, label, face = self.rng, self.atlas.labels[index], self.atlas.faces[index]
         points, known, hidden = label['points'] - (SIDE - 1) / 2 * (1 + 1j), label['known'], label['hidden']
@@ -108,7 +114,9 @@ class Augmenter:
         middle = outline.mean()
         outline = middle + (outline - middle) * (rng.uniform(1.15, 2) if whole else rng.uniform(1.02, 1.35))
         outside = np.full(image.shape, 255, np.uint8)
-        cv2.fillConvexPoly(outside, cv2.convexHull(_pixels(np.r_[outline, points[27:36] + 0.1 * (points[27:36] - middle)])), 0)
+        cv2.fillConvexPoly(
+            outside, cv2.convexHull(_pixels(np.r_[outline, points[27:36] + 0.1 * (points[27:36] - middle)])), 0
+        )
         soft = int(rng.uniform(0.01, 0.05) * abs(axis)) * 2 + 1
         _blend(image, self.background(len(image)), rng.uniform(0.4, 1.3), cv2.blur(outside, (soft, soft)))
 
@@ -118,8 +126,11 @@ class Augmenter:
         kind, target = rng.random(), points[rng.integers(68)] + axis * complex(*rng.normal(0, 0.1, 2))
         if kind < 0.5:
             turn = axis / 160 * rng.uniform(1.1, 2) * np.exp(1j * rng.normal(0, 1.1))
-            sprite = cv2.warpAffine(self._hands[rng.integers(600)], _matrix(turn, target - turn * (80 + rng.uniform(30, 95) * 1j)),
-                                    (side, side))
+            sprite = cv2.warpAffine(
+                self._hands[rng.integers(600)],
+                _matrix(turn, target - turn * (80 + rng.uniform(30, 95) * 1j)),
+                (side, side),
+            )
             shade, cover = cv2.split(sprite)
             skin = np.median(image[tuple(np.clip(_pixels(points[[28, 29, 30, 31, 35, 8]]), 0, side - 1).T[::-1])])
             _blend(image, shade, (skin + 5) / 128 * rng.uniform(0.7, 1.35), cover)
@@ -131,10 +142,19 @@ class Augmenter:
         elif kind < 0.73:
             for eye in (points[36:42], points[42:48]):
                 radii = abs(axis) * rng.uniform(0.11, 0.13), abs(axis) * rng.uniform(0.07, 0.1)
-                cv2.ellipse(cover, ((eye.mean().real, eye.mean().imag), (2 * radii[0], 2 * radii[1]), np.angle(axis, True)), 255, -1)
+                cv2.ellipse(
+                    cover,
+                    ((eye.mean().real, eye.mean().imag), (2 * radii[0], 2 * radii[1]), np.angle(axis, True)),
+                    255,
+                    -1,
+                )
             gain = rng.uniform(0.05, 0.3)
         else:
-            corners = np.exp(1j * np.sort(rng.uniform(0, 2 * np.pi, 9))) if kind < 0.86 else np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
+            corners = (
+                np.exp(1j * np.sort(rng.uniform(0, 2 * np.pi, 9)))
+                if kind < 0.86
+                else np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
+            )
             corners = corners.real * rng.uniform(0.08, 0.35) + 1j * corners.imag * rng.uniform(0.06, 0.25)
             cv2.fillPoly(cover, [_pixels(target + axis * corners * np.exp(1j * rng.normal(0, 0.6)))], 255)
         if not 0.63 <= kind < 0.73 and rng.random() < 0.6:
@@ -159,15 +179,32 @@ class Augmenter:
         dark = rng.uniform(0.1, 0.6) if chance[0] < 0.25 else rng.uniform(0.7, 1)
         slope = np.exp(1j * (rng.normal(0, 0.6) + np.pi * rng.integers(2))) * rng.uniform(3, 25) / size
         edge = -(slope.conjugate() * centre).real + rng.normal(0, 0.15) * size * abs(slope)
-        gain, sigma = (rng.uniform(25, 110), rng.uniform(0.5, 4)) if chance[1] < 0.18 else (rng.uniform(190, 330), rng.exponential(1.8))
+        gain, sigma = (
+            (rng.uniform(25, 110), rng.uniform(0.5, 4))
+            if chance[1] < 0.18
+            else (rng.uniform(190, 330), rng.exponential(1.8))
+        )
         if chance[2] < 0.22:
             small = int(side * min(rng.uniform(45, 130) / size, 1))
-            image = cv2.resize(cv2.blur(image, (2 + (small < side // 2),) * 2) if small < side // 2 else image, (small, small))
+            image = cv2.resize(
+                cv2.blur(image, (2 + (small < side // 2),) * 2) if small < side // 2 else image, (small, small)
+            )
         elif chance[2] < 0.3:
             image = cv2.blur(image, tuple((rng.integers(0, 4, 2) * 2 + 1).tolist()))
         shrink = len(image) / side
-        light = [rng.uniform(-0.7, 0.8), gain, dark, slope.real / shrink, slope.imag / shrink, edge, sigma, rng.exponential(4)]
-        _expose(image, np.float32(light), self._noise[rng.integers(1 << 19):])
+        light = [
+            rng.uniform(-0.7, 0.8),
+            gain,
+            dark,
+            slope.real / shrink,
+            slope.imag / shrink,
+            edge,
+            sigma,
+            rng.exponential(4),
+        ]
+        _expose(image, np.float32(light), self._noise[rng.integers(1 << 19) :])
         if chance[3] < 0.06:
-            image = cv2.imdecode(cv2.imencode('.jpg', image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 70))])[1], 0)
+            image = cv2.imdecode(
+                cv2.imencode('.jpg', image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 70))])[1], 0
+            )
         return image if len(image) == side else cv2.resize(image, (side, side))

@@ -38,7 +38,7 @@ def _scenes(data: Path, work: Path) -> list[Scene]:
         np.save(work / 'scene_pixels.npy', np.concatenate([depth.ravel() for depth in depths]))
         np.savez(work / 'scenes.npz', [len(depth) for depth in depths], *truth)
     sides, *truth = np.load(work / 'scenes.npz').values()
-    pixels = np.split(np.asarray(np.load(work / 'scene_pixels.npy', mmap_mode='r')), np.cumsum(sides ** 2)[:-1])
+    pixels = np.split(np.asarray(np.load(work / 'scene_pixels.npy', mmap_mode='r')), np.cumsum(sides**2)[:-1])
     return [Scene(depth.reshape(side, side), *rest) for depth, side, *rest in zip(pixels, sides, *truth)]
 
 
@@ -53,7 +53,9 @@ def _svm(faces: list[Scene], marks: tuple[int, ...], rng: np.random.Generator) -
             near.append(middle[np.argmax(middle[:, 0] * middle[:, 1] * (-1 if mark else 1))])
             rest.append(rng.choice(shape[shape[..., 1] > 0]))
     # A landmark that is lost here is lost for good, while a false candidate only costs time.
-    svm = SVC(gamma=6, class_weight={0: 1, 1: 6}).fit(np.r_[near, rest] / [1, MOST_CURVEDNESS / 2], np.repeat([1, 0], len(near)))
+    svm = SVC(gamma=6, class_weight={0: 1, 1: 6}).fit(
+        np.r_[near, rest] / [1, MOST_CURVEDNESS / 2], np.repeat([1, 0], len(near))
+    )
     grid = np.stack(np.meshgrid(np.linspace(-1, 1, _GRID), np.linspace(0, 2, _GRID), indexing='ij'), -1)
     return svm.decision_function(grid.reshape(-1, 2)).reshape(_GRID, _GRID).astype(np.float32)
 
@@ -66,11 +68,20 @@ def _maps(faces: list[Scene], marks: tuple[int, ...], svm: np.ndarray, divisor: 
         for mark in np.array(marks)[scene.seen[list(marks)]]:
             found = candidates(image, scene.marks[mark], PIECE if count < 600 else search.EYE_SQUARE, svm)
             gaps = np.linalg.norm(found[:, None, :3] - scene.marks[list(marks)], axis=2).min(1)
-            maps = np.array([standardised(map_at(image, row[:3], aim(row[:3], DOWN), row[3:], divisor)) for row in found])
+            maps = np.array(
+                [standardised(map_at(image, row[:3], aim(row[:3], DOWN), row[3:], divisor)) for row in found]
+            )
             right += list(maps[np.argsort(gaps)[:1]][np.sort(gaps)[:1] < 0.016])
             wrong += list(maps[gaps > 0.04])
-    views, others = (np.array([standardised(centre) for centre in KMeans(count, n_init=2, random_state=0).fit(maps).cluster_centers_.astype('f4')])
-                     for maps, count in ((right, search.VIEWS), (wrong, 3 * search.VIEWS)))
+    views, others = (
+        np.array(
+            [
+                standardised(centre)
+                for centre in KMeans(count, n_init=2, random_state=0).fit(maps).cluster_centers_.astype('f4')
+            ]
+        )
+        for maps, count in ((right, search.VIEWS), (wrong, 3 * search.VIEWS))
+    )
     return np.r_[views, others], np.percentile((right @ views.T).max(1) - (right @ others.T).max(1), 1)
 
 
@@ -90,7 +101,9 @@ def _decoys(scenes: list[Scene], model: dict[str, np.ndarray], rng: np.random.Ge
     rows = []
     for index, scene in enumerate(scenes):
         image = scene.image
-        found = search.scored(image, rng.permutation(pieces(image))[:4], PIECE, model['nose_svm'], model['nose_maps'][1], 6.0)
+        found = search.scored(
+            image, rng.permutation(pieces(image))[:4], PIECE, model['nose_svm'], model['nose_maps'][1], 6.0
+        )
         found = found[found[:, 4] > model['nose_threshold'][1], :3]
         if scene.facing < _AVERTED:
             found = found[np.linalg.norm(found - scene.marks[0], axis=1) > 0.045]
@@ -100,8 +113,16 @@ def _decoys(scenes: list[Scene], model: dict[str, np.ndarray], rng: np.random.Ge
 
 
 @kernel
-def _view(depth: np.ndarray, camera: np.ndarray, centre: np.ndarray, down: np.ndarray, roll: float, mirrored: bool,
-          side: int, spacing: float) -> tuple[np.ndarray, np.ndarray]:
+def _view(
+    depth: np.ndarray,
+    camera: np.ndarray,
+    centre: np.ndarray,
+    down: np.ndarray,
+    roll: float,
+    mirrored: bool,
+    side: int,
+    spacing: float,
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a network's input, rolled and perhaps mirrored, and its frame."""
     frame = aim(centre, down)
     frame = aim(centre, np.cos(roll) * frame[1] + np.sin(roll) * frame[0])
@@ -124,11 +145,28 @@ _CLOSE_UP = _Stage(patch.CLOSE_UP, patch.CLOSE_UP_SPACING, (0.002, 0.0065))
 
 
 class _Lesson:
-    """Batches of faces, each from a start near its nose, and of decoys; a decoy that fools the network is shown more often."""
+    """Batches of faces, each from a start near its nose, and of decoys.
 
-    def __init__(self, scenes: list[Scene], starts: list[tuple[Scene, np.ndarray]], decoys: np.ndarray, network: Network,
-                 stage: _Stage, rng: np.random.Generator) -> None:
-        self.scenes, self.starts, self.decoys, self.network, self.stage, self.rng = scenes, starts, decoys, network, stage, rng
+    A decoy that fools the network is shown more often.
+    """
+
+    def __init__(
+        self,
+        scenes: list[Scene],
+        starts: list[tuple[Scene, np.ndarray]],
+        decoys: np.ndarray,
+        network: Network,
+        stage: _Stage,
+        rng: np.random.Generator,
+    ) -> None:
+        self.scenes, self.starts, self.decoys, self.network, self.stage, self.rng = (
+            scenes,
+            starts,
+            decoys,
+            network,
+            stage,
+            rng,
+        )
         self.close, self.size = stage is _CLOSE_UP, stage[:2]
         self.hardness = np.full(len(decoys), 0.05)
 
@@ -136,38 +174,71 @@ class _Lesson:
         rng = self.rng
         mirrored, steady = rng.random() < 0.5, rng.random() < 0.6
         centre = start + rng.normal(0, self.stage.misses[not steady], 3)
-        roll = rng.normal(0, 0.08 if steady else 0.3) if self.close else rng.normal(0, 0.4) if steady else rng.uniform(0, 2 * np.pi)
+        roll = (
+            rng.normal(0, 0.08 if steady else 0.3)
+            if self.close
+            else rng.normal(0, 0.4)
+            if steady
+            else rng.uniform(0, 2 * np.pi)
+        )
         window, frame = _view(scene.depth, scene.camera, centre, scene.axes[1], roll, mirrored, *self.size)
         order = [0, 2, 1] if mirrored else [0, 1, 2]
         return window, np.r_[(np.r_[scene.marks[order] - centre, scene.axes] @ frame.T).ravel(), scene.seen[order]]
 
     def __call__(self) -> dict[str, torch.Tensor]:
         rng, count, others = self.rng, *((104, 24) if self.close else (64, 64))
-        windows, truth = map(list, zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=count))))
+        windows, truth = map(
+            list, zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=count)))
+        )
         pool = rng.integers(len(self.decoys), size=40 * others)
         picked = rng.choice(pool, others, p=self.hardness[pool] / self.hardness[pool].sum())
         for row in self.decoys[picked]:
             scene = self.scenes[int(row[0])]
-            windows.append(_view(scene.depth, scene.camera, row[1:4] + rng.normal(0, 0.002, 3), row[4:],
-                                 rng.normal(0, 0.25 if self.close else 1.0), rng.random() < 0.5, *self.size)[0])
-        out, target = self.network(torch.from_numpy(np.array(windows))), torch.tensor(np.array(truth), dtype=torch.float32)
+            windows.append(
+                _view(
+                    scene.depth,
+                    scene.camera,
+                    row[1:4] + rng.normal(0, 0.002, 3),
+                    row[4:],
+                    rng.normal(0, 0.25 if self.close else 1.0),
+                    rng.random() < 0.5,
+                    *self.size,
+                )[0]
+            )
+        out, target = (
+            self.network(torch.from_numpy(np.array(windows))),
+            torch.tensor(np.array(truth), dtype=torch.float32),
+        )
         odds, face = out[:, 18 if self.close else 0], out[:count]
         self.hardness[picked] = odds[count:].detach().sigmoid().numpy() + 0.01
-        losses = {'missed': functional.softplus(-odds[:count]).mean(), 'false': functional.softplus(odds[count:]).mean()}
+        losses = {
+            'missed': functional.softplus(-odds[:count]).mean(),
+            'false': functional.softplus(odds[count:]).mean(),
+        }
         if not self.close:
-            return {**losses, 'nose': 0.7 / self.stage.spacing * (face[:, 1:4] - target[:, :3]).norm(dim=1).mean(),
-                    'down': (face[:, 4:6] - functional.normalize(target[:, 12:14])).norm(dim=1).mean()}
+            return {
+                **losses,
+                'nose': 0.7 / self.stage.spacing * (face[:, 1:4] - target[:, :3]).norm(dim=1).mean(),
+                'down': (face[:, 4:6] - functional.normalize(target[:, 12:14])).norm(dim=1).mean(),
+            }
         error = (face[:, :15] - target[:, :15]).view(-1, 5, 3).norm(dim=2)
         weighted = 500 * error[:, :3] * (0.25 + 0.75 * target[:, 15:])
-        return {**losses, 'nose': weighted[:, 0].mean(), 'eyes': weighted[:, 1:].mean(), 'axes': 4 * error[:, 3:].mean(),
-                'seen': 3 * functional.binary_cross_entropy_with_logits(face[:, 15:18], target[:, 15:])}
+        return {
+            **losses,
+            'nose': weighted[:, 0].mean(),
+            'eyes': weighted[:, 1:].mean(),
+            'axes': 4 * error[:, 3:].mean(),
+            'seen': 3 * functional.binary_cross_entropy_with_logits(face[:, 15:18], target[:, 15:]),
+        }
 
 
 def _surviving(scenes: list[Scene], decoys: np.ndarray, network: Network) -> np.ndarray:
     """Return the decoys that the first network likes best, moved and turned as it says."""
     packed = pack(network.arrays('n'), 'n')
     groups = np.split(decoys, np.flatnonzero(np.diff(decoys[:, 0])) + 1)
-    looks = np.concatenate([search.glance(scenes[int(rows[0, 0])].image, packed, rows[:, 1:4].copy(), *_GLANCE[:2]) for rows in groups])
+    looks = np.concatenate(
+        [search.glance(scenes[int(rows[0, 0])].image, packed, rows[:, 1:4].copy(), *_GLANCE[:2]) for rows in groups]
+    )
     index = decoys[:, 0].astype(int)
     noses, facing = (np.array([scene[field] for scene in scenes])[index] for field in (2, 5))
     wrong = (facing > _AVERTED) | (np.linalg.norm(looks[:, 1:4] - noses[:, 0], axis=1) > 0.035)
@@ -175,12 +246,14 @@ def _surviving(scenes: list[Scene], decoys: np.ndarray, network: Network) -> np.
 
 
 def _eye_rule(faces: list[Scene], network: Network, model: dict[str, np.ndarray]) -> np.ndarray:
-    """Return the weights of the network's odds, the map's correlation and 1, in the odds that an eye corner is found."""
+    """Return the weights of the network's odds, the map's correlation and 1, in an eye corner's odds."""
     packed, evidence, right = pack(network.arrays('n'), 'n'), [], []
     for scene in faces:
         look = search.close_up(scene.image, packed, scene.marks[0], scene.axes[1], False)
         for k in (1, 2):
-            evidence.append([look[5, k], search.eye_correlation(scene.image, look[k], model['eye_svm'], model['eye_maps'][1], 6.0)])
+            evidence.append(
+                [look[5, k], search.eye_correlation(scene.image, look[k], model['eye_svm'], model['eye_maps'][1], 6.0)]
+            )
             right.append(scene.seen[k] and np.linalg.norm(look[k] - scene.marks[k]) < 0.01)
     rule = LogisticRegression().fit(evidence, right)
     return np.r_[rule.coef_[0], rule.intercept_]
@@ -208,9 +281,24 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
             starts += [(scene, start) for start in (scene.marks[0], *rng.permutation(near)[:2])]
         far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < _AVERTED else centres
         decoys += [np.r_[index, centre, DOWN] for centre in far]
-    network = Network(2, [Layer(16, 6, 2, 2), Layer(32, stride=2), Layer(32, residual=True), Layer(64, stride=2), dense(96, 3), dense(6)],
-                      scale=np.array([3, 0.05, 0.05, 0.03, 1, 1]))
-    fit(nn.ModuleDict({'overview': network}), _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng), steps, work / 'depth_overview.pt')
+    network = Network(
+        2,
+        [
+            Layer(16, 6, 2, 2),
+            Layer(32, stride=2),
+            Layer(32, residual=True),
+            Layer(64, stride=2),
+            dense(96, 3),
+            dense(6),
+        ],
+        scale=np.array([3, 0.05, 0.05, 0.03, 1, 1]),
+    )
+    fit(
+        nn.ModuleDict({'overview': network}),
+        _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng),
+        steps,
+        work / 'depth_overview.pt',
+    )
     return network
 
 
@@ -223,15 +311,44 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     faces, spare = faces[:-1200], faces[-1200:]
     model = _paper_model(faces, rng)
     decoys = _decoys(scenes, model, rng)
-    first = Network(2, [Layer(16, 6, 2, 2), Layer(32, stride=2), Layer(32, residual=True), Layer(48, stride=2), Layer(64, stride=2),
-                        dense(96, 2), dense(6)], scale=np.array([3, 0.01, 0.01, 0.01, 1, 1]))
+    first = Network(
+        2,
+        [
+            Layer(16, 6, 2, 2),
+            Layer(32, stride=2),
+            Layer(32, residual=True),
+            Layer(48, stride=2),
+            Layer(64, stride=2),
+            dense(96, 2),
+            dense(6),
+        ],
+        scale=np.array([3, 0.01, 0.01, 0.01, 1, 1]),
+    )
     lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng)
     fit(nn.ModuleDict({'glance': first}), lesson, steps // 2, work / 'depth_glance.pt')
-    second = Network(2, [Layer(32, 12, 4, 4), Layer(32, residual=True), Layer(64, stride=2), Layer(64, residual=True), Layer(96, stride=2),
-                         Layer(96, residual=True), dense(160, 3), dense(19)],
-                     np.r_[0, 0, 0, -0.01, -0.03, 0.03, 0.01, -0.03, 0.03, 0, 0, -0.7, 0, 1, 0, np.zeros(4)],
-                     np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)])
-    lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces], _surviving(scenes, decoys, first), second, _CLOSE_UP, rng)
+    second = Network(
+        2,
+        [
+            Layer(32, 12, 4, 4),
+            Layer(32, residual=True),
+            Layer(64, stride=2),
+            Layer(64, residual=True),
+            Layer(96, stride=2),
+            Layer(96, residual=True),
+            dense(160, 3),
+            dense(19),
+        ],
+        np.r_[0, 0, 0, -0.01, -0.03, 0.03, 0.01, -0.03, 0.03, 0, 0, -0.7, 0, 1, 0, np.zeros(4)],
+        np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)],
+    )
+    lesson = _Lesson(
+        scenes, [(scene, scene.marks[0]) for scene in faces], _surviving(scenes, decoys, first), second, _CLOSE_UP, rng
+    )
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')
-    save(models / 'depth.npz', nn.ModuleDict({'overview': _overview(scenes, work, steps // 2), 'glance': first, 'close_up': second}), **model, **_mean_surface(Heads(data)),
-         eye_rule=_eye_rule(spare, second, model))
+    save(
+        models / 'depth.npz',
+        nn.ModuleDict({'overview': _overview(scenes, work, steps // 2), 'glance': first, 'close_up': second}),
+        **model,
+        **_mean_surface(Heads(data)),
+        eye_rule=_eye_rule(spare, second, model),
+    )

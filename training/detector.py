@@ -53,7 +53,9 @@ def _cut(scenes: np.ndarray, index: np.ndarray, centre: np.ndarray, axis: np.nda
 
 def _anywhere(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return random windows that hold no face: scene, centre and axis."""
-    index = np.where(rng.random(count) < 0.75, _FACES + rng.integers(_EMPTY, size=count), rng.integers(_FACES, size=count))
+    index = np.where(
+        rng.random(count) < 0.75, _FACES + rng.integers(_EMPTY, size=count), rng.integers(_FACES, size=count)
+    )
     axis = np.exp(rng.uniform(np.log(25), np.log(200), count)) + 0j
     centre = _MIDDLE + (SIDE - 0.7 * axis) * (rng.uniform(-0.5, 0.5, (count, 2)) @ [1, 1j])
     keep = _is_wrong(index, centre, axis)
@@ -75,10 +77,18 @@ def _mistakes(scenes: np.ndarray, proposer: Network, count: int) -> tuple[np.nda
             row, column = np.nonzero(out[..., 0] > -2.5)
             score, x, y, size = out[row, column, :4].T
             corner = (column + 1j * row) * PROPOSAL_STRIDE + PROPOSAL_WINDOW / 2 * (1 + 1j)
-            found.append((np.full(len(row), index), (corner + PROPOSAL_FACE * (x + 1j * y)) * SIDE / side,
-                          PROPOSAL_FACE * np.exp(size) * SIDE / side + 0j, score))
+            found.append(
+                (
+                    np.full(len(row), index),
+                    (corner + PROPOSAL_FACE * (x + 1j * y)) * SIDE / side,
+                    PROPOSAL_FACE * np.exp(size) * SIDE / side + 0j,
+                    score,
+                )
+            )
     index, centre, axis, score = map(np.concatenate, zip(*found))
-    best = np.argsort(-np.where(_is_wrong(index, centre, axis), score, -np.inf))[:min(count, _is_wrong(index, centre, axis).sum())]
+    best = np.argsort(-np.where(_is_wrong(index, centre, axis), score, -np.inf))[
+        : min(count, _is_wrong(index, centre, axis).sum())
+    ]
     return index[best], centre[best], axis[best].astype(complex)
 
 
@@ -99,16 +109,26 @@ class _Lesson:
         pick = rng.integers(len(self.mistakes[0]), size=2 * count)
         index, centre, axis = (np.r_[a[pick], b] for a, b in zip(self.mistakes, _anywhere(count // 2, rng)))
         wobble = rng.normal(0, 1, (len(index), 4))
-        others = torch.from_numpy(_cut(self.scenes, index, centre + axis * 0.04 * (wobble[:, :2] @ [1, 1j]),
-                                       axis * np.exp(wobble[:, 2:] @ [0.1, 0.2j]), self.glance))
+        others = torch.from_numpy(
+            _cut(
+                self.scenes,
+                index,
+                centre + axis * 0.04 * (wobble[:, :2] @ [1, 1j]),
+                axis * np.exp(wobble[:, 2:] @ [0.1, 0.2j]),
+                self.glance,
+            )
+        )
         others[::2] = others[::2].flip(2)
         with torch.no_grad():
             hardest = self.network(others)[:, 0].topk(count).indices
         out = self.network(torch.cat([torch.from_numpy(faces), others[hardest]]))
         target = torch.tensor(np.c_[shift.real * 2, shift.imag * 2, zoom, roll * 0.7], dtype=torch.float32)
         error = (out[:count, 1:] * torch.tensor([2, 2, 1, 0.7]) - target).abs()
-        return {'missed': functional.softplus(-out[:count, 0]).mean(), 'false': functional.softplus(out[count:, 0]).mean(),
-                'window': 3 * error[:, :3 + self.glance].sum(1).mean()}
+        return {
+            'missed': functional.softplus(-out[:count, 0]).mean(),
+            'false': functional.softplus(out[count:, 0]).mean(),
+            'window': 3 * error[:, : 3 + self.glance].sum(1).mean(),
+        }
 
 
 def train(work: Path, models: Path, steps: int) -> None:
@@ -117,10 +137,26 @@ def train(work: Path, models: Path, steps: int) -> None:
     torch.manual_seed(1)
     scenes = _scenes(Atlas(work), rng)
     scale = np.array([3, 0.2, 0.2, 0.4, 0.6])
-    networks = nn.ModuleDict({
-        'proposal': Network(1, [Layer(32, 8, 4, 0), Layer(16, pad=0), Layer(32, pad=0), dense(32), dense(5)], scale=scale),
-        'glance': Network(1, [Layer(16, 6, 2, 2), Layer(32, stride=2), Layer(32, residual=True), Layer(64, stride=2),
-                              Layer(64, stride=2), dense(96, 2), dense(5)], scale=scale)})
+    networks = nn.ModuleDict(
+        {
+            'proposal': Network(
+                1, [Layer(32, 8, 4, 0), Layer(16, pad=0), Layer(32, pad=0), dense(32), dense(5)], scale=scale
+            ),
+            'glance': Network(
+                1,
+                [
+                    Layer(16, 6, 2, 2),
+                    Layer(32, stride=2),
+                    Layer(32, residual=True),
+                    Layer(64, stride=2),
+                    Layer(64, stride=2),
+                    dense(96, 2),
+                    dense(5),
+                ],
+                scale=scale,
+            ),
+        }
+    )
     lesson = _Lesson(scenes, networks['proposal'], False, rng)
     fit(nn.ModuleDict({'proposal': lesson.network}), lesson, steps // 4, work / 'proposal_first.pt')
     lesson.mistakes = _mistakes(scenes, lesson.network, 400_000)
@@ -130,10 +166,20 @@ def train(work: Path, models: Path, steps: int) -> None:
     fit(nn.ModuleDict({'glance': second.network}), second, steps, work / 'glance.pt')
     save(models / 'detector.npz', networks)
     glance = pack(second.network.arrays('g'), 'g')
-    out = np.array([run(glance, _cut(scenes, index[i:i + 1], centre[i:i + 1], axis[i:i + 1], True)[0])[0, 0, :5]
-                    for i in range(len(index))])
+    out = np.array(
+        [
+            run(glance, _cut(scenes, index[i : i + 1], centre[i : i + 1], axis[i : i + 1], True)[0])[0, 0, :5]
+            for i in range(len(index))
+        ]
+    )
     hardest = np.argsort(-np.where(index >= _FACES, out[:, 0], -np.inf))[:20_000]
     crops = np.empty((len(hardest), 200, 200, 1), np.uint8)
     for crop, i in zip(crops, hardest):
-        sample(scenes[index[i]], centre[i] + axis[i] * complex(*out[i, 1:3]), axis[i] * np.exp(complex(*out[i, 3:])) * 1.25, False, crop)
+        sample(
+            scenes[index[i]],
+            centre[i] + axis[i] * complex(*out[i, 1:3]),
+            axis[i] * np.exp(complex(*out[i, 3:])) * 1.25,
+            False,
+            crop,
+        )
     np.save(work / 'false_faces.npy', crops[..., 0])

@@ -1,4 +1,7 @@
-"""Builds model people and clutter as triangle meshes, in millimetres: x to the subject's left, y up, z out of the face."""
+"""Builds model people and clutter as triangle meshes, in millimetres.
+
+The axes: x to the subject's left, y up, z out of the face.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ class Mesh(NamedTuple):
 
 def _sphere(count: int) -> Mesh:
     height, turn = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
-    points = np.c_[np.sqrt(1 - height ** 2) * np.cos(turn), height, np.sqrt(1 - height ** 2) * np.sin(turn)]
+    points = np.c_[np.sqrt(1 - height**2) * np.cos(turn), height, np.sqrt(1 - height**2) * np.sin(turn)]
     return Mesh(points, ConvexHull(points).simplices.astype(np.int32))
 
 
@@ -43,7 +46,9 @@ def _waves(points: np.ndarray, wavelength: float, rng: np.random.Generator) -> n
 
 def _blob(centre: object, radii: object, rng: np.random.Generator, squareness: float = 1, rough: float = 0) -> Mesh:
     points = np.sign(_FINE.vertices) * np.abs(_FINE.vertices) ** squareness * radii
-    return Mesh(points + rough * _waves(points, rng.uniform(35, 130), rng)[:, None] * _FINE.vertices + centre, _FINE.triangles)
+    return Mesh(
+        points + rough * _waves(points, rng.uniform(35, 130), rng)[:, None] * _FINE.vertices + centre, _FINE.triangles
+    )
 
 
 def _rod(start: np.ndarray, end: np.ndarray, radius: float) -> Mesh:
@@ -56,7 +61,11 @@ def hand(centre: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
     parts = [_blob(0, [42, 50, 16], rng, 0.7), _rod(np.array([0, -55, 0]), np.array([0, -280, 0]), 29)]
     fan, curl = rng.uniform(0, 0.25), rng.uniform(0, 1.5)
     for finger in range(5):
-        point, spread = (np.array([20.0 * finger - 30, 45, 0]), (finger - 1.5) * fan) if finger < 4 else (np.array([38.0, -15, 5]), 0.8)
+        point, spread = (
+            (np.array([20.0 * finger - 30, 45, 0]), (finger - 1.5) * fan)
+            if finger < 4
+            else (np.array([38.0, -15, 5]), 0.8)
+        )
         bend = curl * (rng.random() < 0.8)
         for joint in (1, 2):
             end = point + 40 * np.array([np.sin(spread), np.cos(spread) * np.cos(bend * joint), np.sin(bend * joint)])
@@ -85,7 +94,15 @@ def clutter(centre: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
 
 def shoulders(rng: np.random.Generator) -> list[Mesh]:
     """Return a clothed chest, and sometimes a collar or scarf."""
-    parts = [_blob([0, rng.uniform(-370, -320), -20], rng.uniform(0.85, 1.15, 3) * [220, 220, 115], rng, 0.65, rng.uniform(0, 5))]
+    parts = [
+        _blob(
+            [0, rng.uniform(-370, -320), -20],
+            rng.uniform(0.85, 1.15, 3) * [220, 220, 115],
+            rng,
+            0.65,
+            rng.uniform(0, 5),
+        )
+    ]
     if rng.random() < 0.3:
         parts.append(_blob([0, rng.uniform(-140, -105), 0], rng.uniform(0.8, 1.15, 3) * [85, 40, 90], rng, 1, 4))
     return parts
@@ -153,18 +170,32 @@ class Heads:
     def with_hair(self, vertices: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
         """Return a head with hair, and perhaps a beard, long tresses, a bun or a cap's peak."""
         x, y, z = self.mean.T
-        line = np.interp(z, [-40, 15, 60, 95], [-50, -10 + rng.uniform(-50, 35), self._brow + 5, self._brow + rng.uniform(-5, 55)])
+        line = np.interp(
+            z, [-40, 15, 60, 95], [-50, -10 + rng.uniform(-50, 35), self._brow + 5, self._brow + rng.uniform(-5, 55)]
+        )
         scalp = np.clip((y - line + rng.normal(0, 0.15) * x) / rng.uniform(4, 25), 0, 1)
         beard = np.clip((self._tip_shift[1] - 45 + 0.6 * np.abs(x) - y) / 15, 0, 1) * self._face * (rng.random() < 0.12)
         thickness = (scalp * rng.uniform(0, 30) + beard * rng.uniform(2, 18)) * (1 + 0.2 * _waves(self.mean, 45, rng))
-        parts = [Mesh(vertices + thickness[:, None] * self._outward, self.triangles, np.where(thickness > 2, HAIR, self.material))]
+        parts = [
+            Mesh(
+                vertices + thickness[:, None] * self._outward,
+                self.triangles,
+                np.where(thickness > 2, HAIR, self.material),
+            )
+        ]
         if rng.random() < 0.4:
             drop, front = rng.uniform(70, 170), rng.uniform(5, 45)
-            parts += [_blob([side * rng.uniform(62, 80), 65 - drop, front - 15], [rng.uniform(16, 32), drop, 65], rng, 0.8, 3)._replace(material=HAIR)
-                      for side in (-1, 1)]
+            parts += [
+                _blob(
+                    [side * rng.uniform(62, 80), 65 - drop, front - 15], [rng.uniform(16, 32), drop, 65], rng, 0.8, 3
+                )._replace(material=HAIR)
+                for side in (-1, 1)
+            ]
             parts.append(_blob([0, 65 - drop, -55], [80, drop, 50], rng, 0.8, 4)._replace(material=HAIR))
         if rng.random() < 0.15:
-            parts.append(_blob([0, rng.uniform(-10, 110), -100], rng.uniform(15, 45, 3), rng, 1, 3)._replace(material=HAIR))
+            parts.append(
+                _blob([0, rng.uniform(-10, 110), -100], rng.uniform(15, 45, 3), rng, 1, 3)._replace(material=HAIR)
+            )
         if rng.random() < 0.06:
             parts.append(_blob([0, self._brow + rng.uniform(15, 35), 85], [85, 7, rng.uniform(60, 95)], rng))
         return parts

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,20 +33,25 @@ def dense(channels: int, size: int = 1) -> Layer:
 class Network(nn.Module):
     """A chain of layers; the last has no ReLU, and its outputs are ``offset + scale * value``."""
 
-    def __init__(self, inputs: int, layers: list[Layer], offset: np.ndarray | float = 0.0,
-                 scale: np.ndarray | float = 1.0) -> None:
+    def __init__(
+        self, inputs: int, layers: list[Layer], offset: np.ndarray | float = 0.0, scale: np.ndarray | float = 1.0
+    ) -> None:
         super().__init__()
         self.layers = layers
         # The first layer runs on blocks of pixels folded into channels: the same sums, far quicker to train.
         block = layers[0].stride
         shapes = [layers[0]._replace(size=layers[0].size // block, stride=1, pad=layers[0].pad // block), *layers[1:]]
-        widths = [inputs * block ** 2] + [layer.channels for layer in layers]
-        self.convolutions = nn.ModuleList(nn.Conv2d(width, s.channels, s.size, s.stride, s.pad) for width, s in zip(widths, shapes))
+        widths = [inputs * block**2] + [layer.channels for layer in layers]
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(width, s.channels, s.size, s.stride, s.pad) for width, s in zip(widths, shapes)
+        )
         for layer, convolution in zip(layers, self.convolutions):
             nn.init.kaiming_normal_(convolution.weight)
             nn.init.zeros_(convolution.bias)
             convolution.weight.data *= 0.05 if layer is layers[-1] else 0.3 if layer.residual else 1
-        self.offset, self.scale = (torch.tensor(np.broadcast_to(v, widths[-1]).copy(), dtype=torch.float32) for v in (offset, scale))
+        self.offset, self.scale = (
+            torch.tensor(np.broadcast_to(v, widths[-1]).copy(), dtype=torch.float32) for v in (offset, scale)
+        )
         self.to(memory_format=torch.channels_last)
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
@@ -102,11 +108,18 @@ def _orthogonal(gradient: torch.Tensor) -> torch.Tensor:
     return x.T if len(gradient) > gradient.shape[1] else x
 
 
-def fit(networks: nn.ModuleDict, losses: Callable[[], dict[str, torch.Tensor]], steps: int, checkpoint: Path,
-        rate: float = 0.008) -> None:
+def fit(
+    networks: nn.ModuleDict,
+    losses: Callable[[], dict[str, torch.Tensor]],
+    steps: int,
+    checkpoint: Path,
+    rate: float = 0.008,
+) -> None:
     """Lower the sum of the named losses, going on from the checkpoint where there is one."""
     hidden = [c.weight for network in networks.values() for c in network.convolutions[:-1]]
-    adam = torch.optim.AdamW([p for p in networks.parameters() if all(p is not h for h in hidden)], weight_decay=0.01, fused=True)
+    adam = torch.optim.AdamW(
+        [p for p in networks.parameters() if all(p is not h for h in hidden)], weight_decay=0.01, fused=True
+    )
     momenta, done = [torch.zeros_like(weight) for weight in hidden], 0
     if checkpoint.exists():
         weights, state, momenta, done = torch.load(checkpoint)

@@ -47,7 +47,7 @@ class Reposer:
         self._below_lips = y - np.interp(x, middle[:, 0], middle[:, 1])
         lens = np.sqrt(np.clip(1 - (x / middle[-1, 0]) ** 2, 0, 1))
         parting = np.sign(self._below_lips) * np.maximum(lens, np.tanh(np.abs(self._below_lips) / 0.15))
-        self._jaw = (0.5 + 0.5 * parting) * np.exp(-(x / 0.75) ** 4)
+        self._jaw = (0.5 + 0.5 * parting) * np.exp(-((x / 0.75) ** 4))
         self._above_eyes = np.clip((self._mean[159, 1] - y) / 0.1, 0, 1)
 
     def _bump(self, vertex: int, width: float, height: float) -> np.ndarray:
@@ -84,10 +84,12 @@ class Reposer:
         moved = self._express(mesh, drop, rng)
         pivot = mesh[OVAL].mean(0)
         if rng.random() < 0.5:
-            moved = Rotation.from_euler('yx', rng.uniform(-1, 1, 2) * [24, 16], degrees=True).apply(moved - pivot) + pivot
+            moved = (
+                Rotation.from_euler('yx', rng.uniform(-1, 1, 2) * [24, 16], degrees=True).apply(moved - pivot) + pivot
+            )
         before, after = _with_rings(mesh), _with_rings(moved)
         after[468:] = before[468:]
-        after[468:468 + len(OVAL), :2] += 0.6 * (moved - mesh)[OVAL, :2]
+        after[468 : 468 + len(OVAL), :2] += 0.6 * (moved - mesh)[OVAL, :2]
         source = np.zeros((*photo.shape, 3), np.float32)
         source[..., 0] = np.inf
         rasterise(np.c_[after, before[:, :2]], self._triangles, source)
@@ -106,6 +108,7 @@ class Reposer:
 
 def _paint_open_mouth(photo: np.ndarray, mesh: np.ndarray, rng: np.random.Generator) -> None:
     """Paint a cavity, teeth and a tongue between lips that were pulled apart."""
+
     def cover(polygon: np.ndarray) -> np.ndarray:
         mask = np.zeros(photo.shape, np.uint8)
         cv2.fillPoly(mask, [np.round(polygon * 16).astype(np.int32)], 255, shift=4)
@@ -114,8 +117,11 @@ def _paint_open_mouth(photo: np.ndarray, mesh: np.ndarray, rng: np.random.Genera
     upper, lower = mesh[_UPPER_LIP, :2], mesh[_LOWER_LIP, :2]
     skin = np.percentile(photo[90:150, 90:150], 70)
     inside = np.full(photo.shape, skin * rng.uniform(0.05, 0.35), np.float32)
-    bands = ((lower, -rng.uniform(0, 0.5), rng.uniform(0.3, 0.7)), (upper, rng.uniform(0, 0.4), rng.uniform(0.6, 1.25)),
-             (lower, -rng.uniform(0, 0.2), rng.uniform(0.4, 1)))
+    bands = (
+        (lower, -rng.uniform(0, 0.5), rng.uniform(0.3, 0.7)),
+        (upper, rng.uniform(0, 0.4), rng.uniform(0.6, 1.25)),
+        (lower, -rng.uniform(0, 0.2), rng.uniform(0.4, 1)),
+    )
     for lip, reach, level in bands:
         if rng.random() < 0.6:
             inside += (skin * level - inside) * cover(np.r_[lip[1:-1], (lip + reach * (lower - upper))[-2:0:-1]])

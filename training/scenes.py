@@ -40,7 +40,11 @@ def head_turn(yaw: float, pitch: float, roll: float) -> np.ndarray:
 def random_scene(model: Heads, rng: np.random.Generator) -> Scene:
     """Return a square of about 0.4 m round a head, or round things that are no head."""
     person, alone = rng.random() < 0.7, rng.random() < 0.14
-    distance = np.exp(rng.uniform(np.log(420), np.log(1500))) if rng.random() < (0.85 if person else 0.6) else rng.uniform(1500, 2600)
+    distance = (
+        np.exp(rng.uniform(np.log(420), np.log(1500)))
+        if rng.random() < (0.85 if person else 0.6)
+        else rng.uniform(1500, 2600)
+    )
     focal = min(rng.uniform(330, 650), distance / 1.5)
     side = int(400 * focal / distance)
     camera = np.array([focal, focal, side / 2, side / 2])
@@ -63,21 +67,27 @@ def random_scene(model: Heads, rng: np.random.Generator) -> Scene:
     if rng.random() < 0.22:
         solid += heads.hand(marks[0] + turn @ rng.normal([0, -40, 50], [75, 60, 25]), rng)
     for _ in range(rng.integers(3) * (not alone) if person else rng.integers(2, 12)):
-        solid += heads.clutter(rng.normal([0, 0, distance + 330 * person], [170, 170, 40] if person else [90, 90, 60]), rng)
+        solid += heads.clutter(
+            rng.normal([0, 0, distance + 330 * person], [170, 170, 40] if person else [90, 90, 60]), rng
+        )
     if rng.random() < 0.55 and not (person and alone):
         corners = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * 450.0
         wall = Mesh(corners, np.array([[0, 1, 2], [0, 2, 3]], np.int32))
-        solid.append(wall.moved(head_turn(*rng.normal(0, 15, 3)), np.array([0, 0, distance + 130 + rng.exponential(300)])))
+        solid.append(
+            wall.moved(head_turn(*rng.normal(0, 15, 3)), np.array([0, 0, distance + 130 + rng.exponential(300)]))
+        )
     faults = Faults.random(rng)
     # A far face under a poor sensor's full noise cannot be learned; far clutter must be.
     ease = min(1500 / distance, 1) ** 1.5 if person else 1
-    depth = sense(solid + worn, camera, (side, side), faults._replace(noise=faults.noise * ease, step=faults.step * ease), rng)
+    depth = sense(
+        solid + worn, camera, (side, side), faults._replace(noise=faults.noise * ease, step=faults.step * ease), rng
+    )
     if rng.random() < 0.2:
         # The image, or a crop of it, ends close to the face.
         column, row = marks[0, :2] / marks[0, 2] * focal + side / 2
         left, right, top, bottom = rng.uniform([45, 45, 60, 40], 130) * focal / distance
-        depth[:max(int(row - top), 0)] = depth[int(row + bottom):] = 0
-        depth[:, :max(int(column - left), 0)] = depth[:, int(column + right):] = 0
+        depth[: max(int(row - top), 0)] = depth[int(row + bottom) :] = 0
+        depth[:, : max(int(column - left), 0)] = depth[:, int(column + right) :] = 0
     axes = np.array([turn[:, 2], -turn[:, 1]])
     facing = np.degrees(np.arccos(-axes[0] @ marks[0] / np.linalg.norm(marks[0]))) if person else 180.0
     seen = np.r_[in_view(solid, marks[:1], 14), in_view(solid, marks[1:])]

@@ -30,12 +30,24 @@ class Faults(NamedTuple):
     @classmethod
     def random(cls, rng: np.random.Generator) -> Faults:
         """Return anything from a scanner to a poor stereo camera."""
+
         def sometimes(chance: float, most: float) -> float:
             return rng.uniform(0, most) * (rng.random() < chance)
 
-        return cls(sometimes(0.92, 3.2), rng.choice([0.3, 0.3, 0.7, 1.5, 3]), sometimes(0.5, 4), sometimes(0.6, 0.8),
-                   sometimes(0.75, 1.6), rng.random() < 0.4, rng.uniform(3, 15), sometimes(0.35, 1.3), sometimes(0.5, 1),
-                   sometimes(0.6, 1.2), sometimes(0.3, 1.2), sometimes(0.25, 0.12))
+        return cls(
+            sometimes(0.92, 3.2),
+            rng.choice([0.3, 0.3, 0.7, 1.5, 3]),
+            sometimes(0.5, 4),
+            sometimes(0.6, 0.8),
+            sometimes(0.75, 1.6),
+            rng.random() < 0.4,
+            rng.uniform(3, 15),
+            sometimes(0.35, 1.3),
+            sometimes(0.5, 1),
+            sometimes(0.6, 1.2),
+            sometimes(0.3, 1.2),
+            sometimes(0.25, 0.12),
+        )
 
 
 def draw(meshes: list[Mesh], camera: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -60,15 +72,20 @@ def _field(shape: tuple[int, ...], grain: float, rng: np.random.Generator) -> np
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def sense(meshes: list[Mesh], camera: np.ndarray, shape: tuple[int, int], faults: Faults,
-          rng: np.random.Generator) -> np.ndarray:
+def sense(
+    meshes: list[Mesh], camera: np.ndarray, shape: tuple[int, int], faults: Faults, rng: np.random.Generator
+) -> np.ndarray:
     """Return a uint16 depth image in mm, 0 where nothing is measured."""
     lenses = [mesh for mesh in meshes if mesh.material is LENS]
     z, material = cv2.split(draw([mesh for mesh in meshes if mesh.material is not LENS], camera, shape))
     chance = 0.5 + 0.29 * _field(shape, rng.uniform(1, 5), rng)
     hair = np.abs(material - HAIR) < 0.01
     eyes = cv2.dilate((material > EYE - 0.3).astype(np.uint8), np.ones((rng.integers(1, 8),) * 2)) > 0
-    lost = np.isinf(z) | (hair & (chance < faults.hair_holes - 0.1)) | (eyes & (chance < faults.eye_holes) & (faults.eye_holes > 0))
+    lost = (
+        np.isinf(z)
+        | (hair & (chance < faults.hair_holes - 0.1))
+        | (eyes & (chance < faults.eye_holes) & (faults.eye_holes > 0))
+    )
     z = np.minimum(z, 9000) + hair * _field(shape, 1, rng) * np.float32(faults.noise)
     if lenses:
         lens = draw(lenses, camera, shape)[..., 0]
@@ -77,7 +94,9 @@ def sense(meshes: list[Mesh], camera: np.ndarray, shape: tuple[int, int], faults
         z = np.where(behind & (1 - chance < faults.lens_returns) & (faults.lens_returns > 0), lens, z)
     if faults.blur:
         weight = (~lost).astype(np.float32)
-        smooth = cv2.GaussianBlur(z * weight, (0, 0), faults.blur) / (cv2.GaussianBlur(weight, (0, 0), faults.blur) + 1e-6)
+        smooth = cv2.GaussianBlur(z * weight, (0, 0), faults.blur) / (
+            cv2.GaussianBlur(weight, (0, 0), faults.blur) + 1e-6
+        )
         z = np.where(np.abs(smooth - z) < 8, smooth, z)
     slope = np.hypot(*np.gradient(z)) * np.float32(camera[0]) / z
     if faults.flying:
@@ -85,16 +104,29 @@ def sense(meshes: list[Mesh], camera: np.ndarray, shape: tuple[int, int], faults
     lost |= (slope > faults.steepest) & (chance < (0.4 if faults.flying else 0.8))
     if faults.speckle:
         lost |= rng.random(shape) < faults.speckle
-    z += _field(shape, faults.grain, rng) * faults.noise * np.maximum(z / 1000, 0.7) ** 2 * (1 + 0.25 * np.minimum(slope, 4))
+    z += (
+        _field(shape, faults.grain, rng)
+        * faults.noise
+        * np.maximum(z / 1000, 0.7) ** 2
+        * (1 + 0.25 * np.minimum(slope, 4))
+    )
     if faults.step:
         z = 1e6 / faults.step / np.maximum(np.round(1e6 / faults.step / z), 1)
     depth = np.where(lost, 0, z.clip(0, 60000) + 0.5).astype(np.uint16)
     rows, columns = np.indices(shape, np.float32)
-    return cv2.remap(depth, columns + np.float32(faults.wobble) * _field(shape, 1, rng),
-                     rows + np.float32(faults.wobble) * _field(shape, 1, rng), cv2.INTER_NEAREST)
+    return cv2.remap(
+        depth,
+        columns + np.float32(faults.wobble) * _field(shape, 1, rng),
+        rows + np.float32(faults.wobble) * _field(shape, 1, rng),
+        cv2.INTER_NEAREST,
+    )
 
 
 def in_view(meshes: list[Mesh], points: np.ndarray, slack: float = 4.0) -> np.ndarray:
     """Return which (n, 3) points have nothing more than ``slack`` mm in front of them."""
-    return np.array([draw(meshes, np.r_[1000, 1000, -1000 * point[:2] / point[2]], (1, 1))[0, 0, 0] > point[2] - slack
-                     for point in points])
+    return np.array(
+        [
+            draw(meshes, np.r_[1000, 1000, -1000 * point[:2] / point[2]], (1, 1))[0, 0, 0] > point[2] - slack
+            for point in points
+        ]
+    )

@@ -46,18 +46,33 @@ def _head(model: Heads, neutral: np.ndarray) -> dict[str, np.ndarray]:
 def train(data: Path, work: Path, models: Path) -> None:
     """Write ``head.npz`` and ``face_shape.npz``."""
     places, london = Places(data, work), np.load(work / 'mesh_london.npz')
-    neutral = _flat(np.array([places.points(mesh)[:68] for name, mesh in zip(london['names'], london['mesh']) if 'neutral' in name]))
+    neutral = _flat(
+        np.array([places.points(mesh)[:68] for name, mesh in zip(london['names'], london['mesh']) if 'neutral' in name])
+    )
     head = _head(Heads(data), neutral)
-    calm = np.array([expression_measures(fit_pose(points, head=head).frontal @ [1, 1j]) for points in _with_mirrors(neutral)])
+    calm = np.array(
+        [expression_measures(fit_pose(points, head=head).frontal @ [1, 1j]) for points in _with_mirrors(neutral)]
+    )
     labels = Atlas(work).labels
     points = labels['points'][labels['known'][:, :68].all(1) & ~labels['hidden'].any(1)].astype(complex)
-    # A linear guess of the contours, for faces that come as landmarks alone. Rows sum to 1, so it follows any similarity.
+    # A linear guess of the contours, for faces that come as landmarks alone. Rows sum to 1, so it follows any
+    # similarity.
     centre = points[:, :68].mean(1, keepdims=True)
-    marks, contours = (_flat(z - centre).transpose(0, 2, 1).reshape(-1, z.shape[1])
-                       for z in (points[:, :68], np.array([prior_contours(p) for p in points])))
+    marks, contours = (
+        _flat(z - centre).transpose(0, 2, 1).reshape(-1, z.shape[1])
+        for z in (points[:, :68], np.array([prior_contours(p) for p in points]))
+    )
     guess = np.linalg.solve(marks.T @ marks + 0.5 * len(marks) * np.eye(68), marks.T @ contours).T
     guess += (1 - guess.sum(1, keepdims=True)) / 68
-    np.savez_compressed(models / 'head.npz', format_version=FORMAT_VERSION, **head, contour_guess=guess,
-                        neutral_measures=calm.mean(0), neutral_spread=calm.std(0))
+    np.savez_compressed(
+        models / 'head.npz',
+        format_version=FORMAT_VERSION,
+        **head,
+        contour_guess=guess,
+        neutral_measures=calm.mean(0),
+        neutral_spread=calm.std(0),
+    )
     # The mean is turned like the first shape, so that one is upright.
-    ShapeModel.fit(np.r_[head['mean'].T[None, :, :2], _with_mirrors(_flat(points[:, :68]))], _SHAPE_MODES).save(models / 'face_shape.npz')
+    ShapeModel.fit(np.r_[head['mean'].T[None, :, :2], _with_mirrors(_flat(points[:, :68]))], _SHAPE_MODES).save(
+        models / 'face_shape.npz'
+    )

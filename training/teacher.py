@@ -40,8 +40,9 @@ def _look(network: object, photo: np.ndarray, view: np.ndarray) -> np.ndarray:
     step = np.hypot(*view[:, 0])
     if step > 1.5:
         photo = cv2.blur(photo, (int(step / 2) * 2 + 1,) * 2)
-    crop = cv2.warpAffine(photo, view, (_VIEW, _VIEW), borderMode=cv2.BORDER_REPLICATE,
-                          flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    crop = cv2.warpAffine(
+        photo, view, (_VIEW, _VIEW), borderMode=cv2.BORDER_REPLICATE, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
     found = network.process(crop).multi_face_landmarks  # type: ignore[attr-defined]
     if not found:
         return np.full((478, 3), np.nan)
@@ -87,10 +88,11 @@ def mirror_order(plain: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
 def label_all(data: Path, work: Path) -> None:
     """Write ``mesh_<set>.npz`` for each set: names, mean meshes, and how far the views disagree."""
     with ProcessPoolExecutor(2) as pool:
+
         def run(name: str) -> tuple[list[Path], np.ndarray]:
             paths = sorted(data.glob(SETS[name][0]))
             size = min(1000, (len(paths) + 1) // 2)
-            jobs = [(paths[i:i + size], SETS[name][1]) for i in range(0, len(paths), size)]
+            jobs = [(paths[i : i + size], SETS[name][1]) for i in range(0, len(paths), size)]
             return paths, np.concatenate(list(pool.map(_label, jobs)))
 
         london = run('london')[1]
@@ -104,6 +106,7 @@ def label_all(data: Path, work: Path) -> None:
             size = np.linalg.norm(mesh[:, _CHIN] - mesh[:, _FOREHEAD], axis=1)
             doubt = np.nanmean(np.linalg.norm((meshes - mesh[:, None])[..., :2], axis=-1), (1, 2)) / size
             names = np.array([str(path.relative_to(data)) for path in paths])
-            np.savez(work / f'mesh_{name}.npz', names=names[keep], mesh=mesh, doubt=doubt, twin=twin,
-                     missed=names[~keep])
+            np.savez(
+                work / f'mesh_{name}.npz', names=names[keep], mesh=mesh, doubt=doubt, twin=twin, missed=names[~keep]
+            )
             print(f'{name}: {keep.sum()} of {len(paths)} labelled', flush=True)

@@ -6,7 +6,15 @@ _EXTRAS = {'trimesh': 'files', 'pypcd4': 'files', 'rosbags': 'files', 'skvideo':
 def explain(error: Exception) -> str:
     """Return an error's cause, and for a missing package how to get it."""
     if not isinstance(error, ModuleNotFoundError):
-        return str(error) if isinstance(error, (ValueError, OSError)) else f'it cannot be read ({type(error).__name__}: {error})'
+        return (
+            str(error)
+            if isinstance(error, (ValueError, OSError))
+            else f'it cannot be read ({type(error).__name__}: {error})'
+        )
     package = (error.name or '').split('.')[0]
-    cure = f"install face_rw with its extra '{_EXTRAS[package]}'" if package in _EXTRAS else 'source a ROS 2 install, or use `make demo`'
+    cure = (
+        f"install face_rw with its extra '{_EXTRAS[package]}'"
+        if package in _EXTRAS
+        else 'source a ROS 2 install, or use `make demo`'
+    )
     return f'this needs {package}: {cure}'

@@ -17,14 +17,42 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser('face-rw', description='Face parts, 3D landmarks and shape features.')
     commands = parser.add_subparsers(dest='command', required=True)
     run = commands.add_parser('run', help='find the faces in files, with no running ROS')
-    run.add_argument('input', type=Path, help='a picture, a folder, a video, a depth PNG, a PLY, PCD or OBJ, or a rosbag2')
+    run.add_argument(
+        'input', type=Path, help='a picture, a folder, a video, a depth PNG, a PLY, PCD or OBJ, or a rosbag2'
+    )
     run.add_argument('-o', '--output', type=Path, required=True, help='a .csv or .jsonl file')
-    run.add_argument('--annotate', type=Path, metavar='PATH', help='also draw the results: into a folder, or for one input a picture or video file')
-    run.add_argument('--min-face-size', type=float, default=40, metavar='PIXELS', help='the smallest face to look for (default: 40)')
-    run.add_argument('--intrinsics', type=float, nargs=4, metavar=('FX', 'FY', 'CX', 'CY'), help='read 16-bit grey pictures as depth in mm, from this camera')
-    run.add_argument('--unit', choices=['m', 'cm', 'mm'], default='m', help='the unit of a mesh or cloud file (default: m); results are in metres')
-    run.add_argument('--viewpoint', type=float, nargs=3, metavar=('X', 'Y', 'Z'), help="where a mesh or cloud is seen from, in the file's unit")
-    run.add_argument('--topic', action='append', help="a bag's topic to read; may be repeated (default: every image and cloud)")
+    run.add_argument(
+        '--annotate',
+        type=Path,
+        metavar='PATH',
+        help='also draw the results: into a folder, or for one input a picture or video file',
+    )
+    run.add_argument(
+        '--min-face-size', type=float, default=40, metavar='PIXELS', help='the smallest face to look for (default: 40)'
+    )
+    run.add_argument(
+        '--intrinsics',
+        type=float,
+        nargs=4,
+        metavar=('FX', 'FY', 'CX', 'CY'),
+        help='read 16-bit grey pictures as depth in mm, from this camera',
+    )
+    run.add_argument(
+        '--unit',
+        choices=['m', 'cm', 'mm'],
+        default='m',
+        help='the unit of a mesh or cloud file (default: m); results are in metres',
+    )
+    run.add_argument(
+        '--viewpoint',
+        type=float,
+        nargs=3,
+        metavar=('X', 'Y', 'Z'),
+        help="where a mesh or cloud is seen from, in the file's unit",
+    )
+    run.add_argument(
+        '--topic', action='append', help="a bag's topic to read; may be repeated (default: every image and cloud)"
+    )
     fit = commands.add_parser('fit-shapes', help='fit a shape model to landmarks')
     fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, .pts files, or folders of them')
     fit.add_argument('-o', '--output', type=Path, required=True, help='the model file (.npz)')
@@ -32,7 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser('demo', help='run the three nodes on a video, and save what they publish')
     demo.add_argument('--source', help="a clip, a device or a webcam's number (default: a sample clip)")
     demo.add_argument('--seconds', type=float, help='how long to run (default: the whole clip, or 10 for a webcam)')
-    demo.add_argument('-o', '--output', type=Path, default=Path('demo_output'), help='the folder to write in (default: demo_output)')
+    demo.add_argument(
+        '-o', '--output', type=Path, default=Path('demo_output'), help='the folder to write in (default: demo_output)'
+    )
     return parser
 
 

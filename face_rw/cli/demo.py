@@ -75,14 +75,22 @@ def _play(rig: Rig, capture: cv2.VideoCapture, zoom: int, duration: float, video
     if not latencies:
         raise ValueError('the source gave no frame')
     print(f'Sent {sent} frames; {len(latencies)} came back as shapes, {sum(with_face)} with a face.')
-    print(f'Rate: {len(latencies) / (time.monotonic() - started - 1):.1f} Hz. Latency from image to shape: {1000 * statistics.median(latencies):.1f} ms (median).')
+    print(
+        f'Rate: {len(latencies) / (time.monotonic() - started - 1):.1f} Hz. '
+        f'Latency from image to shape: {1000 * statistics.median(latencies):.1f} ms (median).'
+    )
     return measures
 
 
 def _plot(measures: list[JointState], path: Path) -> None:
     figure = Figure((9, 7), layout='constrained')
     times = [seconds(message.header) - seconds(measures[0].header) for message in measures]
-    groups = {'eye': 'height / width', 'brow': 'eye-corner distances', 'mouth smile': 'eye-corner distances', 'yaw pitch roll': 'radians'}
+    groups = {
+        'eye': 'height / width',
+        'brow': 'eye-corner distances',
+        'mouth smile': 'eye-corner distances',
+        'yaw pitch roll': 'radians',
+    }
     for axes, (words, unit) in zip(np.ravel(figure.subplots(len(groups), sharex=True)), groups.items()):
         for k, name in enumerate(measures[0].name):
             if set(words.split()) & set(name.split('_')):
@@ -96,15 +104,31 @@ def _plot(measures: list[JointState], path: Path) -> None:
 
 def _locate(rig: Rig, path: Path) -> None:
     """Send the depth node three synthetic heads, and draw the points that it publishes."""
-    depth = synthetic.render(np.vstack([synthetic.mean_face((x, 0, 0.75), yaw)[0] for x, yaw in ((-0.26, -0.9), (0, 0), (0.26, 0.8))]))
+    depth = synthetic.render(
+        np.vstack([synthetic.mean_face((x, 0, 0.75), yaw)[0] for x, yaw in ((-0.26, -0.9), (0, 0), (0.26, 0.8))])
+    )
     fx, fy, cx, cy = synthetic.CAMERA
-    publishers = rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5), rig.node.create_publisher(Image, 'depth', 5)
+    publishers = (
+        rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5),
+        rig.node.create_publisher(Image, 'depth', 5),
+    )
     found: list[Any] = rig.collect(PointCloud2, 'landmarks_3d')
 
     def answered() -> bool:
         header = rig.header('depth_optical_frame')
-        publishers[0].publish(CameraInfo(header=header, height=480, width=640, k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0]))
-        publishers[1].publish(Image(header=header, height=480, width=640, encoding='16UC1', step=1280, data=array.array('B', depth.tobytes())))
+        publishers[0].publish(
+            CameraInfo(header=header, height=480, width=640, k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0])
+        )
+        publishers[1].publish(
+            Image(
+                header=header,
+                height=480,
+                width=640,
+                encoding='16UC1',
+                step=1280,
+                data=array.array('B', depth.tobytes()),
+            )
+        )
         return rig.spin(0.3, lambda: found)
 
     rig.wait(answered, 'the depth node')
@@ -126,11 +150,20 @@ def main(options: Namespace) -> int:
         raise ValueError(f'the demo would write over its source {video}; give another --output')
     capture = open_video(source)
     options.output.mkdir(parents=True, exist_ok=True)
-    print('Starting the nodes. The first start compiles their kernels, which takes about a minute for all three.', flush=True)
+    print(
+        'Starting the nodes. The first start compiles their kernels, which takes about a minute for all three.',
+        flush=True,
+    )
     with Rig() as rig:
         nodes = [rig.start(name) for name in ('image_landmarks', 'depth_landmarks', 'shape_features')]
         rig.wait(lambda: all('Ready' in node.log for node in nodes), 'the nodes to start', 600)
-        measures = _play(rig, capture, 1 if options.source else 3, options.seconds or (np.inf if Path(source).is_file() else 10), video)
+        measures = _play(
+            rig,
+            capture,
+            1 if options.source else 3,
+            options.seconds or (np.inf if Path(source).is_file() else 10),
+            video,
+        )
         print(f'Annotated video: {video}')
         if measures:
             _plot(measures, options.output / 'measures.png')

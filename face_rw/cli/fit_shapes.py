@@ -6,8 +6,9 @@ import csv
 import json
 import re
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Iterator, TextIO
+from typing import TextIO
 
 import numpy as np
 
@@ -32,13 +33,17 @@ def _from_csv(file: TextIO) -> Iterator[Weighted]:
         if found := re.search(r'(?i)\bu0[" ]*([,;\t|])', line):
             break
     else:
-        raise ValueError('no header with the columns u0, v0, c0 … was found; expected UTF-8 text as `face-rw run` writes it')
+        raise ValueError(
+            'no header with the columns u0, v0, c0 … was found; expected UTF-8 text as `face-rw run` writes it'
+        )
     header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=found[1], skipinitialspace=True))]
     if lacking := [name for name in names if header.count(name) != 1]:
         raise ValueError(f'the header needs exactly one column {lacking[0]}')
     places, rows = [header.index(name) for name in names], csv.reader(file, delimiter=found[1], skipinitialspace=True)
     for row in rows:
-        if any(cell.strip() for cell in row) and not max(places) < len(row) <= len(header) + sum(not cell.strip() for cell in row[len(header):]):
+        if any(cell.strip() for cell in row) and not max(places) < len(row) <= len(header) + sum(
+            not cell.strip() for cell in row[len(header) :]
+        ):
             raise ValueError(f'line {start + rows.line_num} has {len(row)} cells, but the header has {len(header)}')
         cells = [row[place] for place in places if place < len(row)]
         # The rows of heads from depth have no landmarks.
@@ -51,13 +56,19 @@ def _from_json_lines(file: TextIO) -> Iterator[Weighted]:
     for number, line in enumerate(file, 1):
         try:
             for face in json.loads(line)['faces'] if line.strip() else ():
-                yield np.array(face['landmarks'], float).reshape(POINTS, 2), np.array(face['landmark_confidence'], float).reshape(POINTS)
+                yield (
+                    np.array(face['landmarks'], float).reshape(POINTS, 2),
+                    np.array(face['landmark_confidence'], float).reshape(POINTS),
+                )
         except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f'line {number} is not as `face-rw run` writes it ({type(error).__name__}: {error})') from error
+            raise ValueError(
+                f'line {number} is not as `face-rw run` writes it ({type(error).__name__}: {error})'
+            ) from error
 
 
 def _from_pts(file: TextIO) -> Iterator[Weighted]:
-    rows, promised = [], None
+    rows: list[np.ndarray] = []
+    promised = None
     for number, line in enumerate(file, 1):
         if found := re.match(r'(?i)\s*n_points\s*:\s*(\d+)', line):
             promised = int(found[1])
@@ -66,11 +77,20 @@ def _from_pts(file: TextIO) -> Iterator[Weighted]:
             cells = re.split(r',?[\s;]+', line.strip(' \t\r\n};,'))
             rows.append(_numbers(cells if len(cells) > 1 else cells[0].split(','), number))
     if not rows or {len(row) for row in rows} not in ({2}, {3}) or promised not in (None, len(rows)):
-        raise ValueError(f'expected {promised or "some"} lines of two or three numbers as UTF-8 text, and found {len(rows)} lines of numbers')
+        raise ValueError(
+            f'expected {promised or "some"} lines of two or three numbers as UTF-8 text, '
+            f'and found {len(rows)} lines of numbers'
+        )
     yield np.array(rows), np.ones(len(rows))
 
 
-_READERS = {'.csv': _from_csv, '.tsv': _from_csv, '.jsonl': _from_json_lines, '.ndjson': _from_json_lines, '.pts': _from_pts}
+_READERS = {
+    '.csv': _from_csv,
+    '.tsv': _from_csv,
+    '.jsonl': _from_json_lines,
+    '.ndjson': _from_json_lines,
+    '.pts': _from_pts,
+}
 
 
 def read_shapes(inputs: list[Path]) -> list[Weighted]:
@@ -85,7 +105,10 @@ def read_shapes(inputs: list[Path]) -> list[Weighted]:
                 with path.open(encoding='utf-8-sig', errors='replace', newline='') as file:
                     for points, weights in _READERS[path.suffix.lower()](file):
                         if shapes and points.shape != shapes[0][0].shape:
-                            raise ValueError(f'it has {points.shape} points and dimensions, and the shapes before it {shapes[0][0].shape}')
+                            raise ValueError(
+                                f'it has {points.shape} points and dimensions, '
+                                f'and the shapes before it {shapes[0][0].shape}'
+                            )
                         if not np.isfinite(points).all() or not ((weights >= 0) & (weights <= 1)).all():
                             raise ValueError('a point is not finite, or a confidence is not between 0 and 1')
                         shapes.append((points, weights))
@@ -105,6 +128,9 @@ def main(options: Namespace) -> int:
     # A point that is plainly in view counts in full.
     model = ShapeModel.fit(points, options.modes, None if (weights > 0.5).all() else np.clip(2 * weights, 0.01, 1))
     model.save(options.output)
-    print(f'Fitted {len(shapes)} shapes: {len(model.variances)} modes hold {100 * model.explained_variance_ratio.sum():.1f} % '
-          f'of the variance; wrote {options.output}')
+    print(
+        f'Fitted {len(shapes)} shapes: {len(model.variances)} modes hold '
+        f'{100 * model.explained_variance_ratio.sum():.1f} % '
+        f'of the variance; wrote {options.output}'
+    )
     return 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import json
 import math
-from typing import Any, Callable, TextIO
+from collections.abc import Callable
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -16,8 +17,21 @@ from face_rw.shape.face import Face
 from face_rw.shape.scheme import PARTS, POINTS
 
 _POINTS_3D = 'nose_tip', 'right_inner_eye', 'left_inner_eye'
-_FACE_COLUMNS = [*MEASURES, *(f'{part}_confidence' for part in PARTS), *(f'{axis}{k}' for k in range(POINTS) for axis in 'uvc')]
-_COLUMNS = ['source', 'topic', 'frame', 'stamp', 'face_id', 'confidence', *(f'{name}_{axis}' for name in _POINTS_3D for axis in 'xyz'), *_FACE_COLUMNS]
+_FACE_COLUMNS = [
+    *MEASURES,
+    *(f'{part}_confidence' for part in PARTS),
+    *(f'{axis}{k}' for k in range(POINTS) for axis in 'uvc'),
+]
+_COLUMNS = [
+    'source',
+    'topic',
+    'frame',
+    'stamp',
+    'face_id',
+    'confidence',
+    *(f'{name}_{axis}' for name in _POINTS_3D for axis in 'xyz'),
+    *_FACE_COLUMNS,
+]
 
 
 def _rounded(values: Any, digits: int) -> Any:
@@ -25,25 +39,45 @@ def _rounded(values: Any, digits: int) -> Any:
 
 
 def _measures(face: Face) -> dict[str, float | None]:
-    return {name: None if math.isnan(value) else round(value, 4) for name, value in shape_features(face).measures.items()}
+    return {
+        name: None if math.isnan(value) else round(value, 4) for name, value in shape_features(face).measures.items()
+    }
 
 
 def _face(face: Face) -> dict[str, Any]:
-    return {'id': face.id, 'confidence': round(face.confidence, 3), 'landmarks': _rounded(face.landmarks, 2),
-            'landmark_confidence': _rounded(face.landmark_confidence, 3), 'measures': _measures(face),
-            'parts': {name: {'confidence': round(part.confidence, 3), 'contour': _rounded(part.contour, 2)} for name, part in face.parts.items()}}
+    return {
+        'id': face.id,
+        'confidence': round(face.confidence, 3),
+        'landmarks': _rounded(face.landmarks, 2),
+        'landmark_confidence': _rounded(face.landmark_confidence, 3),
+        'measures': _measures(face),
+        'parts': {
+            name: {'confidence': round(part.confidence, 3), 'contour': _rounded(part.contour, 2)}
+            for name, part in face.parts.items()
+        },
+    }
 
 
 def _head(head: Head) -> dict[str, Any]:
-    return {'id': head.id, 'confidence': round(head.confidence, 3),
-            **{name: None if point is None else _rounded(point, 5) for name, point in zip(_POINTS_3D, head.points)}}
+    return {
+        'id': head.id,
+        'confidence': round(head.confidence, 3),
+        **{name: None if point is None else _rounded(point, 5) for name, point in zip(_POINTS_3D, head.points)},
+    }
 
 
 def json_lines(file: TextIO) -> Callable[[str, Result], None]:
     """Return a writer of one line for each frame."""
+
     def write(source: str, result: Result) -> None:
-        record = {'source': source, 'topic': result.topic, 'frame': result.frame, 'stamp': result.stamp,
-                  'faces': list(map(_face, result.faces)), 'heads': list(map(_head, result.heads))}
+        record = {
+            'source': source,
+            'topic': result.topic,
+            'frame': result.frame,
+            'stamp': result.stamp,
+            'faces': list(map(_face, result.faces)),
+            'heads': list(map(_head, result.heads)),
+        }
         file.write(json.dumps(record, ensure_ascii=False, separators=(',', ':')) + '\n')
 
     return write
@@ -62,9 +96,17 @@ def comma_separated(file: TextIO) -> Callable[[str, Result], None]:
     def write(source: str, result: Result) -> None:
         start = _as_text(source), _as_text(result.topic), result.frame, result.stamp
         for face in result.faces:
-            rows.writerow([*start, face.id, round(face.confidence, 3), *[None] * 9, *_measures(face).values(),
-                           *(round(part.confidence, 3) for part in face.parts.values()),
-                           *_rounded(np.column_stack([face.landmarks, face.landmark_confidence]).ravel(), 2)])
+            rows.writerow(
+                [
+                    *start,
+                    face.id,
+                    round(face.confidence, 3),
+                    *[None] * 9,
+                    *_measures(face).values(),
+                    *(round(part.confidence, 3) for part in face.parts.values()),
+                    *_rounded(np.column_stack([face.landmarks, face.landmark_confidence]).ravel(), 2),
+                ]
+            )
         for head in result.heads:
             points = [value for point in head.points for value in ([None] * 3 if point is None else _rounded(point, 5))]
             rows.writerow([*start, head.id, round(head.confidence, 3), *points, *[None] * len(_FACE_COLUMNS)])

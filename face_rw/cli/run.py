@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Iterator
 
 import cv2
 from tqdm import tqdm
@@ -85,11 +85,16 @@ def main(options: Namespace) -> int:
     inputs = {path.resolve() for path in paths}
     faults: dict[str, None] = {}
     frames = faces = 0
-    with (replacing(options.output) as draft, draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
-          tqdm(total=None if single else len(paths), unit='frame' if single else 'file', disable=None) as progress):
+    with (
+        replacing(options.output) as draft,
+        draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
+        tqdm(total=None if single else len(paths), unit='frame' if single else 'file', disable=None) as progress,
+    ):
         write = WRITERS[options.output.suffix.lower()](file)
         for path in paths:
-            with _Annotator(annotate, Path(path.name) if single else path.relative_to(options.input), inputs) as annotator:
+            with _Annotator(
+                annotate, Path(path.name) if single else path.relative_to(options.input), inputs
+            ) as annotator:
                 for result in _results(path, options):
                     if isinstance(result, Exception):
                         if (fault := f'{path}: {explain(result)}') not in faults:
@@ -105,5 +110,8 @@ def main(options: Namespace) -> int:
             progress.update(not single)
         if not frames:
             raise ValueError(f'nothing could be read, so {options.output} was not written')
-    print(f'Found {faces} face(s) in {frames} frame(s); wrote {options.output}' + f'; {len(faults)} error(s)' * bool(faults))
+    print(
+        f'Found {faces} face(s) in {frames} frame(s); wrote {options.output}'
+        + f'; {len(faults)} error(s)' * bool(faults)
+    )
     return int(bool(faults))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,9 @@ def _read(path: Path) -> tuple[np.ndarray, Any, np.ndarray | None, np.ndarray]:
         cloud = PointCloud.from_path(path)
         points = cloud.numpy(('x', 'y', 'z'))
         if len(points) != cloud.metadata.points:
-            raise ValueError(f'the header promises {cloud.metadata.points:,} points, but the file holds {len(points):,}')
+            raise ValueError(
+                f'the header promises {cloud.metadata.points:,} points, but the file holds {len(points):,}'
+            )
         return points, None, None, np.array(cloud.metadata.viewpoint[:3], float)
     import trimesh
 
@@ -48,7 +51,11 @@ def _read(path: Path) -> tuple[np.ndarray, Any, np.ndarray | None, np.ndarray]:
     if len(getattr(shape, 'faces', ())):
         return np.asarray(shape.vertices), shape, None, np.zeros(3)
     raw = shape.metadata.get('_ply_raw', {}).get('vertex', {})
-    normals = np.column_stack([raw['data'][name] for name in ('nx', 'ny', 'nz')]) if 'nx' in raw.get('properties', ()) else None
+    normals = (
+        np.column_stack([raw['data'][name] for name in ('nx', 'ny', 'nz')])
+        if 'nx' in raw.get('properties', ())
+        else None
+    )
     return np.asarray(shape.vertices), None, normals, np.zeros(3)
 
 
@@ -63,7 +70,9 @@ def views(path: Path, unit: str, viewpoint: list[float] | None) -> Iterator[tupl
     low, high = valid.min(0) * scale, valid.max(0) * scale
     size, centre = (high - low).max(), (low + high) / 2
     if size < _SMALLEST or (mesh is not None and viewpoint is None and size > _LARGEST) or size > 100:
-        raise ValueError(f'the scan is {size:.3g} m across if its unit is {unit}, a size that no head has; give the right --unit')
+        raise ValueError(
+            f'the scan is {size:.3g} m across if its unit is {unit}, a size that no head has; give the right --unit'
+        )
     if mesh is not None:
         # Vertices may lie far apart; the surface between them is what a sensor would see.
         points, faces = _surface_points(mesh)
@@ -71,12 +80,19 @@ def views(path: Path, unit: str, viewpoint: list[float] | None) -> Iterator[tupl
     points = points * scale
     if viewpoint is not None:
         places = [np.array(viewpoint) * scale]
-    elif mesh is None and (size > 0.6 or np.linalg.norm(centre - sensor * scale) > 0.35) and (normals is None or size > 0.6):
+    elif (
+        mesh is None
+        and (size > 0.6 or np.linalg.norm(centre - sensor * scale) > 0.35)
+        and (normals is None or size > 0.6)
+    ):
         places, normals = [sensor * scale], None
     else:
         # A face alone has normals that agree. Those of a whole head cancel, so it is tried from each side.
         front = np.nanmean(normals, 0) if normals is not None else np.zeros(3)
-        sides = [front / np.linalg.norm(front)] * bool(np.linalg.norm(front) > 0.15) + [*np.eye(3)[::-1], *-np.eye(3)[::-1]]
+        sides = [front / np.linalg.norm(front)] * bool(np.linalg.norm(front) > 0.15) + [
+            *np.eye(3)[::-1],
+            *-np.eye(3)[::-1],
+        ]
         places = [centre + side * (_STAND_OFF + size / 2) for side in sides]
     for place in places:
         yield (points if normals is None else points[np.einsum('ij,ij->i', normals, place - points) >= 0]), place

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 import os
 from argparse import Namespace
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
@@ -71,7 +72,10 @@ def _picture(path: Path, options: Namespace) -> Iterator[Result]:
     picture = to_8_bits(pixels, white_level(pixels)) if pixels.dtype == np.uint16 else pixels
     faces = extract_faces(picture, min_face_size=options.min_face_size)
     if may_be_depth and not faces:
-        raise ValueError('this 16-bit grey picture shows no face; if it is a depth image, give its camera with --intrinsics FX FY CX CY')
+        raise ValueError(
+            'this 16-bit grey picture shows no face; '
+            'if it is a depth image, give its camera with --intrinsics FX FY CX CY'
+        )
     yield _of_faces(picture, faces)
 
 
@@ -82,7 +86,14 @@ def _video(path: Path, options: Namespace) -> Iterator[Result]:
         frame = capture.read()[1]
         if frame is None:
             break
-        yield _of_faces(frame, extractor.process(frame, number / rate), frame=number, stamp=number / rate, rate=rate, total=total or None)
+        yield _of_faces(
+            frame,
+            extractor.process(frame, number / rate),
+            frame=number,
+            stamp=number / rate,
+            rate=rate,
+            total=total or None,
+        )
     # Other containers only estimate their length.
     if not number or (path.suffix.lower() in ('.mp4', '.mov', '.avi') and number < 0.8 * total - 10):
         raise ValueError(f'the video is damaged: only {number} of its {total} frames can be read')
@@ -108,13 +119,28 @@ def _bag(path: Path, options: Namespace) -> Iterator[Result | ValueError]:
 
     types = get_typestore(Stores.ROS2_HUMBLE)
     with BagReader(path) as bag:
-        usable = [c for c in bag.connections if c.msgtype in [f'sensor_msgs/msg/{name}' for name in ('Image', 'CompressedImage', 'PointCloud2')]]
-        chosen = [c for c in usable if not options.topic or c.topic.lstrip('/') in [name.lstrip('/') for name in options.topic]]
+        usable = [
+            c
+            for c in bag.connections
+            if c.msgtype in [f'sensor_msgs/msg/{name}' for name in ('Image', 'CompressedImage', 'PointCloud2')]
+        ]
+        chosen = [
+            c
+            for c in usable
+            if not options.topic or c.topic.lstrip('/') in [name.lstrip('/') for name in options.topic]
+        ]
         if len({c.topic for c in chosen}) < len(set(options.topic or [''])):
-            raise ValueError(f"the bag lacks {' or '.join(options.topic or ['images and clouds'])}; its images and clouds: {', '.join(c.topic for c in usable) or 'none'}")
+            raise ValueError(
+                f'the bag lacks {" or ".join(options.topic or ["images and clouds"])}; '
+                f'its images and clouds: {", ".join(c.topic for c in usable) or "none"}'
+            )
         described = [c for c in bag.connections if c.msgtype == 'sensor_msgs/msg/CameraInfo']
         # A recording may start between an image and its camera_info.
-        infos = {c.topic: types.deserialize_cdr(raw, c.msgtype) for c in described for *_, raw in itertools.islice(bag.messages([c]), 1)}
+        infos = {
+            c.topic: types.deserialize_cdr(raw, c.msgtype)
+            for c in described
+            for *_, raw in itertools.islice(bag.messages([c]), 1)
+        }
         streams = {c.topic: _Stream(c.topic, options, c.msgcount / max(bag.duration * 1e-9, 1e-3)) for c in chosen}
         total = sum(c.msgcount for c in chosen)
         for connection, _, raw in bag.messages(chosen + described):
@@ -146,7 +172,9 @@ class _Stream:
                 yield _of_heads(self._locator, self._locator.from_points(points_of(message), stamp), **where)
         elif kind in ('16uc1', '32fc1') or 'compresseddepth' in kind or (kind == 'mono16' and 'depth' in self._topic):
             depth = depth_of(message)
-            yield _of_heads(self._locator, self._locator.from_depth(depth, self._camera(infos, depth.shape), stamp), **where)
+            yield _of_heads(
+                self._locator, self._locator.from_depth(depth, self._camera(infos, depth.shape), stamp), **where
+            )
         else:
             picture = picture_of(message)
             yield _of_faces(picture, self._extractor.process(picture, stamp), **where)
@@ -164,8 +192,18 @@ class _Stream:
 def reader_of(path: Path) -> Reader | None:
     """Return the reader for a file's ending, or for a bag's folder."""
     if path.is_dir():
-        return _bag if (path / 'metadata.yaml').exists() and any(file.suffix in (*_BAGS, '.zstd') for file in path.iterdir()) else None
-    kinds: tuple[tuple[set[str], Reader], ...] = (PICTURES | {'.heic', '.heif'}, _picture), (VIDEOS, _video), (scans.ENDINGS, _scan), (_BAGS, _bag)
+        return (
+            _bag
+            if os.path.exists(path / 'metadata.yaml')
+            and any(file.suffix in (*_BAGS, '.zstd') for file in path.iterdir())
+            else None
+        )
+    kinds: tuple[tuple[set[str], Reader], ...] = (
+        (PICTURES | {'.heic', '.heif'}, _picture),
+        (VIDEOS, _video),
+        (scans.ENDINGS, _scan),
+        (_BAGS, _bag),
+    )
     return next((reader for endings, reader in kinds if path.suffix.lower() in endings), None)
 
 
@@ -176,11 +214,18 @@ def inputs_in(path: Path) -> list[Path]:
     if reader_of(path):
         return [path]
     if not path.is_dir():
-        raise ValueError(f'{path} has an ending that is not known; these are: {" ".join(sorted(PICTURES | VIDEOS | scans.ENDINGS | _BAGS))}')
-    found = []
-    for folder, folders, names in os.walk(path, onerror=lambda error: found.append(Path(error.filename))):
-        found += [Path(folder, name) for name in folders + names if not name.startswith('.') and reader_of(Path(folder, name))]
+        raise ValueError(
+            f'{path} has an ending that is not known; '
+            f'these are: {" ".join(sorted(PICTURES | VIDEOS | scans.ENDINGS | _BAGS))}'
+        )
+    found: list[Path] = []
+    locked: list[OSError] = []
+    for folder, folders, names in os.walk(path, onerror=locked.append):
+        found += [
+            Path(folder, name) for name in folders + names if not name.startswith('.') and reader_of(Path(folder, name))
+        ]
         folders[:] = [name for name in folders if not name.startswith('.') and not reader_of(Path(folder, name))]
+    found += [Path(error.filename) for error in locked]
     if not found:
         raise ValueError(f'{path} holds no picture, video, scan or bag')
     return sorted(found)

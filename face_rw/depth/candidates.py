@@ -41,7 +41,10 @@ def pieces(image: RangeImage) -> np.ndarray:
             # A sensor's depth steps grow with the square of the distance, and must not pass for a bulge.
             a, b, bulge = 0.09 * fx / z, 0.09 * fy / z, 0.025 + 0.012 * z * z
             for x, y in ((a, 0.0), (0.0, b), (0.7 * a, 0.7 * b), (0.7 * a, -0.7 * b)):
-                if _behind(depth, row + int(y), column + int(x), z) + _behind(depth, row - int(y), column - int(x), z) < bulge:
+                if (
+                    _behind(depth, row + int(y), column + int(x), z) + _behind(depth, row - int(y), column - int(x), z)
+                    < bulge
+                ):
                     break
             else:
                 found[count, 0], found[count, 1], found[count, 2] = (column - cx) / fx * z, (row - cy) / fy * z, z
@@ -57,7 +60,10 @@ def pieces(image: RangeImage) -> np.ndarray:
             break
         x, y, z = found[nearest]
         for i in range(count):
-            if found[i, 2] < z + 0.12 and max(abs(found[i, 0] * z / found[i, 2] - x), abs(found[i, 1] * z / found[i, 2] - y)) < 0.075:
+            if (
+                found[i, 2] < z + 0.12
+                and max(abs(found[i, 0] * z / found[i, 2] - x), abs(found[i, 1] * z / found[i, 2] - y)) < 0.075
+            ):
                 free[i] = False
         centres[kept, 0], centres[kept, 1], centres[kept, 2] = x, y, z
         kept += 1

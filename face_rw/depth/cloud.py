@@ -25,7 +25,9 @@ class View(NamedTuple):
 
 
 @kernel
-def _splat(values: np.ndarray, stride: int, origin: np.ndarray, frame: np.ndarray, camera: np.ndarray, height: int, width: int) -> np.ndarray:
+def _splat(
+    values: np.ndarray, stride: int, origin: np.ndarray, frame: np.ndarray, camera: np.ndarray, height: int, width: int
+) -> np.ndarray:
     """Return the mean depth of the nearest surface in each pixel, and 0 where no point falls."""
     depth, counts = np.zeros(height * width, np.float32), np.zeros(height * width, np.uint8)
     (a, b, c), (d, e, f), (g, h, i) = frame[0], frame[1], frame[2]
@@ -69,7 +71,7 @@ def _close_gaps(depth: np.ndarray, reach: int) -> None:
 
 
 def _flat(points: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return (n, 3) points as read-only float32 values and the step between points, without a copy where they allow it."""
+    """Return (n, 3) points as read-only float32 values and the step between points; a view if it can be."""
     if points.dtype != np.float32 or points.strides[1] != 4 or points.strides[0] < 12 or not points.flags.aligned:
         with np.errstate(over='ignore', invalid='ignore'):
             points = np.array(points, np.float32, order='C')
@@ -83,12 +85,16 @@ def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
     if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in 'fiu':
         raise ValueError(f'expected points as numbers of shape (n, 3) or (h, w, 3), not {points.dtype} {points.shape}')
     if origin.shape != (3,) or not np.isfinite(origin).all():
-        raise ValueError(f'the viewpoint must be three finite numbers, not {viewpoint}')
+        raise ValueError(f'the viewpoint must be three finite numbers, not {viewpoint!r}')
     check_point_count(points.size // 3)
     points = points.reshape(-1, 3)
     for count in (_SAMPLE, 100 * _SAMPLE):
         # Steps of the golden ratio cannot fall in with the rows of an organised cloud.
-        picked = points if len(points) <= count else points[(np.arange(count) * 0.6180339887498949 % 1 * len(points)).astype(int)]
+        picked = (
+            points
+            if len(points) <= count
+            else points[(np.arange(count) * 0.6180339887498949 % 1 * len(points)).astype(int)]
+        )
         with np.errstate(over='ignore', invalid='ignore'):
             sample = picked - origin
             ranges = np.sqrt(np.einsum('ij,ij->i', sample, sample))
@@ -100,10 +106,15 @@ def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
         return None
     near, middle = np.partition(ranges, (len(ranges) // 20, len(ranges) // 2))[[len(ranges) // 20, len(ranges) // 2]]
     if near > FARTHEST or (middle > 2 * FARTHEST and near > 5):
-        raise ValueError(f'the points lie about {middle:.0f} from the viewpoint: they seem to be in millimetres, and must be in metres')
+        raise ValueError(
+            f'the points lie about {middle:.0f} from the viewpoint: '
+            'they seem to be in millimetres, and must be in metres'
+        )
     forward = (1 / ranges) @ sample + 1e-9
     # Only a guess at which way is down, for optical and for x-forward axes; faces are found at any roll.
-    frame = aim(forward, np.array([0.0, 1.0, 0.0] if abs(forward[2]) >= np.abs(forward[:2]).max() else [0.0, 0.0, -1.0]))
+    frame = aim(
+        forward, np.array([0.0, 1.0, 0.0] if abs(forward[2]) >= np.abs(forward[:2]).max() else [0.0, 0.0, -1.0])
+    )
     x, y, z = frame @ sample.T
     ahead = np.maximum(np.abs(x), np.abs(y)) < _WIDEST * z
     if ahead.sum() < 30:
@@ -112,7 +123,7 @@ def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
     low, span = tangents.min(1), np.ptp(tangents, axis=1) + 1e-6
     cells = int(np.sqrt(ahead.sum() / 8))
     column, row = ((tangents - low[:, None]) * (cells * 0.9999 / span[:, None])).astype(int)
-    covered = np.count_nonzero(np.bincount(row * cells + column)) / cells ** 2 * span.prod()
+    covered = np.count_nonzero(np.bincount(row * cells + column)) / cells**2 * span.prod()
     # About one point a pixel.
     focal = min(np.sqrt(len(points) * ahead.sum() / len(picked) / covered), near / _FINEST, _MOST_SIDE / span.max())
     width, height = (1.08 * span * focal + 6).astype(int).tolist()

@@ -11,7 +11,7 @@ REACH = 2
 
 def _stencil() -> np.ndarray:
     """Return the (5, 5, 5) weights that give hx, hy, hxx, hxy, hyy of the least-squares quadric."""
-    y, x = np.mgrid[-REACH:REACH + 1, -REACH:REACH + 1].reshape(2, -1)
+    y, x = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1].reshape(2, -1)
     terms = np.c_[x, y, x * x / 2, x * y, y * y / 2, np.ones_like(x)]
     return np.linalg.pinv(terms)[:5].T.reshape(2 * REACH + 1, 2 * REACH + 1, 5).astype(np.float32, order='C')
 
@@ -53,7 +53,7 @@ def describe(heights: np.ndarray, spacing: float, distance: float, depth_span: f
             p, q = hx / step, hy / step
             slant = 1 / np.sqrt(1 + p * p + q * q)
             gaussian = (hxx * hyy - hxy * hxy) * (slant / step) ** 4
-            mean = ((1 + q * q) * hxx - 2 * p * q * hxy + (1 + p * p) * hyy) * slant ** 3 / (2 * step * step)
+            mean = ((1 + q * q) * hxx - 2 * p * q * hxy + (1 + p * p) * hyy) * slant**3 / (2 * step * step)
             gap = np.sqrt(max(mean * mean - gaussian, 0.0))
             out[row, column, 0], out[row, column, 1] = shape_index(mean + gap, mean - gap)
             out[row, column, 2], out[row, column, 3], out[row, column, 4] = p * slant, q * slant, -slant

@@ -29,7 +29,10 @@ _ONE_GROUP = np.zeros(3, np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """A head's landmarks, each (3,) metres in the input's frame, or None where hidden. Left and right are the subject's."""
+    """A head's landmarks, each (3,) metres in the input's frame, or None where hidden.
+
+    Left and right are the subject's.
+    """
 
     id: int
     confidence: float
@@ -51,7 +54,12 @@ def _fits_one_face(look: np.ndarray) -> bool:
     """Return whether three points lie as a child's or an adult's nose tip and inner eye corners do."""
     nose, right, left = look[:3].tolist()
     to_right, to_left = math.dist(nose, right), math.dist(nose, left)
-    return 0.02 < math.dist(right, left) < 0.05 and 0.028 < min(to_right, to_left) and max(to_right, to_left) < 0.075 and abs(to_right - to_left) < 0.01
+    return (
+        0.02 < math.dist(right, left) < 0.05
+        and min(to_right, to_left) > 0.028
+        and max(to_right, to_left) < 0.075
+        and abs(to_right - to_left) < 0.01
+    )
 
 
 class DepthLocator:
@@ -69,12 +77,16 @@ class DepthLocator:
         The id of the first head.
     """
 
-    def __init__(self, max_heads: int = 16, min_confidence: float = 0.9, radius_divisor: int = 6, first_id: int = 1) -> None:
+    def __init__(
+        self, max_heads: int = 16, min_confidence: float = 0.9, radius_divisor: int = 6, first_id: int = 1
+    ) -> None:
         if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in search.DIVISORS:
             raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
         self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
         self._model = model_file('depth')
-        self._overview, self._glance, self._close_up = (shipped('depth', name) for name in ('overview', 'glance', 'close_up'))
+        self._overview, self._glance, self._close_up = (
+            shipped('depth', name) for name in ('overview', 'glance', 'close_up')
+        )
         self._tracker = Tracker(first_id)
         self._frames = 0
         #: The range image of the last input.
@@ -100,7 +112,9 @@ class DepthLocator:
         """
         camera, depth = np.array(Intrinsics(*intrinsics).checked(), float), np.asarray(depth)
         if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
-            raise ValueError(f'expected a (h, w) depth image of uint16 millimetres or float metres, not {depth.dtype} {depth.shape}')
+            raise ValueError(
+                f'expected a (h, w) depth image of uint16 millimetres or float metres, not {depth.dtype} {depth.shape}'
+            )
         check_image_size(*depth.shape)
         with np.errstate(over='ignore', invalid='ignore'):
             metres = depth.astype(np.float32, order='C')
@@ -120,7 +134,10 @@ class DepthLocator:
         return self._locate(view_of(xyz, viewpoint), stamp)
 
     def curvature(self) -> np.ndarray:
-        """Return (n, 6) for the pieces of the last input: x, y, z, S, C in 1/m, and 1 or 2 for a nose or eye candidate."""
+        """Return (n, 6) for the pieces of the last input.
+
+        The columns: x, y, z, S, C in 1/m, and 1 or 2 for a nose or eye candidate.
+        """
         rows = [np.empty((0, 6))]
         if self.view is not None:
             image, origin, turn = self.view
@@ -128,9 +145,21 @@ class DepthLocator:
                 frame, heights, shape = surface(image, centre, PIECE)
                 row, column = np.nonzero(shape[..., 1])
                 height, (index, curvedness) = heights[row, column], shape[row, column, :2].T
-                across = (np.c_[column, row] - (PIECE - 1) / 2) * (SPACING * (1 + height / np.linalg.norm(centre)))[:, None]
-                nose, eye = (search.accepted(self._model[f'{part}_svm'], index.copy(), curvedness.copy()) for part in ('nose', 'eye'))
-                rows.append(np.c_[origin + (centre + np.c_[across, height] @ frame) @ turn, index, curvedness, np.where(nose, 1, 2 * eye)])
+                across = (np.c_[column, row] - (PIECE - 1) / 2) * (SPACING * (1 + height / np.linalg.norm(centre)))[
+                    :, None
+                ]
+                nose, eye = (
+                    search.accepted(self._model[f'{part}_svm'], index.copy(), curvedness.copy())
+                    for part in ('nose', 'eye')
+                )
+                rows.append(
+                    np.c_[
+                        origin + (centre + np.c_[across, height] @ frame) @ turn,
+                        index,
+                        curvedness,
+                        np.where(nose, 1, 2 * eye),
+                    ]
+                )
         return np.concatenate(rows)
 
     def _locate(self, view: View | None, stamp: float | None) -> list[Head]:
@@ -144,9 +173,18 @@ class DepthLocator:
         followed = [track for track in tracker.tracks if track.missed <= 3]
         for track in followed:
             nose, down = view.frame @ (np.array(track.expected) - view.origin), view.frame @ track.state[4]
-            self._try(view.image, nose, down, 0 if track.missed else 1, self.min_confidence / (1 if track.missed else 2), looks)
-        self._search(view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step)
-        looks = sorted(looks, key=lambda look: -look[6, 0])[:self.max_heads]
+            self._try(
+                view.image,
+                nose,
+                down,
+                0 if track.missed else 1,
+                self.min_confidence / (1 if track.missed else 2),
+                looks,
+            )
+        self._search(
+            view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step
+        )
+        looks = sorted(looks, key=lambda look: -look[6, 0])[: self.max_heads]
         odds = [self._in_view(view.image, look) for look in looks]
         for look in looks:
             look[:5] = look[:5] @ view.frame
@@ -161,7 +199,11 @@ class DepthLocator:
             looks = search.glance(image, self._overview, centres, patch.OVERVIEW, patch.OVERVIEW_SPACING)
             kept: list[list[float]] = []
             for odds, *nose in sorted(looks[:, :4].tolist(), reverse=True):
-                if odds > least and len(kept) < 8 + self.max_heads and all(math.dist(nose, other) > 0.025 for other in kept):
+                if (
+                    odds > least
+                    and len(kept) < 8 + self.max_heads
+                    and all(math.dist(nose, other) > 0.025 for other in kept)
+                ):
                     kept.append(nose)
             centres = np.array(kept).reshape(-1, 3)
         return centres
@@ -169,7 +211,14 @@ class DepthLocator:
     def nose_candidates(self, image: RangeImage, centres: np.ndarray) -> np.ndarray:
         """Return the (n, 3) places near some centres that pass the SVM and the shape maps, likeliest first."""
         k = search.DIVISORS.index(self.radius_divisor)
-        found = search.scored(image, centres, _NOSE_SQUARE, self._model['nose_svm'], self._model['nose_maps'][k], float(self.radius_divisor))
+        found = search.scored(
+            image,
+            centres,
+            _NOSE_SQUARE,
+            self._model['nose_svm'],
+            self._model['nose_maps'][k],
+            float(self.radius_divisor),
+        )
         found = found[found[:, 4] > self._model['nose_threshold'][k]]
         return found[np.argsort(-found[:, 4]), :3]
 
@@ -186,18 +235,34 @@ class DepthLocator:
             centres = centres[np.linalg.norm(centres - look[0], axis=1) > _APART]
         if not len(centres):
             return
-        glances = search.glance(image, self._glance, np.ascontiguousarray(self.nose_candidates(image, centres)), patch.GLANCE, patch.GLANCE_SPACING)
+        glances = search.glance(
+            image,
+            self._glance,
+            np.ascontiguousarray(self.nose_candidates(image, centres)),
+            patch.GLANCE,
+            patch.GLANCE_SPACING,
+        )
         tried: list[list[float]] = []
         for row in glances[np.argsort(-glances[:, 0])]:
             nose = row[1:4].tolist()
             if row[0] < _LEAST_GLANCE or len(tried) >= (2 * self.max_heads if whole else 1):
                 break
-            if all(math.dist(nose, look[0]) > _APART for look in looks) and all(math.dist(nose, other) > 0.012 for other in tried):
+            if all(math.dist(nose, look[0]) > _APART for look in looks) and all(
+                math.dist(nose, other) > 0.012 for other in tried
+            ):
                 tried.append(nose)
                 self._try(image, row[1:4], row[4:], (row[0] - 2) / 2, self.min_confidence, looks)
 
-    def _try(self, image: RangeImage, nose: np.ndarray, down: np.ndarray, belief: float, least: float, looks: list[np.ndarray]) -> None:
-        """Refine a guess that has log odds ``belief``, and add it to the looks if it is a face that is not there yet."""
+    def _try(
+        self,
+        image: RangeImage,
+        nose: np.ndarray,
+        down: np.ndarray,
+        belief: float,
+        least: float,
+        looks: list[np.ndarray],
+    ) -> None:
+        """Refine a guess that has log odds ``belief``, and add it to the looks if it is a further face."""
         for _ in range(4):
             look = search.close_up(image, self._close_up, nose, down, False)
             if not look[6, 0] > -3:
@@ -208,7 +273,11 @@ class DepthLocator:
         look = (look + search.close_up(image, self._close_up, nose, down, True)) / 2
         # Far off, a sensor's steps alone can make a face, so it takes more evidence.
         look[6] += belief - 5 * max(look[0, 2] - 1.5, 0)
-        if chance(look[6, 0]) >= least and _fits_one_face(look) and all(math.dist(look[0], other[0]) > _APART for other in looks):
+        if (
+            chance(look[6, 0]) >= least
+            and _fits_one_face(look)
+            and all(math.dist(look[0], other[0]) > _APART for other in looks)
+        ):
             looks.append(look)
 
     def _in_view(self, image: RangeImage, look: np.ndarray) -> list[float]:
@@ -220,7 +289,9 @@ class DepthLocator:
             if np.abs(heights).min() > 0.016:
                 odds[i] = -50.0
             elif i:
-                match = search.eye_correlation(image, look[i], model['eye_svm'], model['eye_maps'][k], float(self.radius_divisor))
+                match = search.eye_correlation(
+                    image, look[i], model['eye_svm'], model['eye_maps'][k], float(self.radius_divisor)
+                )
                 odds[i] = float(model['eye_rule'] @ (odds[i], match, 1))
             # The network's depth and the measured one err in different ways; take the middle.
             if abs(heights[3, 3]) < 0.008:
@@ -235,4 +306,6 @@ class DepthLocator:
         nose, right, left = (look[i] if odds[i] > 0 else None for i in range(3))
         pose = ((look[1] + look[2]) / 2, face_frame(look[3], look[4])) if odds[0] > 0 and max(odds[1:]) > 0 else None
         confidence = chance(look[6, 0])
-        return Head(track.id, confidence, nose, right, left, np.array([confidence * chance(value) for value in odds]), pose)
+        return Head(
+            track.id, confidence, nose, right, left, np.array([confidence * chance(value) for value in odds]), pose
+        )

@@ -57,7 +57,9 @@ def to_sensor(frame: np.ndarray, local: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def cut(image: RangeImage, centre: np.ndarray, frame: np.ndarray, rows: int, columns: int, spacing: float) -> np.ndarray:
+def cut(
+    image: RangeImage, centre: np.ndarray, frame: np.ndarray, rows: int, columns: int, spacing: float
+) -> np.ndarray:
     """Return (rows, columns) float32 heights round ``centre``. Samples never mix two surfaces."""
     depth, (fx, fy, cx, cy) = image
     out = np.full((rows, columns), HOLE, np.float32)
@@ -92,7 +94,9 @@ def cut(image: RangeImage, centre: np.ndarray, frame: np.ndarray, rows: int, col
 
 
 @inline
-def local_point(heights: np.ndarray, row: int, column: int, spacing: float, distance: float) -> tuple[float, float, float]:
+def local_point(
+    heights: np.ndarray, row: int, column: int, spacing: float, distance: float
+) -> tuple[float, float, float]:
     """Return a sample's place relative to the centre, in the patch's frame."""
     step = spacing * (1 + heights[row, column] / distance)
     return (column - (heights.shape[1] - 1) / 2) * step, (row - (heights.shape[0] - 1) / 2) * step, heights[row, column]

@@ -20,7 +20,9 @@ EYE_SQUARE = 9
 
 
 @kernel
-def scored(image: RangeImage, centres: np.ndarray, side: int, svm: np.ndarray, maps: np.ndarray, divisor: float) -> np.ndarray:
+def scored(
+    image: RangeImage, centres: np.ndarray, side: int, svm: np.ndarray, maps: np.ndarray, divisor: float
+) -> np.ndarray:
     """Return (n, 5): the candidates round the (m, 3) centres, their maps' correlations, and their margins.
 
     The margin is by how much a map is more like the landmark's than like those of its look-alikes.
@@ -81,7 +83,7 @@ def close_up(image: RangeImage, network: Network, nose: np.ndarray, down: np.nda
     out = np.empty((7, 3))
     for row in range(5):
         source = 3 - row if mirrored and 0 < row < 3 else row
-        vector = to_sensor(frame, values[3 * source:3 * source + 3])
+        vector = to_sensor(frame, values[3 * source : 3 * source + 3])
         for i in range(3):
             out[row, i] = nose[i] + vector[i] if row < 3 else vector[i] / length(vector)
         if row < 3:

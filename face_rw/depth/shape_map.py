@@ -16,7 +16,7 @@ _SAMPLES = 17
 
 @kernel
 def shape_map(offsets: np.ndarray, normal: np.ndarray, radius: float) -> np.ndarray:
-    """Return the flat histogram of distance and height for the (n, 3) offsets from a point that lie within ``radius``."""
+    """Return the flat histogram of distance and height for those (n, 3) offsets from a point within ``radius``."""
     counts = np.zeros(RINGS * LEVELS, np.float32)
     for k in range(len(offsets)):
         x, y, z = offsets[k, 0] / radius, offsets[k, 1] / radius, offsets[k, 2] / radius
@@ -48,7 +48,7 @@ def best_correlation(counts: np.ndarray, trained: np.ndarray) -> float:
         total = np.float32(0)
         for i in range(len(unit)):
             total += unit[i] * trained[view, i]
-        best = max(best, total)
+        best = max(best, float(total))
     return best
 
 
@@ -76,5 +76,7 @@ def map_at(image: RangeImage, point: np.ndarray, frame: np.ndarray, normal: np.n
     heights = cut(image, point, frame, _SAMPLES, _SAMPLES, spacing)
     offsets = np.empty((_SAMPLES * _SAMPLES, 3))
     for k in range(len(offsets)):
-        offsets[k, 0], offsets[k, 1], offsets[k, 2] = local_point(heights, k // _SAMPLES, k % _SAMPLES, spacing, distance)
+        offsets[k, 0], offsets[k, 1], offsets[k, 2] = local_point(
+            heights, k // _SAMPLES, k % _SAMPLES, spacing, distance
+        )
     return shape_map(offsets, normal, radius)

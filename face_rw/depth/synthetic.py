@@ -12,7 +12,10 @@ CAMERA = Intrinsics(525.0, 525.0, 319.5, 239.5)
 
 
 def mean_face(nose: tuple[float, float, float], yaw: float = 0.0, roll: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean face's (n, 3) points and its (3, 3) marks, in metres in an optical frame. Angles are in radians."""
+    """Return the mean face's (n, 3) points and its (3, 3) marks, in metres in an optical frame.
+
+    Angles are in radians.
+    """
     model = model_file('depth')
     coarse = model['mean_surface'].astype(np.float32)
     heights = cv2.resize(np.where(coarse < 130, coarse, np.nan), None, fx=4, fy=4)
@@ -22,7 +25,9 @@ def mean_face(nose: tuple[float, float, float], yaw: float = 0.0, roll: float = 
     return points @ turn.T + nose, model['mean_marks'] @ turn.T + nose
 
 
-def render(points: np.ndarray, wall: float = 2.0, camera: Intrinsics = CAMERA, shape: tuple[int, int] = (480, 640)) -> np.ndarray:
+def render(
+    points: np.ndarray, wall: float = 2.0, camera: Intrinsics = CAMERA, shape: tuple[int, int] = (480, 640)
+) -> np.ndarray:
     """Return a uint16 depth image in mm of dense (n, 3) points before a wall."""
     column, row = np.round(camera.project(points)).astype(int).T
     inside = (column >= 0) & (column < shape[1]) & (row >= 0) & (row < shape[0])

@@ -42,23 +42,30 @@ def outward(contour: np.ndarray) -> np.ndarray:
     normals = np.empty_like(contour)
     for i in range(len(contour)):
         along = contour[i + 1 - len(contour)] - contour[i - 1]
-        normals[i] = -1j * along * (1 / np.sqrt(along.real ** 2 + along.imag ** 2 + 1e-9))
+        normals[i] = -1j * along * (1 / np.sqrt(along.real**2 + along.imag**2 + 1e-9))
     return normals
 
 
 @kernel
 def profiles(plane: np.ndarray, width: int, points: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
-    """Return (points, count): a plane's values between its pixels, along a line of complex steps centred on each point."""
+    """Return (points, count): a plane's values along a line of complex steps centred on each point."""
     out = np.empty((len(points), count), np.float32)
-    last_x, last_y, zero = np.int32((width - 1) * 256 - 1), np.int32((len(plane) // width - 1) * 256 - 1), np.int32(0)
+    last_x, last_y = (width - 1) * 256 - 1, (len(plane) // width - 1) * 256 - 1
     one, below = np.uint64(1), np.uint64(width)
     for i in range(len(points)):
         start = (points[i] - (count - 1) / 2 * steps[i]) * 65536
         x, y, step_x, step_y = int(start.real), int(start.imag), int(steps[i].real * 65536), int(steps[i].imag * 65536)
         for k in range(count):
-            u, v = min(max(x + k * step_x >> 8, zero), last_x), min(max(y + k * step_y >> 8, zero), last_y)
-            j, a, b = np.uint64((v >> 8) * width + (u >> 8)), np.float32(u & 255) * np.float32(1 / 256), np.float32(v & 255) * np.float32(1 / 256)
-            top, bottom = plane[j] + a * (plane[j + one] - plane[j]), plane[j + below] + a * (plane[j + below + one] - plane[j + below])
+            u, v = min(max(x + k * step_x >> 8, 0), last_x), min(max(y + k * step_y >> 8, 0), last_y)
+            j, a, b = (
+                np.uint64((v >> 8) * width + (u >> 8)),
+                np.float32(u & 255) * np.float32(1 / 256),
+                np.float32(v & 255) * np.float32(1 / 256),
+            )
+            top, bottom = (
+                plane[j] + a * (plane[j + one] - plane[j]),
+                plane[j + below] + a * (plane[j + below + one] - plane[j + below]),
+            )
             out[i, k] = top + b * (bottom - top)
     return out
 
@@ -79,7 +86,7 @@ def pooled(scores: np.ndarray, contour: np.ndarray, normals: np.ndarray, reach: 
         for step in range(7):
             j = i + step - 3 - count * (i + step - 3 >= count)
             gap, alike = contour[j] - contour[i], max((normals[i] * normals[j].conjugate()).real, 0.0)
-            weights[step] = (alike / (1 + (gap.real ** 2 + gap.imag ** 2) / (4 * reach * reach))) ** 2
+            weights[step] = (alike / (1 + (gap.real**2 + gap.imag**2) / (4 * reach * reach))) ** 2
         share = 1 / (weights.sum() + 1e-6)
         for step in range(7):
             blend(scores, i + step - 3 - count * (i + step - 3 >= count), weights[step] * share, out, i)
@@ -88,7 +95,10 @@ def pooled(scores: np.ndarray, contour: np.ndarray, normals: np.ndarray, reach: 
 
 @kernel
 def expected_offsets(scores: np.ndarray, step: float, slack: float) -> np.ndarray:
-    """Return each row's posterior mean offset, from log likelihoods ``step`` apart and a normal prior of spread ``slack``."""
+    """Return each row's posterior mean offset.
+
+    It is from log likelihoods ``step`` apart and a normal prior of spread ``slack``.
+    """
     out, odds = np.empty(len(scores)), np.empty(scores.size, np.float32)
     offsets = np.empty(SAMPLES, np.float32)
     for k in range(SAMPLES):
@@ -96,7 +106,7 @@ def expected_offsets(scores: np.ndarray, step: float, slack: float) -> np.ndarra
     for i in range(len(scores)):
         best = np.float32(-np.inf)
         for k in range(SAMPLES):
-            odds[i * SAMPLES + k] = scores[i, k] - offsets[k] * offsets[k] * np.float32(0.5 / slack ** 2)
+            odds[i * SAMPLES + k] = scores[i, k] - offsets[k] * offsets[k] * np.float32(0.5 / slack**2)
             best = max(best, odds[i * SAMPLES + k])
         for k in range(SAMPLES):
             odds[i * SAMPLES + k] = best - odds[i * SAMPLES + k]

@@ -34,7 +34,8 @@ class Tile(NamedTuple):
 
 def _levels(height: int, width: int, smallest_face: float, most_columns: int, most_rows: int) -> list[list[Tile]]:
     """Return the tiles of each level, finest first, none covering more places than given."""
-    levels, step = [], smallest_face * _FINEST
+    levels: list[list[Tile]] = []
+    step = smallest_face * _FINEST
     while not levels or step * PROPOSAL_FACE < 1.7 * min(height, width):
         spans = []
         for side, most in ((width, most_columns), (height, most_rows)):
@@ -80,7 +81,9 @@ def _glance(network: Network, pixels: np.ndarray) -> tuple[float, complex, compl
 def overlaps(window: Window, others: list[Window], share: float = 0.3) -> bool:
     """Return whether a window is about the same face as one of the others."""
     centre, size = window[0], abs(window[1])
-    return any(abs(centre - other) < share * max(size, abs(axis)) and 0.4 < size / abs(axis) < 2.5 for other, axis in others)
+    return any(
+        abs(centre - other) < share * max(size, abs(axis)) and 0.4 < size / abs(axis) < 2.5 for other, axis in others
+    )
 
 
 class Detector:
@@ -93,18 +96,26 @@ class Detector:
         finest, *coarser = _levels(*self.key, _TILE_COLUMNS, _TILE_ROWS)
         self.tile_count = len(finest) + sum(map(len, coarser))
         # Each queue gets the same share of the time, so near faces, which matter most, are found soonest.
-        queues = [finest, *(level for level in coarser if len(level) > 8), [t for level in coarser if len(level) <= 8 for t in level]]
+        queues = [
+            finest,
+            *(level for level in coarser if len(level) > 8),
+            [t for level in coarser if len(level) <= 8 for t in level],
+        ]
         self._queues = itertools.cycle([itertools.cycle(queue) for queue in queues if queue])
 
     def next_tiles(self, count: int) -> list[Tile]:
         """Return the next tiles of the endless sweep."""
         return [next(next(self._queues)) for _ in range(count)]
 
-    def search(self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int) -> list[tuple[float, Window]]:
+    def search(
+        self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int
+    ) -> list[tuple[float, Window]]:
         """Return the log odds and windows of faces in some tiles that are not among those known, likeliest first."""
         proposals = []
         for centre, step, rows, columns in tiles:
-            for score, x, y, side in _propose(self._proposal, cut(picture, centre, complex(step * columns), rows, columns)).tolist():
+            for score, x, y, side in _propose(
+                self._proposal, cut(picture, centre, complex(step * columns), rows, columns)
+            ).tolist():
                 proposals.append((score, (centre + step * complex(x, y), complex(step * side))))
         faces: list[tuple[float, Window]] = []
         taken = list(known)

@@ -55,8 +55,16 @@ class _Memory(NamedTuple):
 
 
 @kernel
-def _to_image(landmarks: np.ndarray, contours: np.ndarray, errors: np.ndarray, shown: np.ndarray, score: float,
-              window: Window, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _to_image(
+    landmarks: np.ndarray,
+    contours: np.ndarray,
+    errors: np.ndarray,
+    shown: np.ndarray,
+    score: float,
+    window: Window,
+    height: int,
+    width: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return all points as (n, 2) image pixels, each landmark's confidence, and each part's."""
     points = np.empty((len(landmarks) + len(contours), 2))
     for i in range(len(points)):
@@ -118,13 +126,24 @@ class FaceExtractor:
         Whether the pixels refine the prior. Turn it off only to measure what they add.
     """
 
-    def __init__(self, max_faces: int = 16, min_face_size: float = 40, min_confidence: float = 0.9,
-                 smoothing: float = 1.0, walk: bool = True) -> None:
+    def __init__(
+        self,
+        max_faces: int = 16,
+        min_face_size: float = 40,
+        min_confidence: float = 0.9,
+        smoothing: float = 1.0,
+        walk: bool = True,
+    ) -> None:
         if max_faces < 1 or not min_face_size >= 16 or not 0 < min_confidence < 1 or not smoothing >= 0:
-            raise ValueError('need max_faces ≥ 1, min_face_size ≥ 16, min_confidence between 0 and 1, and smoothing ≥ 0')
+            raise ValueError(
+                'need max_faces ≥ 1, min_face_size ≥ 16, min_confidence between 0 and 1, and smoothing ≥ 0'
+            )
         self.max_faces, self.min_face_size, self.min_confidence = max_faces, min_face_size, min_confidence
         self.smoothing, self.walk = smoothing, walk
-        self._face, self._close_ups = shipped('prior', 'face'), (shipped('close_ups', 'eye'), shipped('close_ups', 'mouth'))
+        self._face, self._close_ups = (
+            shipped('prior', 'face'),
+            (shipped('close_ups', 'eye'), shipped('close_ups', 'mouth')),
+        )
         self._tracker = Tracker()
         self._detector: Detector | None = None
 
@@ -162,9 +181,12 @@ class FaceExtractor:
         fresh = self._tracker.advance(stamp)
         fits, lost = self._follow(picture)
         self._discover(picture, self._detector, fits, fresh, lost)
-        fits = sorted(fits, key=lambda fit: -abs(fit.settled[1]))[:self.max_faces]
-        tracks = self._tracker.assign([(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
-                                      [abs(fit.settled[1]) for fit in fits], [_look(fit.crop) for fit in fits])
+        fits = sorted(fits, key=lambda fit: -abs(fit.settled[1]))[: self.max_faces]
+        tracks = self._tracker.assign(
+            [(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
+            [abs(fit.settled[1]) for fit in fits],
+            [_look(fit.crop) for fit in fits],
+        )
         return [self._finish(picture, fit, track, still) for fit, track in zip(fits, tracks)]
 
     def _follow(self, picture: Picture) -> tuple[list[_Fit], bool]:
@@ -178,7 +200,9 @@ class FaceExtractor:
             if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
                 centre = expected
             fit = self._fit(picture, (centre, axis), 0.07, 0 if track.missed else _FOLLOWED)
-            if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(fit.settled, [f.settled for f in fits], 0.2):
+            if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(
+                fit.settled, [f.settled for f in fits], 0.2
+            ):
                 fits.append(fit)
             elif not track.missed:
                 lost = True
@@ -230,7 +254,13 @@ class FaceExtractor:
             prior.look_closer(*self._close_ups, levels, points, errors)
             views.append(zoom * (-(points - prior.MIDDLE)[MIRROR].conj() if mirrored else points - prior.MIDDLE))
         crop = cut(picture, centre, axis, CROP, CROP)
-        return fit._replace(window=fit.settled, crop=crop, levels=grey(crop), points=np.mean(views, 0) + prior.MIDDLE, errors=errors[scheme.MIRROR])
+        return fit._replace(
+            window=fit.settled,
+            crop=crop,
+            levels=grey(crop),
+            points=np.mean(views, 0) + prior.MIDDLE,
+            errors=errors[scheme.MIRROR],
+        )
 
     def _finish(self, picture: Picture, fit: _Fit, track: Track, still: bool) -> Face:
         if still:
@@ -243,16 +273,27 @@ class FaceExtractor:
         landmarks, contours, trace, box = refine(fit.crop, fit.levels, previous, fit.points, fit.shown, TRUST)
         if not self.walk:
             landmarks, contours = fit.points[:70], prior_contours(fit.points)
-        points, confidence, parts = _to_image(landmarks, contours, fit.errors, fit.shown, fit.score, fit.window, *picture.shape[:2])
+        points, confidence, parts = _to_image(
+            landmarks, contours, fit.errors, fit.shown, fit.score, fit.window, *picture.shape[:2]
+        )
         if memory and self.smoothing:
             points = smooth(memory.points, points, _GROUPS, _NOISE * self.smoothing * track.size, self._tracker.step)
         # A window that stays put while the face is still adds no jitter of its own.
-        track.state = _Memory(fit.window if _offset(fit.window, fit.settled) < 0.02 else fit.settled, fit.levels, points.copy())
+        track.state = _Memory(
+            fit.window if _offset(fit.window, fit.settled) < 0.02 else fit.settled, fit.levels, points.copy()
+        )
         step = fit.window[1] / CROP
         corner = fit.window[0] + step * (box - prior.MIDDLE)
         to_image = np.array(((step.real, -step.imag, corner.real), (step.imag, step.real, corner.imag)))
-        return Face(track.id, fit.score, points[:68], confidence, points[68:70],
-                    {name: Part(points[rows], value) for name, rows, value in zip(scheme.PARTS, _CONTOURS, parts.tolist())}, (trace, to_image))
+        return Face(
+            track.id,
+            fit.score,
+            points[:68],
+            confidence,
+            points[68:70],
+            {name: Part(points[rows], value) for name, rows, value in zip(scheme.PARTS, _CONTOURS, parts.tolist())},
+            (trace, to_image),
+        )
 
 
 def _offset(window: Window, other: Window) -> float:
@@ -260,7 +301,8 @@ def _offset(window: Window, other: Window) -> float:
     return (abs(other[0] - window[0]) + 0.4 * abs(other[1] - window[1])) / abs(window[1])
 
 
-def extract_faces(image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.9,
-                  walk: bool = True) -> list[Face]:
+def extract_faces(
+    image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.9, walk: bool = True
+) -> list[Face]:
     """Return the faces of one uint8 BGR or grey picture, largest first. The arguments are ``FaceExtractor``'s."""
     return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk)._process(image, 0.0, True)

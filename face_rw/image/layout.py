@@ -39,9 +39,18 @@ def _reflected(part: str, first: int) -> np.ndarray:
 
 
 #: Each point's twin on the other side of the face.
-MIRROR = np.r_[scheme.MIRROR, 69, 68, _FOREHEAD[::-1], _reflected('left_brow', 5), _reflected('right_brow', 5),
-               _reflected('left_eye', 4), _reflected('right_eye', 4), _reflected('nose', 0),
-               _reflected('mouth', 10)]
+MIRROR = np.r_[
+    scheme.MIRROR,
+    69,
+    68,
+    _FOREHEAD[::-1],
+    _reflected('left_brow', 5),
+    _reflected('right_brow', 5),
+    _reflected('left_eye', 4),
+    _reflected('right_eye', 4),
+    _reflected('nose', 0),
+    _reflected('mouth', 10),
+]
 
 #: The points in each close-up. The left eye's is mirrored, so that one network serves both eyes.
 RIGHT_EYE_VIEW = np.r_[36:42, 17:22, 68, CONTROLS['right_brow'], CONTROLS['right_eye']]

@@ -27,15 +27,24 @@ def _misfit(pixels: np.ndarray, width: int, xs: np.ndarray, ys: np.ndarray, slac
     for k in range(0, len(pixels), len(pixels) // 8 + 1):
         y, x, nearest = np.int32(pixels[k] // width), np.int32(pixels[k] % width), np.int32(1 << 30)
         for j in range(len(xs)):
-            nearest = min(nearest, np.int32(np.int32(xs[j] - x) * np.int32(xs[j] - x) + np.int32(ys[j] - y) * np.int32(ys[j] - y)))
-        total, square, count = total + np.sqrt(nearest), square + nearest, count + 1
+            nearest = min(
+                nearest, np.int32(np.int32(xs[j] - x) * np.int32(xs[j] - x) + np.int32(ys[j] - y) * np.int32(ys[j] - y))
+            )
+        total, square, count = total + np.sqrt(nearest), square + float(nearest), count + 1
     centre = total / count
-    return (centre * centre + 0.5 * (square / count - centre * centre)) / slack ** 2
+    return (centre * centre + 0.5 * (square / count - centre * centre)) / slack**2
 
 
 @kernel
-def group(arrivals: np.ndarray, allowed: np.ndarray, width: int, contours: np.ndarray, bounds: np.ndarray,
-          slack: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def group(
+    arrivals: np.ndarray,
+    allowed: np.ndarray,
+    width: int,
+    contours: np.ndarray,
+    bounds: np.ndarray,
+    slack: np.ndarray,
+    shown: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each pixel's most probable part (0 for none), and the plane of that posterior.
 
     Part ``p`` has the prior contour ``contours[bounds[p]:bounds[p + 1]]``, may lie ``slack[p]`` pixels from it,
@@ -66,9 +75,18 @@ def group(arrivals: np.ndarray, allowed: np.ndarray, width: int, contours: np.nd
                 count += joins
         if count < _SMALLEST:
             continue
-        evidence, best, label = np.exp(-0.5 * _CLUTTER ** 2), 0.0, 0
+        evidence, best, label = np.exp(-0.5 * _CLUTTER**2), 0.0, 0
         for p in range(len(slack)):
-            joint = shown[p] * np.exp(-0.5 * _misfit(queue[:count], width, xs[bounds[p]:bounds[p + 1]], ys[bounds[p]:bounds[p + 1]], slack[p] + _EDGE_WIDTH))
+            joint = shown[p] * np.exp(
+                -0.5
+                * _misfit(
+                    queue[:count],
+                    width,
+                    xs[bounds[p] : bounds[p + 1]],
+                    ys[bounds[p] : bounds[p + 1]],
+                    slack[p] + _EDGE_WIDTH,
+                )
+            )
             evidence += joint
             if joint > best:
                 best, label = joint, p + 1
@@ -76,5 +94,3 @@ def group(arrivals: np.ndarray, allowed: np.ndarray, width: int, contours: np.nd
             for k in range(count):
                 labels[queue[k]], belief[queue[k]] = label, best / evidence
     return labels, belief
-
-

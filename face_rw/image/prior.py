@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.image.layout import CLOSE_UP, CROP, LEFT_EYE_VIEW, MOUTH_VIEW, PRIOR_POINTS, RIGHT_EYE_VIEW, close_up_window, face_window
+from face_rw.image.layout import (
+    CLOSE_UP,
+    CROP,
+    LEFT_EYE_VIEW,
+    MOUTH_VIEW,
+    PRIOR_POINTS,
+    RIGHT_EYE_VIEW,
+    close_up_window,
+    face_window,
+)
 from face_rw.image.sampling import sample, standardise
 from face_rw.jit import inline, kernel
 from face_rw.network import Network, run
@@ -23,7 +32,7 @@ def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray,
     points, errors, shown = np.empty(PRIOR_POINTS, np.complex128), np.empty(68), np.empty(68)
     for i in range(PRIOR_POINTS):
         points[i] = MIDDLE + CROP * complex(out[2 * i], out[2 * i + 1])
-    rest = out[2 * PRIOR_POINTS:]
+    rest = out[2 * PRIOR_POINTS :]
     for i in range(68):
         errors[i], shown[i] = CROP * np.exp(rest[i]), 1 / (1 + np.exp(-rest[68 + i]))
     # A look-alike may fool the face output, but then the network is seldom sure where its points are.
@@ -31,8 +40,15 @@ def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray,
 
 
 @inline
-def _close_up(network: Network, levels: np.ndarray, view: np.ndarray, mirrored: bool, face_axis: complex,
-              points: np.ndarray, errors: np.ndarray) -> None:
+def _close_up(
+    network: Network,
+    levels: np.ndarray,
+    view: np.ndarray,
+    mirrored: bool,
+    face_axis: complex,
+    points: np.ndarray,
+    errors: np.ndarray,
+) -> None:
     centre, axis = close_up_window(points, view, face_axis)
     pixels = np.empty((CLOSE_UP, CLOSE_UP, 1), np.uint8)
     sample(levels, centre, axis, mirrored, pixels)
@@ -43,7 +59,7 @@ def _close_up(network: Network, levels: np.ndarray, view: np.ndarray, mirrored: 
             near += np.exp(out[2 * len(view) + i]) * abs(axis)
             far += errors[view[i]]
     # The two networks' errors are partly the same, so the better one deserves more than inverse variance gives it.
-    share = far ** 4 / (far ** 4 + near ** 4 + 1e-12)
+    share = far**4 / (far**4 + near**4 + 1e-12)
     for i in range(len(view)):
         point = centre + axis * complex(-out[2 * i] if mirrored else out[2 * i], out[2 * i + 1])
         points[view[i]] += share * (point - points[view[i]])

@@ -28,7 +28,7 @@ def _allowed(contours: np.ndarray, slack: np.ndarray, width: int, height: int) -
     allowed = np.zeros(width * height, np.uint8)
     for p in (0, 5, 1, 2, 3, 4, 6):
         reach = int(2 * slack[p] + 1.9)
-        for point in contours[max(CONTOUR_BOUNDS[p], _JAW):CONTOUR_BOUNDS[p + 1]]:
+        for point in contours[max(CONTOUR_BOUNDS[p], _JAW) : CONTOUR_BOUNDS[p + 1]]:
             x, y = int(point.real + 0.5), int(point.imag + 0.5)
             for row in range(max(y - reach, 1), min(y + reach + 1, height - 1)):
                 for column in range(max(x - reach, 1), min(x + reach + 1, width - 1)):
@@ -39,7 +39,11 @@ def _allowed(contours: np.ndarray, slack: np.ndarray, width: int, height: int) -
 @inline
 def _levels(now: np.ndarray, before: np.ndarray, skin: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the planes I and ΔI of eq. 9."""
-    level, change, scale = np.empty(len(now), np.float32), np.empty(len(now), np.float32), np.float32(_SKIN_LEVEL / (skin + 4))
+    level, change, scale = (
+        np.empty(len(now), np.float32),
+        np.empty(len(now), np.float32),
+        np.float32(_SKIN_LEVEL / (skin + 4)),
+    )
     for i in range(len(now)):
         level[i] = scale * np.float32(now[i])
         change[i] = scale * abs(np.float32(now[i]) - np.float32(before[i]))
@@ -54,27 +58,37 @@ def _follow(points: np.ndarray, prior: np.ndarray, contours: np.ndarray, trust: 
         total, weight = 0j, 1e-3
         for k in range(CONTOUR_BOUNDS[p], CONTOUR_BOUNDS[p + 1]):
             gap = prior[k] - points[i]
-            near = 1 / (1 + (gap.real ** 2 + gap.imag ** 2) / 9) ** 2
+            near = 1 / (1 + (gap.real**2 + gap.imag**2) / 9) ** 2
             total, weight = total + near * (contours[k] - prior[k]), weight + near
         points[i] += total * (trust[p, FOLLOW] / weight)
 
 
 @kernel
-def refine(crop: np.ndarray, levels: np.ndarray, previous: np.ndarray, points: np.ndarray, shown: np.ndarray,
-           trust: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, complex]:
+def refine(
+    crop: np.ndarray, levels: np.ndarray, previous: np.ndarray, points: np.ndarray, shown: np.ndarray, trust: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, complex]:
     """Return the 68 landmarks and 2 pupils and all the contours, as complex pixels of the crop.
 
     Then a trace of the walk over the face's box (1 reached, 2 seed), and the box's corner.
-    ``levels`` and ``previous`` are the grey crop now and a frame ago; ``shown`` is each landmark's chance of being in view.
+    ``levels`` and ``previous`` are the grey crop now and a frame ago.
+    ``shown`` is each landmark's chance of being in view.
     """
     prior = prior_contours(points)
     left, top, width, height = box_round(prior[_JAW:], 7, CROP, CROP)
     corner, channels, contours = complex(left, top), crop.shape[2], np.empty_like(prior)
     for k in range(len(prior)):
         contours[k] = prior[k] - corner
-    skin, brightness = skin_hue(crop, np.array([points[28], points[29], (points[2] + points[31]) * 0.5, (points[14] + points[35]) * 0.5]))
-    hue = hue_plane(window_of(crop.ravel(), CROP * channels, left * channels, top, width * channels, height), channels, skin)
-    level, change = _levels(window_of(levels.ravel(), CROP, left, top, width, height), window_of(previous.ravel(), CROP, left, top, width, height), brightness)
+    skin, brightness = skin_hue(
+        crop, np.array([points[28], points[29], (points[2] + points[31]) * 0.5, (points[14] + points[35]) * 0.5])
+    )
+    hue = hue_plane(
+        window_of(crop.ravel(), CROP * channels, left * channels, top, width * channels, height), channels, skin
+    )
+    level, change = _levels(
+        window_of(levels.ravel(), CROP, left, top, width, height),
+        window_of(previous.ravel(), CROP, left, top, width, height),
+        brightness,
+    )
     in_view, counts, slack = np.zeros(7), np.zeros(7), np.empty(7)
     for i in range(68):
         in_view[POINT_LABELS[i] - 1] += shown[i]
@@ -90,9 +104,9 @@ def refine(crop: np.ndarray, levels: np.ndarray, previous: np.ndarray, points: n
         belief[i] *= min(arrivals[i], np.float32(1.5))
         trace[i] = 2 if seeds[i] > 0 else np.uint8(arrivals[i] >= REACHED)
     for p in range(7):
-        contour = contours[CONTOUR_BOUNDS[p]:CONTOUR_BOUNDS[p + 1]]
+        contour = contours[CONTOUR_BOUNDS[p] : CONTOUR_BOUNDS[p + 1]]
         _, first, _, rows = box_round(contour, 14, width, height)
-        own, label, value = support[first * width:], labels[first * width:], belief[first * width:]
+        own, label, value = support[first * width :], labels[first * width :], belief[first * width :]
         for i in range(rows * width):
             own[i] = value[i] * np.float32(label[i] == p + 1)
         snap((level, hue, support, width), p, contour, in_view[p], trust[p])

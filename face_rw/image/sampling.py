@@ -25,16 +25,26 @@ class Picture(Protocol):
         """Return the pixels of some rows and columns."""
 
 
-def cut(picture: Picture, centre: complex, axis: complex, rows: int, columns: int, mirrored: bool = False) -> np.ndarray:
+def cut(
+    picture: Picture, centre: complex, axis: complex, rows: int, columns: int, mirrored: bool = False
+) -> np.ndarray:
     """Return a window of a picture as (rows, columns, 1 or 3) uint8, reading only the region under it."""
     if isinstance(picture, np.ndarray) and picture.flags.c_contiguous:
         region = picture
     else:
         height, width = picture.shape[:2]
         tall, margin = rows / columns, abs(axis) / columns + 2
-        half_x, half_y = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin, (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin
-        left, top = max(min(int(centre.real - half_x), width - 2), 0), max(min(int(centre.imag - half_y), height - 2), 0)
-        region = np.ascontiguousarray(picture[top:max(int(centre.imag + half_y), top + 2), left:max(int(centre.real + half_x), left + 2)])
+        half_x, half_y = (
+            (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin,
+            (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin,
+        )
+        left, top = (
+            max(min(int(centre.real - half_x), width - 2), 0),
+            max(min(int(centre.imag - half_y), height - 2), 0),
+        )
+        region = np.ascontiguousarray(
+            picture[top : max(int(centre.imag + half_y), top + 2), left : max(int(centre.real + half_x), left + 2)]
+        )
         centre -= complex(left, top)
     region = region.reshape(*region.shape[:2], -1)
     # Messages give read-only arrays; marking all so saves compiling a second kernel.
@@ -53,8 +63,9 @@ def _between(first: np.uint32, second: np.uint32, share: np.int32, shift: int) -
 
 @kernel
 def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, out: np.ndarray) -> None:
-    """Fill ``out`` (rows, columns, c) with a window of ``image`` (h, w, c): contiguous uint8, c of 1 or 3, h and w over 1.
+    """Fill ``out`` (rows, columns, c) with a window of ``image`` (h, w, c).
 
+    Both are contiguous uint8, with c of 1 or 3, and h and w over 1.
     ``axis`` spans the columns. The image's edge is repeated beyond it. A window that shrinks the image
     much takes the mean of four spread pixels, which keeps out more noise than interpolation would.
     """
@@ -71,9 +82,17 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
     ahead = (round(2 * _STRIP * down.imag) * width + round(2 * _STRIP * down.real)) * channels
     xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
     for i in range(size):
-        xs[i], ys[i] = i % columns * step_x + i // columns * down.real * 64, i % columns * step_y + i // columns * down.imag * 64
+        xs[i], ys[i] = (
+            i % columns * step_x + i // columns * down.real * 64,
+            i % columns * step_y + i // columns * down.imag * 64,
+        )
     where, shares = np.empty(size, np.uint32), np.empty(size, np.int32)
-    a, b, c, d = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
+    a, b, c, d = (
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint32),
+    )
     for row in range(0, rows, _STRIP):
         start, count, farthest = (corner + down * row) * 64, min(_STRIP, rows - row) * columns, np.uint32(0)
         for i in range(count):
@@ -88,11 +107,21 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
         if farthest + below + beside <= last:
             for i in range(count):
                 at = np.int64(where[i])
-                a[i], b[i], c[i], d[i] = load_word(image, at), load_word(image, at + beside), load_word(image, at + below), load_word(image, at + below + beside)
+                a[i], b[i], c[i], d[i] = (
+                    load_word(image, at),
+                    load_word(image, at + beside),
+                    load_word(image, at + below),
+                    load_word(image, at + below + beside),
+                )
         else:
             for i in range(count):
                 at = np.int64(where[i])
-                a[i], b[i], c[i], d[i] = _last_word(image, at), _last_word(image, at + beside), _last_word(image, at + below), _last_word(image, at + below + beside)
+                a[i], b[i], c[i], d[i] = (
+                    _last_word(image, at),
+                    _last_word(image, at + beside),
+                    _last_word(image, at + below),
+                    _last_word(image, at + below + beside),
+                )
         line = out[row:].ravel()
         if channels == 1:
             for i in range(count):
@@ -138,7 +167,7 @@ def standardise(window: np.ndarray, halve: bool) -> np.ndarray:
     flat, source = out.ravel(), window.ravel()
     if halve:
         for row in range(side):
-            top, bottom, line = source[4 * row * side:], source[(4 * row + 2) * side:], flat[row * side:]
+            top, bottom, line = source[4 * row * side :], source[(4 * row + 2) * side :], flat[row * side :]
             for i in range(side):
                 line[i] = np.float32(top[2 * i] + top[2 * i + 1] + bottom[2 * i] + bottom[2 * i + 1]) * np.float32(0.25)
     else:

@@ -14,7 +14,9 @@ OUTLINE, RIGHT_BROW, LEFT_BROW, RIGHT_EYE, LEFT_EYE, NOSE, MOUTH = range(7)
 #: POOL: pixels along the contour over which evidence is shared. FOLLOW: how far the landmarks follow the contour.
 SLACK, EDGE, MASK, BEYOND, POOL, FOLLOW = range(6)
 _BROW, _EYE = [1.3, 6.0, 0.2, 0.5, 3, 0.5], [0.7, 4.0, 0.2, 0.7, 3, 0.5]
-TRUST = np.array([[2.0, 3.0, 0, 0, 10, 1.0], _BROW, _BROW, _EYE, _EYE, [1.0, 6.0, 0.2, 0, 3, 0.5], [1.3, 5.0, 1.5, 0.2, 3, 0.5]])
+TRUST = np.array(
+    [[2.0, 3.0, 0, 0, 10, 1.0], _BROW, _BROW, _EYE, _EYE, [1.0, 6.0, 0.2, 0, 3, 0.5], [1.3, 5.0, 1.5, 0.2, 3, 0.5]]
+)
 # A change of this share of the local grey level is half an edge.
 _HALF_EDGE = np.float32(0.12)
 # A brow's contour runs along its top up to this point, and back along its underside.
@@ -32,7 +34,9 @@ def _edges(planes: Planes, points: np.ndarray, steps: np.ndarray, redness: float
     red = profiles(hue, width, points, steps, SAMPLES + 2) if redness else grey
     for i in range(len(points)):
         for k in range(SAMPLES):
-            rise = (grey[i, k + 2] - grey[i, k]) / (grey[i, k + 1] + np.float32(15)) - np.float32(redness) * (red[i, k + 2] - red[i, k])
+            rise = (grey[i, k + 2] - grey[i, k]) / (grey[i, k + 1] + np.float32(15)) - np.float32(redness) * (
+                red[i, k + 2] - red[i, k]
+            )
             walked[i, k] = rise / (abs(rise) + _HALF_EDGE) * (np.float32(0.5) + np.float32(0.5) * walked[i, k])
     return walked
 
@@ -45,7 +49,7 @@ def _carry(planes: Planes, brow: np.ndarray, normals: np.ndarray, gain: float) -
     shares, totals = np.empty((len(brow), 3)), np.full((2, 3), 1e-3)
     for i in range(len(brow)):
         along = min(max((brow[i].real - brow[0].real) / (abs(brow[_BROW_TOP].real - brow[0].real) + 1e-6), 0.0), 1.0)
-        shares[i, 0], shares[i, 1], shares[i, 2] = (1 - along) ** 2, 2 * along * (1 - along), along ** 2
+        shares[i, 0], shares[i, 1], shares[i, 2] = (1 - along) ** 2, 2 * along * (1 - along), along**2
         for k in range(3):
             totals[int(normals[i].imag > 0), k] += shares[i, k] * abs(normals[i].imag)
     for i in range(len(brow)):
@@ -59,8 +63,8 @@ def _carry(planes: Planes, brow: np.ndarray, normals: np.ndarray, gain: float) -
 @inline
 def _trim(planes: Planes, brow: np.ndarray, shown: float) -> None:
     """Shorten a brow's two ends, in place, as far as it is no darker than the skin above and below."""
-    top, bottom = brow[:_BROW_TOP + 1].copy(), np.empty(_BROW_TOP + 1, np.complex128)
-    under = np.concatenate((brow[:1], brow[:_BROW_TOP - 1:-1]))
+    top, bottom = brow[: _BROW_TOP + 1].copy(), np.empty(_BROW_TOP + 1, np.complex128)
+    under = np.concatenate((brow[:1], brow[: _BROW_TOP - 1 : -1]))
     middle, reach = np.empty_like(top), np.empty_like(top)
     for i in range(len(top)):
         bottom[i] = _along(under, i / _BROW_TOP)
@@ -77,7 +81,11 @@ def _trim(planes: Planes, brow: np.ndarray, shown: float) -> None:
     first, last = expected_offsets(scores, 1.0, 2.5)
     first, span = (first - 0.5) / _BROW_TOP, 1 - (first + last - 1) / _BROW_TOP
     for i in range(len(brow)):
-        brow[i] = _along(top, first + span * i / _BROW_TOP) if i <= _BROW_TOP else _along(under, first + span * (len(brow) - i) / (len(under) - 1))
+        brow[i] = (
+            _along(top, first + span * i / _BROW_TOP)
+            if i <= _BROW_TOP
+            else _along(under, first + span * (len(brow) - i) / (len(under) - 1))
+        )
 
 
 @inline
@@ -108,7 +116,14 @@ def snap(planes: Planes, part: int, contour: np.ndarray, shown: float, trust: np
         for k in range(SAMPLES):
             scores[i, k] = gain * (abs(scores[i, k]) if part == OUTLINE else scores[i, k])
     if trust[MASK]:
-        mask, width, corner = fill(contour, normals, planes[1] if part == MOUTH else planes[0], 0.01 if part == MOUTH else -6.0, planes[0], planes[3])
+        mask, width, corner = fill(
+            contour,
+            normals,
+            planes[1] if part == MOUTH else planes[0],
+            0.01 if part == MOUTH else -6.0,
+            planes[0],
+            planes[3],
+        )
         for i in range(len(contour)):
             starts[i] = contour[i] - corner - 0.5 * steps[i]
         inside = profiles(mask, width, starts, steps, SAMPLES)

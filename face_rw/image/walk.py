@@ -28,7 +28,16 @@ def to_weights(costs: np.ndarray, beta: float) -> np.ndarray:
 def _edges_at(edges: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
     """Return the planes of a pixel's 8 edges in reading order, each starting at the first pixel off the border."""
     first = width + 1
-    return edges[3], edges[2, 1:], edges[1, 2:], edges[0, width:], edges[0, first:], edges[1, first:], edges[2, first:], edges[3, first:]
+    return (
+        edges[3],
+        edges[2, 1:],
+        edges[1, 2:],
+        edges[0, width:],
+        edges[0, first:],
+        edges[1, first:],
+        edges[2, first:],
+        edges[3, first:],
+    )
 
 
 @kernel
@@ -37,11 +46,19 @@ def spread(weights: np.ndarray, plane: np.ndarray, width: int) -> np.ndarray:
     first = width + 1
     out = np.empty(len(plane), np.float32)
     out[:first] = out[-first:] = 0
-    inner, above, beside, below = out[first:], plane, plane[width:], plane[2 * width:]
+    inner, above, beside, below = out[first:], plane, plane[width:], plane[2 * width :]
     up_left, up, up_right, left, right, down_left, down, down_right = _edges_at(weights, width)
     for i in range(len(plane) - 2 * first):
-        inner[i] = (up_left[i] * above[i] + up[i] * above[i + 1] + up_right[i] * above[i + 2] + left[i] * beside[i]
-                    + right[i] * beside[i + 2] + down_left[i] * below[i] + down[i] * below[i + 1] + down_right[i] * below[i + 2])
+        inner[i] = (
+            up_left[i] * above[i]
+            + up[i] * above[i + 1]
+            + up_right[i] * above[i + 2]
+            + left[i] * beside[i]
+            + right[i] * beside[i + 2]
+            + down_left[i] * below[i]
+            + down[i] * below[i + 1]
+            + down_right[i] * below[i + 2]
+        )
     return out
 
 
@@ -55,7 +72,16 @@ def _degrees(weights: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     for i in range(size - 2 * first):
         inner_total[i] = a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i]
     for i in range(size - 2 * first):
-        inner_back[i] = a[i] * a[i] + b[i] * b[i] + c[i] * c[i] + d[i] * d[i] + e[i] * e[i] + f[i] * f[i] + g[i] * g[i] + h[i] * h[i]
+        inner_back[i] = (
+            a[i] * a[i]
+            + b[i] * b[i]
+            + c[i] * c[i]
+            + d[i] * d[i]
+            + e[i] * e[i]
+            + f[i] * f[i]
+            + g[i] * g[i]
+            + h[i] * h[i]
+        )
     return total, back
 
 

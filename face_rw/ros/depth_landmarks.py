@@ -52,11 +52,16 @@ class DepthLandmarks(FaceNode):
         self._early: Image | CompressedImage | None = None
         self._faces: deque[tuple[Any, np.ndarray]] = deque(maxlen=12)
         self._frame_id = ''
-        self._table, self._curvature = self.create_publisher(PointCloud2, 'landmarks_3d', 30), self.create_publisher(PointCloud2, 'curvature', 2)
+        self._table, self._curvature = (
+            self.create_publisher(PointCloud2, 'landmarks_3d', 30),
+            self.create_publisher(PointCloud2, 'curvature', 2),
+        )
         self._markers = self.create_publisher(MarkerArray, 'markers_3d', 5)
         self._points = [self.create_publisher(PointStamped, name, 10) for name in _NAMES]
         self._head_pose = self.create_publisher(PoseStamped, 'head_pose_3d', 10)
-        self._depth = self.listen('depth', [Image, CompressedImage], self._on_depth, source=True, suffix='/compressedDepth')
+        self._depth = self.listen(
+            'depth', [Image, CompressedImage], self._on_depth, source=True, suffix='/compressedDepth'
+        )
         self.listen('points', [PointCloud2], self._on_points, source=True)
         self._info_input = self.listen('depth_camera_info', [CameraInfo], self._on_info, depth=5, latched=True)
         self._colour = self.listen('landmarks', [PointCloud2], self._on_faces, depth=5)
@@ -100,14 +105,24 @@ class DepthLandmarks(FaceNode):
             # Its camera_info may be next in line; only a second frame without one is a fault.
             waited, self._early = self._early is not None, message
             if waited:
-                raise ValueError(f'no camera_info has arrived on {self._info_input.topic}, and depth cannot be read without it')
+                raise ValueError(
+                    f'no camera_info has arrived on {self._info_input.topic}, and depth cannot be read without it'
+                )
             return
         camera = intrinsics_of(self._info, depth.shape, rectified=True)
-        self._publish(message.header, self._locator.from_depth(depth, camera, self._stamp(message.header)), started, camera, depth.shape)
+        self._publish(
+            message.header,
+            self._locator.from_depth(depth, camera, self._stamp(message.header)),
+            started,
+            camera,
+            depth.shape,
+        )
 
     def _on_points(self, message: PointCloud2) -> None:
         started = time.perf_counter()
-        heads = self._locator.from_points(tables.points_of(message), self._stamp(message.header), self.settings['viewpoint'])
+        heads = self._locator.from_points(
+            tables.points_of(message), self._stamp(message.header), self.settings['viewpoint']
+        )
         self._publish(message.header, heads, started)
 
     def _stamp(self, header: Any) -> float:
@@ -120,8 +135,10 @@ class DepthLandmarks(FaceNode):
     def _with_colour_ids(self, header: Any, heads: list[Head]) -> list[Head]:
         """Return the heads, each with the id of the 2D face that lies along its ray, where there is one."""
         stamp = seconds(header)
-        other, noses = min(reversed(self._faces), key=lambda entry: abs(seconds(entry[0]) - stamp), default=(None, np.empty(0)))
-        if not heads or not len(noses) or abs(seconds(other) - stamp) > _SAME_TIME:
+        other, noses = min(
+            reversed(self._faces), key=lambda entry: abs(seconds(entry[0]) - stamp), default=(None, np.empty(0))
+        )
+        if not heads or other is None or not len(noses) or abs(seconds(other) - stamp) > _SAME_TIME:
             return heads
         transform = self._frames.between(other.frame_id, header.frame_id)
         if transform is None:
@@ -141,14 +158,25 @@ class DepthLandmarks(FaceNode):
             gaps[head] = gaps[:, face] = np.inf
         return heads
 
-    def _publish(self, header: Any, found: list[Head], started: float, camera: Intrinsics | None = None, shape: tuple[int, ...] = (1, 1)) -> None:
+    def _publish(
+        self,
+        header: Any,
+        found: list[Head],
+        started: float,
+        camera: Intrinsics | None = None,
+        shape: tuple[int, ...] = (1, 1),
+    ) -> None:
         sensor = np.zeros(3) if camera else np.array(self.settings['viewpoint'])
         nearest = self._primary.choose({head.id: float(np.linalg.norm(_first_point(head) - sensor)) for head in found})
         heads = self._with_colour_ids(header, found)
         primary = next((head for head, own in zip(heads, found) if own.id == nearest), None)
         if wanted(self._table):
-            rows = [(*point, confidence, head.id, index, head is primary) for head in heads
-                    for point, confidence, index in zip(head.points, head.point_confidence, tables.INDEX_3D) if point is not None]
+            rows = [
+                (*point, confidence, head.id, index, head is primary)
+                for head in heads
+                for point, confidence, index in zip(head.points, head.point_confidence, tables.INDEX_3D)
+                if point is not None
+            ]
             messages.publish_table(self._table, header, np.array(rows, tables.POINTS_3D))
         if primary:
             for publisher, point in zip(self._points, primary.points):
@@ -171,14 +199,23 @@ class DepthLandmarks(FaceNode):
                     if point is not None:
                         markers.add(name, head.id, Marker.SPHERE_LIST, point[None], 0.012, colour)
                 if head.pose:
-                    markers.add('facing', head.id, Marker.LINE_STRIP, head.pose[0] + np.outer([0, 0.12], head.pose[1][:, 0]), 0.003, (255, 160, 0))
+                    markers.add(
+                        'facing',
+                        head.id,
+                        Marker.LINE_STRIP,
+                        head.pose[0] + np.outer([0, 0.12], head.pose[1][:, 0]),
+                        0.003,
+                        (255, 160, 0),
+                    )
             self._markers.publish(markers.message)
         if wanted(self._curvature):
             values = self._locator.curvature()
             rows = np.zeros(len(values), tables.CURVATURE)
             for name, column in zip(('x', 'y', 'z', 'shape_index', 'curvedness', 'candidate'), values.T):
                 rows[name] = column
-            rows['rgb'] = np.pad(drawing.curvature_colours(values[:, 3], values[:, 5]), ((0, 0), (0, 1))).view(np.float32)[:, 0]
+            rows['rgb'] = np.pad(drawing.curvature_colours(values[:, 3], values[:, 5]), ((0, 0), (0, 1))).view(
+                np.float32
+            )[:, 0]
             messages.publish_table(self._curvature, header, rows)
 
 
@@ -190,7 +227,9 @@ def _person(head: Head, camera: Intrinsics | None) -> Person:
     for index, point, confidence in zip(tables.INDEX_3D, head.points, head.point_confidence):
         if point is not None:
             points[index] = *camera.project(point), confidence
-    return Person(head.confidence, camera.project(_first_point(head) + np.array([[-0.08, -0.11, 0], [0.08, 0.09, 0]])), points)
+    return Person(
+        head.confidence, camera.project(_first_point(head) + np.array([[-0.08, -0.11, 0], [0.08, 0.09, 0]])), points
+    )
 
 
 def main() -> None:

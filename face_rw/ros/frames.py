@@ -46,8 +46,11 @@ class Frames:
         transforms = []
         for name, (position, rotation) in faces.items():
             x, y, z = position.tolist()
-            face = TransformStamped(header=header, child_frame_id=f'face_{name}',
-                                    transform=Transform(translation=Vector3(x=x, y=y, z=z), rotation=quaternion(rotation)))
+            face = TransformStamped(
+                header=header,
+                child_frame_id=f'face_{name}',
+                transform=Transform(translation=Vector3(x=x, y=y, z=z), rotation=quaternion(rotation)),
+            )
             gaze = TransformStamped(child_frame_id=f'gaze_{name}', transform=Transform(rotation=quaternion(_GAZE)))
             gaze.header.stamp, gaze.header.frame_id = header.stamp, face.child_frame_id
             transforms += [face, gaze]
@@ -69,8 +72,10 @@ class Frames:
             self._node.listen('/tf', [TFMessage], self._learn, depth=100)
             self._moving = True
         if (self._misses > 15 or not TFMessage) and self._node.due('tf', 30):
-            self._node.get_logger().warning(f'Colour and depth are not fused: no TF relates {source!r} to {target!r}'
-                                            + ('.' if TFMessage else ', since tf2_msgs is not installed.'))
+            self._node.get_logger().warning(
+                f'Colour and depth are not fused: no TF relates {source!r} to {target!r}'
+                + ('.' if TFMessage else ', since tf2_msgs is not installed.')
+            )
         return None
 
     def _learn(self, message: Any) -> None:
@@ -85,6 +90,8 @@ class Frames:
                 break
             frame, link = self._links[frame]
             step, turn, shift = np.eye(4), link.rotation, link.translation
-            step[:3] = np.c_[Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix(), [shift.x, shift.y, shift.z]]
+            step[:3] = np.c_[
+                Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix(), [shift.x, shift.y, shift.z]
+            ]
             total = step @ total
         return frame, total

@@ -45,8 +45,20 @@ class Health:
         else:
             level, text = DiagnosticStatus.OK, 'running'
         latency, work = (1000 * statistics.median(column) for column in zip(*recent or [(0, 0)]))
-        values = {'rate_hz': f'{len(recent) / max(now - self._since, 1e-3):.1f}', 'latency_ms': f'{latency:.1f}', 'processing_ms': f'{work:.2f}',
-                  'faces': self.faces if recent else 0, 'frames': self.frames, 'dropped_frames': self.dropped, 'errors': self.errors}
+        values = {
+            'rate_hz': f'{len(recent) / max(now - self._since, 1e-3):.1f}',
+            'latency_ms': f'{latency:.1f}',
+            'processing_ms': f'{work:.2f}',
+            'faces': self.faces if recent else 0,
+            'frames': self.frames,
+            'dropped_frames': self.dropped,
+            'errors': self.errors,
+        }
         self._since, self._recent, self._error = now, [], ''
-        return DiagnosticStatus(level=level, name=name, message=text, hardware_id='face_rw',
-                                values=[KeyValue(key=key, value=str(value)) for key, value in values.items()])
+        return DiagnosticStatus(
+            level=level,
+            name=name,
+            message=text,
+            hardware_id='face_rw',
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )

@@ -57,8 +57,12 @@ class ImageLandmarks(FaceNode):
         self.setting('max_faces', 16, 'The most faces given for a frame; the largest are kept.', 1, 100)
         self.setting('min_face_size', 40, 'The width in pixels of the smallest face to look for.', 16, 2000)
         self.setting('min_confidence', 0.9, 'The confidence that a new face needs.', 0.05, 0.999)
-        self.setting('smoothing', 1.0, 'Scales the size of the moves that are taken for noise; 0 turns smoothing off.', 0, 10)
-        self.setting('view', 'parts', "What image_annotated shows: 'parts', or 'walk' for seeds (red) and reached pixels (blue).")
+        self.setting(
+            'smoothing', 1.0, 'Scales the size of the moves that are taken for noise; 0 turns smoothing off.', 0, 10
+        )
+        self.setting(
+            'view', 'parts', "What image_annotated shows: 'parts', or 'walk' for seeds (red) and reached pixels (blue)."
+        )
         self.setting('compressed', False, 'Take <image>/compressed even where the raw topic has a publisher.')
         self.setting('publish_humans', True, 'Publish /humans/faces (where hri_msgs is installed) and the face frames.')
         self._prefix = declare_prefix(self)
@@ -68,8 +72,13 @@ class ImageLandmarks(FaceNode):
         self._measured: tuple[Any, np.ndarray] | None = None
         # Each contour point takes its depth from the landmarks that predict it.
         self._depth_weights = np.vstack([np.eye(scheme.POINTS), model_file('head')['contour_guess']])
-        self._tables = [self.create_publisher(PointCloud2, name, 30) for name in ('landmarks', *(f'parts/{part}' for part in scheme.PARTS))]
-        self._labels, self._annotated = (self.create_publisher(Image, name, 2) for name in ('labels', 'image_annotated'))
+        self._tables = [
+            self.create_publisher(PointCloud2, name, 30)
+            for name in ('landmarks', *(f'parts/{part}' for part in scheme.PARTS))
+        ]
+        self._labels, self._annotated = (
+            self.create_publisher(Image, name, 2) for name in ('labels', 'image_annotated')
+        )
         self._markers = self.create_publisher(MarkerArray, 'markers', 5)
         self._head_pose = self.create_publisher(PoseStamped, 'head_pose', 10)
         self._image = self.listen('image', [Image, CompressedImage], self._on_image, source=True, suffix='/compressed')
@@ -111,15 +120,25 @@ class ImageLandmarks(FaceNode):
 
     def _place(self, face: Face, header: Any, camera: Intrinsics, source: int) -> _Placed:
         placed = _Placed(face, fit_pose(face.landmarks, face.landmark_confidence), source)
-        if self._measured is None or abs(seconds(header) - seconds(self._measured[0])) > _RANGE_AGE or not len(self._measured[1]):
+        if (
+            self._measured is None
+            or abs(seconds(header) - seconds(self._measured[0])) > _RANGE_AGE
+            or not len(self._measured[1])
+        ):
             return placed
         other, rows = self._measured
         transform = self._frames.between(header.frame_id, other.frame_id)
         rows = rows[(rows['face_id'] == face.id) & (rows['index'] < scheme.POINTS)]
         if transform is None or not len(rows):
             return placed
-        z = (tables.stacked(rows, 'x', 'y', 'z') @ transform[2, :3] + transform[2, 3] - placed.pose.depths[rows['index']]).mean()
-        return _Placed(face, placed.pose._replace(scale=placed.pose.scale * placed.distance(camera) / z), tables.MEASURED) if 0.1 < z < 20 else placed
+        z = (
+            tables.stacked(rows, 'x', 'y', 'z') @ transform[2, :3] + transform[2, 3] - placed.pose.depths[rows['index']]
+        ).mean()
+        return (
+            _Placed(face, placed.pose._replace(scale=placed.pose.scale * placed.distance(camera) / z), tables.MEASURED)
+            if 0.1 < z < 20
+            else placed
+        )
 
     def _rows(self, placed: _Placed, camera: Intrinsics, primary: int | None) -> np.ndarray:
         face, rows = placed.face, _BLANK.view(np.uint8).copy().view(tables.POINTS)
@@ -137,12 +156,19 @@ class ImageLandmarks(FaceNode):
         faces = self._extractor.process(picture, seconds(header))
         camera, source = self._camera(picture.shape)
         placed = [self._place(face, header, camera, source) for face in faces]
-        primary = self._primary.choose({each.face.id: each.distance(camera) * math.hypot(*camera.rays(each.pose.origin[None])[0]) for each in placed})
+        primary = self._primary.choose(
+            {
+                each.face.id: each.distance(camera) * math.hypot(*camera.rays(each.pose.origin[None])[0])
+                for each in placed
+            }
+        )
         listened = [(publisher, where) for publisher, where in zip(self._tables, _ROWS) if wanted(publisher)]
         rows = [self._rows(each, camera, primary) for each in placed] if listened or wanted(self._markers) else []
         # The landmarks go last, so that whoever has them has the parts too.
         for publisher, where in reversed(listened):
-            messages.publish_table(publisher, header, np.frombuffer(b''.join(own[where].data for own in rows), tables.POINTS))
+            messages.publish_table(
+                publisher, header, np.frombuffer(b''.join(own[where].data for own in rows), tables.POINTS)
+            )
         if wanted(self._head_pose):
             for each in placed:
                 if each.face.id == primary:
@@ -154,30 +180,56 @@ class ImageLandmarks(FaceNode):
 
     def _publish_humans(self, header: Any, placed: list[_Placed], camera: Intrinsics, picture: Picture) -> None:
         if self._frames.wanted:
-            self._frames.publish(header, {f'{self._prefix}{each.face.id}': each.pose.in_camera(camera) for each in placed})
+            self._frames.publish(
+                header, {f'{self._prefix}{each.face.id}': each.pose.in_camera(camera) for each in placed}
+            )
         if self._humans.active:
-            self._humans.publish(header, {f'{self._prefix}{each.face.id}': _person(each.face) for each in placed}, picture.shape, picture)
+            self._humans.publish(
+                header, {f'{self._prefix}{each.face.id}': _person(each.face) for each in placed}, picture.shape, picture
+            )
 
     def _show(self, header: Any, picture: Picture, faces: list[Face], rows: list[np.ndarray]) -> None:
         if wanted(self._labels):
             self._labels.publish(messages.image(header, label_image(faces, picture.shape)))
         if wanted(self._annotated):
-            self._annotated.publish(messages.image(header, _VIEWS[self.settings['view']](drawing.canvas_of(picture), faces)))
+            self._annotated.publish(
+                messages.image(header, _VIEWS[self.settings['view']](drawing.canvas_of(picture), faces))
+            )
         if wanted(self._markers):
             markers = messages.Markers(header)
             for face, own in zip(faces, rows):
                 xyz = tables.stacked(own, 'x', 'y', 'z')
                 for (name, part), where in zip(face.parts.items(), _ROWS[1:]):
                     if part.confidence >= HIDDEN:
-                        markers.add(name, face.id, Marker.LINE_STRIP, np.r_[xyz[where], xyz[where][:1]], 0.002, drawing.COLOURS[name])
-                markers.add('id', face.id, Marker.TEXT_VIEW_FACING, xyz[27:28] - [0, 0.09, 0], 0.03, (255, 255, 255), text=str(face.id))
+                        markers.add(
+                            name,
+                            face.id,
+                            Marker.LINE_STRIP,
+                            np.r_[xyz[where], xyz[where][:1]],
+                            0.002,
+                            drawing.COLOURS[name],
+                        )
+                markers.add(
+                    'id',
+                    face.id,
+                    Marker.TEXT_VIEW_FACING,
+                    xyz[27:28] - [0, 0.09, 0],
+                    0.03,
+                    (255, 255, 255),
+                    text=str(face.id),
+                )
             self._markers.publish(markers.message)
 
 
 def _person(face: Face) -> Person:
     outline, eyes = face.parts['outline'].contour, [face.parts[name].confidence for name in ('right_eye', 'left_eye')]
-    return Person(face.confidence, np.array([outline.min(0), outline.max(0)]),
-                  np.column_stack([np.concatenate([face.landmarks, face.pupils]), np.concatenate([face.landmark_confidence, eyes])]))
+    return Person(
+        face.confidence,
+        np.array([outline.min(0), outline.max(0)]),
+        np.column_stack(
+            [np.concatenate([face.landmarks, face.pupils]), np.concatenate([face.landmark_confidence, eyes])]
+        ),
+    )
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from typing import Any, NamedTuple
 
 import cv2
@@ -19,12 +18,27 @@ class _Encoding(NamedTuple):
     conversion: int | None = None  # OpenCV's code to BGR
 
 
-_BAYER = {'rggb': cv2.COLOR_BayerBG2BGR, 'bggr': cv2.COLOR_BayerRG2BGR, 'gbrg': cv2.COLOR_BayerGR2BGR, 'grbg': cv2.COLOR_BayerGB2BGR}
-_PLAIN = {'mono': (1, None), 'bgr': (3, None), 'rgb': (3, cv2.COLOR_RGB2BGR), 'bgra': (4, cv2.COLOR_BGRA2BGR),
-          'rgba': (4, cv2.COLOR_RGBA2BGR), **{f'bayer_{name}': (1, code) for name, code in _BAYER.items()}}
+_BAYER = {
+    'rggb': cv2.COLOR_BayerBG2BGR,
+    'bggr': cv2.COLOR_BayerRG2BGR,
+    'gbrg': cv2.COLOR_BayerGR2BGR,
+    'grbg': cv2.COLOR_BayerGB2BGR,
+}
+_PLAIN = {
+    'mono': (1, None),
+    'bgr': (3, None),
+    'rgb': (3, cv2.COLOR_RGB2BGR),
+    'bgra': (4, cv2.COLOR_BGRA2BGR),
+    'rgba': (4, cv2.COLOR_RGBA2BGR),
+    **{f'bayer_{name}': (1, code) for name, code in _BAYER.items()},
+}
 ENCODINGS = {
     **{f'{name}{bits}': _Encoding(f'u{bits // 8}', *rest) for name, rest in _PLAIN.items() for bits in (8, 16)},
-    **{f'{bits}uc{_PLAIN[name][0]}': _Encoding(f'u{bits // 8}', *_PLAIN[name]) for name in ('mono', 'bgr', 'bgra') for bits in (8, 16)},
+    **{
+        f'{bits}uc{_PLAIN[name][0]}': _Encoding(f'u{bits // 8}', *_PLAIN[name])
+        for name in ('mono', 'bgr', 'bgra')
+        for bits in (8, 16)
+    },
     **dict.fromkeys(('yuv422', 'uyvy'), _Encoding('u1', 2, cv2.COLOR_YUV2BGR_UYVY)),
     **dict.fromkeys(('yuv422_yuy2', 'yuyv'), _Encoding('u1', 2, cv2.COLOR_YUV2BGR_YUY2)),
     'nv21': _Encoding('u1', 1, cv2.COLOR_YUV2BGR_NV21),
@@ -45,15 +59,15 @@ class Frame:
         (top, bottom, _), (left, right, _) = region[0].indices(self.shape[0]), region[1].indices(self.shape[1])
         # Mosaics and shared chroma need an even corner, and neighbours round the region.
         y, x = max(top - 2, 0) & ~1, max(left - 2, 0) & ~1
-        pixels = self._pixels[y:bottom + 3 & ~1, x:right + 3 & ~1]
+        pixels = self._pixels[y : bottom + 3 & ~1, x : right + 3 & ~1]
         if self._white:
             pixels = to_8_bits(pixels, self._white)
         if self._chroma is not None and self._conversion is not None:
-            chroma = self._chroma[y // 2:, x // 2:][:pixels.shape[0] // 2, :pixels.shape[1] // 2]
+            chroma = self._chroma[y // 2 :, x // 2 :][: pixels.shape[0] // 2, : pixels.shape[1] // 2]
             pixels = cv2.cvtColorTwoPlane(np.ascontiguousarray(pixels), np.ascontiguousarray(chroma), self._conversion)
         elif self._conversion is not None:
             pixels = cv2.cvtColor(pixels, self._conversion)
-        return pixels[top - y:bottom - y, left - x:right - x]
+        return pixels[top - y : bottom - y, left - x : right - x]
 
 
 def _plane(message: Any, dtype: str, channels: int, rows: int | None = None) -> np.ndarray:
@@ -63,8 +77,13 @@ def _plane(message: Any, dtype: str, channels: int, rows: int | None = None) -> 
     kind = np.dtype(('>' if message.is_bigendian else '<') + dtype)
     line, rows = width * channels * kind.itemsize, rows or height
     if step < line or not (rows - 1) * step + line <= len(message.data) < 2 * rows * step:
-        raise ValueError(f'the image has {len(message.data)} bytes of data, which contradicts {width}×{height} {message.encoding} with step {step}')
-    return np.ndarray((rows, width, channels), kind, message.data, strides=(step, channels * kind.itemsize, kind.itemsize))
+        raise ValueError(
+            f'the image has {len(message.data)} bytes of data, '
+            f'which contradicts {width}×{height} {message.encoding} with step {step}'
+        )
+    return np.ndarray(
+        (rows, width, channels), kind, message.data, strides=(step, channels * kind.itemsize, kind.itemsize)
+    )
 
 
 def picture_of(message: Any) -> Frame | np.ndarray:
@@ -87,7 +106,9 @@ def picture_of(message: Any) -> Frame | np.ndarray:
     if name.startswith('nv'):
         full = name == 'nv24'
         rows = _plane(message, dtype, 1, height * 3 if full else height * 3 // 2)
-        chroma = np.lib.stride_tricks.as_strided(rows[height:], (height // 2, width // 2, 2), (rows.strides[0] * (1 + 3 * full), 2 + 2 * full, 1))
+        chroma = np.lib.stride_tricks.as_strided(
+            rows[height:], (height // 2, width // 2, 2), (rows.strides[0] * (1 + 3 * full), 2 + 2 * full, 1)
+        )
         return Frame(rows[:height], conversion, chroma)
     pixels = _plane(message, dtype, channels)
     return pixels if conversion is None and dtype == 'u1' else Frame(pixels, conversion)
@@ -97,7 +118,9 @@ def depth_of(message: Any) -> np.ndarray:
     """Return (h, w) uint16 millimetres or float32 metres, for a depth Image or a compressedDepth message."""
     if not hasattr(message, 'format'):
         if message.encoding.lower() not in _DEPTH_TYPES:
-            raise ValueError(f'the depth encoding {message.encoding!r} is not supported; these are: 16UC1, mono16, 32FC1')
+            raise ValueError(
+                f'the depth encoding {message.encoding!r} is not supported; these are: 16UC1, mono16, 32FC1'
+            )
         return _plane(message, _DEPTH_TYPES[message.encoding.lower()], 1)[..., 0]
     data = np.frombuffer(message.data, np.uint8)
     if 'compressedDepth' not in message.format or len(data) < 20:
@@ -107,7 +130,7 @@ def depth_of(message: Any) -> np.ndarray:
         raise ValueError('a compressedDepth message must hold a 16-bit grey image')
     if not message.format.startswith('32FC1'):
         return values[..., 0]
-    gain, offset = np.float32(struct.unpack_from('<ff', data.data, 4))
+    gain, offset = data[4:12].view('<f4')
     with np.errstate(all='ignore'):
         return np.where(values, gain / (values - offset), np.float32(0))[..., 0]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from collections.abc import Callable
+from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -25,8 +26,16 @@ class Input:
     a node that falls behind gets the newest message.
     """
 
-    def __init__(self, node: Node, topic: str, kinds: list[type], callback: Callable[[Any], None], depth: int = 1,
-                 suffix: str = '', latched: bool = False) -> None:
+    def __init__(
+        self,
+        node: Node,
+        topic: str,
+        kinds: list[type],
+        callback: Callable[[Any], None],
+        depth: int = 1,
+        suffix: str = '',
+        latched: bool = False,
+    ) -> None:
         self._node, self._callback, self._depth, self._suffix, self._latched = node, callback, depth, suffix, latched
         self.kinds = {type_name(kind): kind for kind in kinds}
         self.topic = self._base = node.resolve_topic_name(topic)
@@ -41,7 +50,11 @@ class Input:
     def connect(self) -> None:
         """Subscribe, or subscribe anew if the publishers have changed."""
         topic, publishers = self._base, self._publishers(self._base)
-        if self._suffix and (self.prefer_compressed or not publishers) and (twins := self._publishers(topic + self._suffix)):
+        if (
+            self._suffix
+            and (self.prefer_compressed or not publishers)
+            and (twins := self._publishers(topic + self._suffix))
+        ):
             topic, publishers = topic + self._suffix, twins
         self.published = bool(publishers)
         if self._subscription and not publishers:
@@ -49,16 +62,24 @@ class Input:
         kind = self.kinds[publishers[0].topic_type] if publishers else next(iter(self.kinds.values()))
         profiles = [info.qos_profile for info in publishers]
         best_effort = any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in profiles)
-        latched = self._latched and bool(profiles) and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
+        latched = (
+            self._latched
+            and bool(profiles)
+            and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
+        )
         if self._subscription and self._choice == (topic, kind, best_effort, latched):
             return
         self.disconnect()
         self.topic, self.best_effort, self._choice = topic, best_effort, (topic, kind, best_effort, latched)
-        qos = QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
-                         durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE)
+        qos = QoSProfile(
+            depth=self._depth,
+            reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
         # rclpy's warning about a mismatch would be untrue a moment later.
-        self._subscription = self._node.create_subscription(kind, topic, self._callback, qos,
-                                                            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False))
+        self._subscription = self._node.create_subscription(
+            kind, topic, self._callback, qos, event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False)
+        )
 
     def disconnect(self) -> None:
         """Stop receiving, so that the publisher stops sending."""

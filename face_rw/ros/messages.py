@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import array
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,17 @@ from face_rw.ros.tables import DATATYPES
 Placement = tuple[np.ndarray, np.ndarray]
 
 
-@lru_cache(maxsize=None)
+@cache
 def _blank(row: np.dtype) -> PointCloud2:
-    fields = [PointField(name=name, offset=offset, datatype=DATATYPES.index(kind.base.str[1:]) + 1, count=kind.itemsize // kind.base.itemsize)
-              for name, (kind, offset, *_) in (row.fields or {}).items()]
+    fields = [
+        PointField(
+            name=name,
+            offset=offset,
+            datatype=DATATYPES.index(kind.base.str[1:]) + 1,
+            count=kind.itemsize // kind.base.itemsize,
+        )
+        for name, (kind, offset, *_) in (row.fields or {}).items()
+    ]
     return PointCloud2(height=1, fields=fields, point_step=row.itemsize, is_dense='vector' not in (row.names or ()))
 
 
@@ -38,11 +45,18 @@ def publish_table(publisher: Any, header: Header, rows: np.ndarray) -> None:
 
 def table(header: Header, rows: np.ndarray) -> PointCloud2:
     """Return records as a PointCloud2 of their own."""
-    return PointCloud2(header=header, height=1, width=len(rows), fields=_blank(rows.dtype).fields, point_step=rows.itemsize,
-                       row_step=rows.nbytes, data=array.array('B', rows.tobytes()))
+    return PointCloud2(
+        header=header,
+        height=1,
+        width=len(rows),
+        fields=_blank(rows.dtype).fields,
+        point_step=rows.itemsize,
+        row_step=rows.nbytes,
+        data=array.array('B', rows.tobytes()),
+    )
 
 
-@lru_cache(maxsize=None)
+@cache
 def _bridge() -> CvBridge:
     return CvBridge()
 
@@ -78,12 +92,28 @@ class Markers:
         self._header = header
         self.message = MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL)])
 
-    def add(self, name: str, number: int, kind: int, points: np.ndarray, size: float, bgr: tuple[int, int, int],
-            opacity: float = 1.0, text: str = '') -> None:
+    def add(
+        self,
+        name: str,
+        number: int,
+        kind: int,
+        points: np.ndarray,
+        size: float,
+        bgr: tuple[int, int, int],
+        opacity: float = 1.0,
+        text: str = '',
+    ) -> None:
         """Add a marker of (n, 3) points; a text stands at the first."""
         blue, green, red = (level / 255 for level in bgr)
-        marker = Marker(header=self._header, ns=name, id=number % (1 << 31), type=kind, lifetime=Duration(sec=1), text=text,
-                        color=ColorRGBA(r=red, g=green, b=blue, a=float(opacity)))
+        marker = Marker(
+            header=self._header,
+            ns=name,
+            id=number % (1 << 31),
+            type=kind,
+            lifetime=Duration(sec=1),
+            text=text,
+            color=ColorRGBA(r=red, g=green, b=blue, a=float(opacity)),
+        )
         if kind == Marker.TEXT_VIEW_FACING:
             marker.pose.position, marker.scale.z = point(points[0]), size
         else:

@@ -8,8 +8,9 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import cv2
 import rclpy
@@ -27,8 +28,10 @@ from face_rw.ros.images import seconds
 from face_rw.ros.inputs import Input
 
 _WARN_EVERY = 5.0
-LOST_FRAMES_CURE = ("Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
-                    "FASTRTPS_DEFAULT_PROFILES_FILE set to face_rw's config/fastdds.xml, or make it publish reliably")
+LOST_FRAMES_CURE = (
+    "Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
+    "FASTRTPS_DEFAULT_PROFILES_FILE set to face_rw's config/fastdds.xml, or make it publish reliably"
+)
 
 
 class FaceNode(Node):
@@ -51,8 +54,15 @@ class FaceNode(Node):
         self._watch = self.create_timer(0.2, self.watch, clock=self.steady)
         self.create_timer(1.0, self._report, clock=self.steady)
 
-    def setting(self, name: str, default: Any, description: str, low: float | None = None, high: float | None = None,
-                fixed: bool = False) -> None:
+    def setting(
+        self,
+        name: str,
+        default: Any,
+        description: str,
+        low: float | None = None,
+        high: float | None = None,
+        fixed: bool = False,
+    ) -> None:
         """Declare a parameter, and keep its value in ``settings``."""
         descriptor = ParameterDescriptor(description=description, read_only=fixed)
         if low is not None and high is not None:
@@ -73,7 +83,9 @@ class FaceNode(Node):
     def _change(self, parameters: list[Any]) -> SetParametersResult:
         settings = {**self.settings, **{p.name: p.value for p in parameters if p.name in self.settings}}
         try:
-            if any(value is None or (isinstance(value, float) and not math.isfinite(value)) for value in settings.values()):
+            if any(
+                value is None or (isinstance(value, float) and not math.isfinite(value)) for value in settings.values()
+            ):
                 raise ValueError('a parameter needs a value, and a finite one')
             self.configure(settings)
         except (ValueError, OSError) as error:
@@ -85,7 +97,9 @@ class FaceNode(Node):
         """Compile the kernels, then begin to listen."""
         self.configure(self.settings)
         self.add_on_set_parameters_callback(self._change)
-        notice = threading.Timer(2.0, lambda: self.get_logger().info('Compiling kernels. This takes up to 30 s, on the first start only.'))
+        notice = threading.Timer(
+            2.0, lambda: self.get_logger().info('Compiling kernels. This takes up to 30 s, on the first start only.')
+        )
         notice.daemon = True
         notice.start()
         warm_up()
@@ -94,8 +108,11 @@ class FaceNode(Node):
         self.watch()
         self.get_logger().info(f'Ready, listening on {" and ".join(source.topic for source in self.sources)}')
 
-    def listen(self, topic: str, kinds: list[type], callback: Callable[[Any], None], source: bool = False, **options: Any) -> Input:
+    def listen(
+        self, topic: str, kinds: list[type], callback: Callable[[Any], None], source: bool = False, **options: Any
+    ) -> Input:
         """Add an input. An error in its callback is logged, and the next message is handled as usual."""
+
         def handle(message: Any) -> None:
             if source:
                 self.health.last_message = time.monotonic()
@@ -135,7 +152,9 @@ class FaceNode(Node):
     def done(self, header: Any, started: float, faces: int) -> None:
         """Count a frame whose work began at ``time.perf_counter()`` = ``started``."""
         stamp = seconds(header)
-        self.health.record(stamp, self.get_clock().now().nanoseconds * 1e-9 - stamp, time.perf_counter() - started, faces)
+        self.health.record(
+            stamp, self.get_clock().now().nanoseconds * 1e-9 - stamp, time.perf_counter() - started, faces
+        )
 
     def watch(self) -> None:
         """Follow the publishers, and say why nothing arrives."""
@@ -145,17 +164,25 @@ class FaceNode(Node):
         if self._infos >= 45:
             # camera_info is small, so it arrives even when its images do not.
             if lossy and self._messages < 0.7 * self._infos and self.due('lost'):
-                self.get_logger().warning(f'Only {self._messages} of the last {self._infos} frames arrived. {LOST_FRAMES_CURE}.')
+                self.get_logger().warning(
+                    f'Only {self._messages} of the last {self._infos} frames arrived. {LOST_FRAMES_CURE}.'
+                )
             self._infos = self._messages = 0
         silence = time.monotonic() - self.health.last_message
         if silence > 3 and self.due('silence'):
             self.forget()
             kinds = {kind for source in self.sources for kind in source.kinds}
             own = {publisher.topic_name for publisher in self.publishers}
-            others = [name for name, types in self.get_topic_names_and_types()
-                      if kinds & set(types) and name not in own and self.count_publishers(name)]
-            self.get_logger().warning(f'No message on {" or ".join(source.topic for source in self.sources)} for {silence:.0f} s. '
-                                      f'Topics of that type with a publisher: {", ".join(others) or "none"}. {(LOST_FRAMES_CURE + ".") * lossy}')
+            others = [
+                name
+                for name, types in self.get_topic_names_and_types()
+                if kinds & set(types) and name not in own and self.count_publishers(name)
+            ]
+            self.get_logger().warning(
+                f'No message on {" or ".join(source.topic for source in self.sources)} for {silence:.0f} s. '
+                f'Topics of that type with a publisher: {", ".join(others) or "none"}. '
+                f'{(LOST_FRAMES_CURE + ".") * lossy}'
+            )
 
     def _report(self) -> None:
         report = DiagnosticArray(status=[self.health.status(self.get_fully_qualified_name(), self.enabled)])
@@ -183,7 +210,11 @@ def wanted(publisher: Any) -> bool:
 
 
 def _can_log() -> bool:
-    folder = Path(os.environ.get('ROS_LOG_DIR') or os.environ.get('ROS_HOME') or Path(os.environ.get('HOME', '/dev/null')) / '.ros').absolute()
+    folder = Path(
+        os.environ.get('ROS_LOG_DIR')
+        or os.environ.get('ROS_HOME')
+        or Path(os.environ.get('HOME', '/dev/null')) / '.ros'
+    ).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
@@ -191,7 +222,10 @@ def _can_log() -> bool:
 def spin(make: Callable[[], Node]) -> None:
     """Run a node until SIGINT or SIGTERM."""
     # rclpy's own handlers would end the context before the node could say that its faces are gone.
-    rclpy.init(args=sys.argv + ([] if _can_log() else ['--ros-args', '--disable-external-lib-logs']), signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(
+        args=sys.argv + ([] if _can_log() else ['--ros-args', '--disable-external-lib-logs']),
+        signal_handler_options=SignalHandlerOptions.NO,
+    )
     cv2.setNumThreads(1)
     executor, stop = SingleThreadedExecutor(), threading.Event()
 

@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -69,7 +70,11 @@ class Rig(ExitStack):
         self._processes: list[Process] = []
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         context = rclpy.Context()
-        rclpy.init(args=['--ros-args', '--disable-external-lib-logs'], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        rclpy.init(
+            args=['--ros-args', '--disable-external-lib-logs'],
+            context=context,
+            signal_handler_options=SignalHandlerOptions.NO,
+        )
         self.callback(context.try_shutdown)
         self.node = rclpy.create_node('rig', namespace=namespace, context=context)
         self.callback(self.node.destroy_node)
@@ -85,7 +90,16 @@ class Rig(ExitStack):
 
     def start(self, executable: str, *arguments: str, **options: Any) -> Process:
         """Start one of our nodes in the rig's namespace, with more ROS arguments."""
-        return self.run(sys.executable, '-m', f'face_rw.ros.{executable}', '--ros-args', *arguments, '-r', f'__ns:={self.namespace}', **options)
+        return self.run(
+            sys.executable,
+            '-m',
+            f'face_rw.ros.{executable}',
+            '--ros-args',
+            *arguments,
+            '-r',
+            f'__ns:={self.namespace}',
+            **options,
+        )
 
     def collect(self, kind: type, topic: str, qos: Any = 100) -> list[Any]:
         """Subscribe, and return the list that the messages will be added to."""
@@ -108,4 +122,6 @@ class Rig(ExitStack):
         """Handle messages until something holds, or raise TimeoutError with the nodes' logs."""
         self.spin(seconds, lambda: until() or any(process.poll() for process in self._processes))
         if not until():
-            raise TimeoutError(f'gave up waiting for {what}\n' + '\n'.join(process.log[-3000:] for process in self._processes))
+            raise TimeoutError(
+                f'gave up waiting for {what}\n' + '\n'.join(process.log[-3000:] for process in self._processes)
+            )

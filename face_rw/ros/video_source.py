@@ -35,7 +35,9 @@ class VideoSource(Node):
                 self.get_logger().error(str(error), throttle_duration_sec=5)
                 self._capture = cv2.VideoCapture()
             return
-        self._publisher.publish(messages.image(Header(stamp=self.get_clock().now().to_msg(), frame_id=self._frame), frame))
+        self._publisher.publish(
+            messages.image(Header(stamp=self.get_clock().now().to_msg(), frame_id=self._frame), frame)
+        )
 
 
 def main() -> None:

@@ -7,5 +7,18 @@ from face_rw.shape.neutral import Neutral
 from face_rw.shape.pose import Pose, fit_pose
 from face_rw.shape.procrustes import Registration, generalised_mean, procrustes_distance, register, tangent_coordinates
 
-__all__ = ['MEASURES', 'Neutral', 'Pose', 'Registration', 'ShapeFeatures', 'ShapeModel', 'face_model', 'fit_pose',
-           'generalised_mean', 'procrustes_distance', 'register', 'shape_features', 'tangent_coordinates']
+__all__ = [
+    'MEASURES',
+    'Neutral',
+    'Pose',
+    'Registration',
+    'ShapeFeatures',
+    'ShapeModel',
+    'face_model',
+    'fit_pose',
+    'generalised_mean',
+    'procrustes_distance',
+    'register',
+    'shape_features',
+    'tangent_coordinates',
+]

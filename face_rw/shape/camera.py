@@ -25,7 +25,9 @@ class Intrinsics(NamedTuple):
     def checked(self) -> Intrinsics:
         """Return itself, or raise ValueError if it is not a calibration."""
         if not (all(map(math.isfinite, self)) and self.fx > 0 and self.fy > 0):
-            raise ValueError(f'the camera is not calibrated: fx, fy, cx, cy = {", ".join(f"{value:g}" for value in self)}')
+            raise ValueError(
+                f'the camera is not calibrated: fx, fy, cx, cy = {", ".join(f"{value:g}" for value in self)}'
+            )
         return self
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,7 +36,7 @@ class ShapeFeatures:
     vector: np.ndarray  #: for a classifier; always finite and of one length
 
 
-@lru_cache(maxsize=None)
+@cache
 def face_model() -> ShapeModel:
     """Return the shipped model of the 68 landmarks."""
     return ShapeModel.load(MODELS / 'face_shape.npz')
@@ -53,13 +53,13 @@ def _align(points: np.ndarray, reference: np.ndarray) -> tuple[complex, complex,
     cross, size, other = 0j, 1e-300, 1e-300
     for i in range(count):
         a, b = points[i] - centre, reference[i] - middle
-        cross, size, other = cross + a * b.conjugate(), size + a.real ** 2 + a.imag ** 2, other + b.real ** 2 + b.imag ** 2
+        cross, size, other = cross + a * b.conjugate(), size + a.real**2 + a.imag**2, other + b.real**2 + b.imag**2
     turn = cross * (1 / abs(cross)) if cross else 1 + 0j
     aligned, gap = np.empty(count, np.complex128), 0.0
     for i in range(count):
         aligned[i] = (points[i] - centre) * turn.conjugate() * (1 / np.sqrt(size))
         miss = aligned[i] - (reference[i] - middle) * (1 / np.sqrt(other))
-        gap += miss.real ** 2 + miss.imag ** 2
+        gap += miss.real**2 + miss.imag**2
     return centre, turn * np.sqrt(size), aligned, 2 * np.arcsin(np.sqrt(gap) / 2)
 
 
@@ -76,8 +76,9 @@ def _guessed(guess: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _contour_features(guess: np.ndarray, contours: np.ndarray, points: np.ndarray, frontal: np.ndarray, mean: np.ndarray,
-                      seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _contour_features(
+    guess: np.ndarray, contours: np.ndarray, points: np.ndarray, frontal: np.ndarray, mean: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each part's distance from its mean, and the pose-free contours."""
     expected, usual, free = _guessed(guess, points), _guessed(guess, mean), _guessed(guess, frontal)
     back, distances = _align(frontal, frontal)[1] / _align(points, frontal)[1], np.full(7, np.nan)
@@ -107,8 +108,9 @@ def _landmarks(face: Face | ArrayLike) -> np.ndarray:
     return points
 
 
-def shape_features(face: Face | ArrayLike, neutral: Face | ShapeFeatures | ArrayLike | None = None,
-                   model: ShapeModel | None = None) -> ShapeFeatures:
+def shape_features(
+    face: Face | ArrayLike, neutral: Face | ShapeFeatures | ArrayLike | None = None, model: ShapeModel | None = None
+) -> ShapeFeatures:
     """Return the features of a Face, or of (68, 2) landmarks.
 
     ``neutral`` is the same person at rest: a Face, landmarks, or their features. It changes ``from_neutral`` alone.
@@ -118,27 +120,54 @@ def shape_features(face: Face | ArrayLike, neutral: Face | ShapeFeatures | Array
     if model.mean.shape != (POINTS, 2):
         raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
     landmarks, trust, seen = _landmarks(face), None, [True] * 7
+    parts = face.parts if isinstance(face, Face) else {}
     if isinstance(face, Face):
         trust = face.landmark_confidence
         if not np.isfinite(trust).all():
             raise ValueError('the confidences must be finite')
-        seen = [(face.parts[name].confidence if name in face.parts else trust[rows].mean()) >= HIDDEN for name, rows in PART_POINTS.items()]
+        seen = [
+            (parts[name].confidence if name in parts else trust[rows].mean()) >= HIDDEN
+            for name, rows in PART_POINTS.items()
+        ]
         hidden = trust < HIDDEN
         if hidden.any() and hidden.sum() <= POINTS - 10:
-            landmarks = np.where(hidden[:, None], face_model().posterior(landmarks, np.where(hidden, 0, trust)), landmarks)
+            landmarks = np.where(
+                hidden[:, None], face_model().posterior(landmarks, np.where(hidden, 0, trust)), landmarks
+            )
     pose, points, mean = fit_pose(landmarks, trust), _complex(landmarks), _complex(model.mean)
     frontal = _complex(pose.frontal)
-    whole = isinstance(face, Face) and len(face.parts) == len(PARTS)
-    contours = _complex(as_shapes(np.concatenate([face.parts[name].contour for name in PARTS]))) if whole else _guessed(guess, points)
+    whole = len(parts) == len(PARTS)
+    contours = (
+        _complex(as_shapes(np.concatenate([parts[name].contour for name in PARTS])))
+        if whole
+        else _guessed(guess, points)
+    )
     if len(contours) != len(guess):
         raise ValueError(f"the face's contours have {len(contours)} points in all, not {len(guess)}")
     centre, axis, aligned, distance = _align(points, mean)
     pose_free = _pairs(_align(frontal, mean)[2])
     distances, free_contours = _contour_features(guess, contours, points, frontal, mean, np.array(seen))
-    values = [value if seen[PARTS.index(part)] else np.nan for value, part in zip(expression_measures(frontal).tolist(), EXPRESSION.values())]
-    rest = pose_free if neutral is None else (neutral if isinstance(neutral, ShapeFeatures) else shape_features(neutral, model=model)).pose_free
+    values = [
+        value if seen[PARTS.index(part)] else np.nan
+        for value, part in zip(expression_measures(frontal).tolist(), EXPRESSION.values())
+    ]
+    rest = (
+        pose_free
+        if neutral is None
+        else (neutral if isinstance(neutral, ShapeFeatures) else shape_features(neutral, model=model)).pose_free
+    )
     # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
     modes = model.components.dot(aligned.view(float)) / np.sqrt(model.variances)
-    return ShapeFeatures(np.array((centre.real, centre.imag)), abs(axis), cmath.phase(axis), _pairs(aligned), pose_free, pose_free - rest, modes,
-                         distance, dict(zip(PARTS, distances.tolist())), dict(zip(MEASURES, (*values, *pose.angles))),
-                         expression_vector(frontal, free_contours))
+    return ShapeFeatures(
+        np.array((centre.real, centre.imag)),
+        abs(axis),
+        cmath.phase(axis),
+        _pairs(aligned),
+        pose_free,
+        pose_free - rest,
+        modes,
+        distance,
+        dict(zip(PARTS, distances.tolist())),
+        dict(zip(MEASURES, (*values, *pose.angles))),
+        expression_vector(frontal, free_contours),
+    )

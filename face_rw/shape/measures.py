@@ -8,11 +8,19 @@ from face_rw.jit import inline, kernel
 from face_rw.shape.scheme import CONTOUR_BOUNDS, MIRROR
 
 #: Each measure of expression, and the part that must be in view for it.
-EXPRESSION = {'right_eye_openness': 'right_eye', 'left_eye_openness': 'left_eye', 'right_brow_raise': 'right_brow',
-              'left_brow_raise': 'left_brow', 'mouth_opening': 'mouth', 'mouth_width': 'mouth', 'smile': 'mouth'}
+EXPRESSION = {
+    'right_eye_openness': 'right_eye',
+    'left_eye_openness': 'left_eye',
+    'right_brow_raise': 'right_brow',
+    'left_brow_raise': 'left_brow',
+    'mouth_opening': 'mouth',
+    'mouth_width': 'mouth',
+    'smile': 'mouth',
+}
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll')
 VECTOR_SIZE = 96
-# Pairs of landmarks, lower then upper: the lips' thicknesses, nose to lip, lip to chin, the brow's slope, brow to eye, eye to nostril.
+# Pairs of landmarks, lower then upper: the lips' thicknesses, nose to lip, lip to chin, the brow's slope, brow to eye,
+# eye to nostril.
 _HEIGHTS = (61, 50), (62, 51), (58, 67), (57, 66), (51, 33), (8, 57), (21, 17), (39, 21), (31, 39)
 
 
@@ -29,15 +37,17 @@ def levelled(points: np.ndarray, frontal: np.ndarray) -> np.ndarray:
 def expression_measures(frontal: np.ndarray) -> np.ndarray:
     """Return the measures of ``EXPRESSION`` for 68 complex pose-free points."""
     z = levelled(frontal, frontal)
-    return np.array([
-        max((z[40] + z[41] - z[37] - z[38]).imag / 2 / (abs(z[39] - z[36]) + 1e-9), 0.0),
-        max((z[46] + z[47] - z[43] - z[44]).imag / 2 / (abs(z[45] - z[42]) + 1e-9), 0.0),
-        -(z[18] + z[19] + z[20] + z[21]).imag / 4,
-        -(z[22] + z[23] + z[24] + z[25]).imag / 4,
-        max((z[65] + z[66] + z[67] - z[61] - z[62] - z[63]).imag / 3, 0.0),
-        abs(z[54] - z[48]),
-        ((z[51] + z[62]) - (z[48] + z[54])).imag / 2,
-    ])
+    return np.array(
+        [
+            max((z[40] + z[41] - z[37] - z[38]).imag / 2 / (abs(z[39] - z[36]) + 1e-9), 0.0),
+            max((z[46] + z[47] - z[43] - z[44]).imag / 2 / (abs(z[45] - z[42]) + 1e-9), 0.0),
+            -(z[18] + z[19] + z[20] + z[21]).imag / 4,
+            -(z[22] + z[23] + z[24] + z[25]).imag / 4,
+            max((z[65] + z[66] + z[67] - z[61] - z[62] - z[63]).imag / 3, 0.0),
+            abs(z[54] - z[48]),
+            ((z[51] + z[62]) - (z[48] + z[54])).imag / 2,
+        ]
+    )
 
 
 @inline
@@ -72,9 +82,14 @@ def expression_vector(frontal: np.ndarray, contours: np.ndarray) -> np.ndarray:
     for lower, upper in _HEIGHTS:
         values.append((even[lower] - even[upper]).imag)
     b = CONTOUR_BOUNDS
-    nose, mouth = c[b[5]:b[6]], c[b[6]:]
-    for value in ((_area(c[b[1]:b[2]]) + _area(c[b[2]:b[3]])) / 2, (_area(c[b[3]:b[4]]) + _area(c[b[4]:b[5]])) / 2,
-                  _area(nose), _area(mouth), (nose[14] - nose[-14]).real):
+    nose, mouth = c[b[5] : b[6]], c[b[6] :]
+    for value in (
+        (_area(c[b[1] : b[2]]) + _area(c[b[2] : b[3]])) / 2,
+        (_area(c[b[3] : b[4]]) + _area(c[b[4] : b[5]])) / 2,
+        _area(nose),
+        _area(mouth),
+        (nose[14] - nose[-14]).real,
+    ):
         values.append(value)
     # Every fourth point of the lips, from the right corner on.
     lips = [mouth[i] - mouth[len(mouth) // 2 - i].conjugate() for i in range(0, len(mouth), 4)]

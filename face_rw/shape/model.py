@@ -51,7 +51,7 @@ class ShapeModel:
         tangent -= tangent.mean(0)
         # The triangular factor has the same singular values, and is small however many shapes there are.
         _, singular, components = np.linalg.svd(_triangular(tangent), full_matrices=False)
-        variances = singular ** 2 / (len(batch) - 1)
+        variances = singular**2 / (len(batch) - 1)
         kept = min(int((variances > max(variances[0] * 1e-12, 1e-26)).sum()), modes or len(variances))
         components = components[:kept]
         components *= np.sign(components[np.arange(kept), np.abs(components).argmax(1)])[:, None]
@@ -68,8 +68,8 @@ class ShapeModel:
     def shape(self, scores: ArrayLike) -> np.ndarray:
         """Return the aligned (..., k, m) shapes that have these scores on the first modes."""
         values = np.asarray(scores, float)
-        tangent = (values * np.sqrt(self.variances[:values.shape[-1]])) @ self.components[:values.shape[-1]]
-        along = np.sqrt(np.maximum(1 - (tangent ** 2).sum(-1, keepdims=True), 0))
+        tangent = (values * np.sqrt(self.variances[: values.shape[-1]])) @ self.components[: values.shape[-1]]
+        along = np.sqrt(np.maximum(1 - (tangent**2).sum(-1, keepdims=True), 0))
         return (tangent + along * self.mean.ravel()).reshape(*values.shape[:-1], *self.mean.shape)
 
     def posterior(self, points: ArrayLike, weights: ArrayLike, noise: float = 0.002) -> np.ndarray:
@@ -80,16 +80,26 @@ class ShapeModel:
         count, dimensions = self.mean.shape
         trust, given = as_weights(weights, count), np.asarray(points, float)
         if given.shape != self.mean.shape or trust.ndim != 1:
-            raise ValueError(f'the shapes do not match: the model has {self.mean.shape} points and dimensions, not {given.shape}')
+            raise ValueError(
+                f'the shapes do not match: the model has {self.mean.shape} points and dimensions, not {given.shape}'
+            )
         seen = register(np.where(trust[:, None] > 0, given, 0), self.mean, trust)
         # Part of a shape has another centre, size and turn than the whole, so those are free too.
-        turns = [self.mean[:, [j if n == i else i for n in range(dimensions)]] * (np.eye(dimensions)[i] - np.eye(dimensions)[j])
-                 for i in range(dimensions) for j in range(i)]
+        turns = [
+            self.mean[:, [j if n == i else i for n in range(dimensions)]]
+            * (np.eye(dimensions)[i] - np.eye(dimensions)[j])
+            for i in range(dimensions)
+            for j in range(i)
+        ]
         free = np.vstack([self.mean.ravel(), np.tile(np.eye(dimensions), count), *(turn.ravel() for turn in turns)])
         basis = np.vstack([10 * free, self.components * np.sqrt(self.variances)[:, None]])
-        weighted = basis * np.repeat(trust, dimensions) / noise ** 2
-        amounts = np.linalg.solve(weighted @ basis.T + np.eye(len(basis)), weighted @ (seen.aligned - self.mean).ravel())
-        return seen.scale * (self.mean + (amounts @ basis).reshape(count, dimensions)) @ seen.rotation.T + seen.translation
+        weighted = basis * np.repeat(trust, dimensions) / noise**2
+        amounts = np.linalg.solve(
+            weighted @ basis.T + np.eye(len(basis)), weighted @ (seen.aligned - self.mean).ravel()
+        )
+        return (
+            seen.scale * (self.mean + (amounts @ basis).reshape(count, dimensions)) @ seen.rotation.T + seen.translation
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an npz file. A file that is already there stays whole until the new one is."""
@@ -108,8 +118,13 @@ class ShapeModel:
                 if version != FORMAT_VERSION:
                     raise ValueError(f'it has format version {version}, and this release reads {FORMAT_VERSION}')
                 mean, components, variances, total = (file[name].astype(float) for name in _FIELDS)
-            if (as_shapes(mean).ndim != 2 or components.shape != (*variances.shape, mean.size) or total.ndim
-                    or not np.isfinite(components).all() or not (variances > 0).all()):
+            if (
+                as_shapes(mean).ndim != 2
+                or components.shape != (*variances.shape, mean.size)
+                or total.ndim
+                or not np.isfinite(components).all()
+                or not (variances > 0).all()
+            ):
                 raise ValueError('its arrays do not fit each other')
         except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, MemoryError) as error:
             raise ValueError(f'{path} cannot be read as a shape model: {error}') from error
@@ -119,4 +134,5 @@ class ShapeModel:
 def _triangular(rows: np.ndarray) -> np.ndarray:
     """Return R of a tall matrix's QR, a block at a time so that the work stays in the cache."""
     block = max(2048, 4 * rows.shape[1])
-    return np.linalg.qr(np.vstack([np.linalg.qr(rows[i:i + block], 'r') for i in range(0, len(rows), block)]), 'r')
+    factors = [np.asarray(np.linalg.qr(rows[i : i + block], 'r')) for i in range(0, len(rows), block)]
+    return np.asarray(np.linalg.qr(np.vstack(factors), 'r'))

@@ -35,7 +35,11 @@ class Neutral:
             self.shape = features.pose_free
         if self._log_weight < np.inf and not np.isnan(measures.sum()):
             strain = _strain(measures)
-            if self._log_weight == -np.inf or np.abs((measures - self._measures) / _RESTLESS).max() < 1 or strain < _strain(self._measures) - 2:
+            if (
+                self._log_weight == -np.inf
+                or np.abs((measures - self._measures) / _RESTLESS).max() < 1
+                or strain < _strain(self._measures) - 2
+            ):
                 log_weight = -strain / 2 - 4 * (features.measures['yaw'] ** 2 + features.measures['pitch'] ** 2)
                 self._log_weight = float(np.logaddexp(self._log_weight, log_weight))
                 share = np.exp(log_weight - self._log_weight)
@@ -47,4 +51,4 @@ class Neutral:
 def _strain(measures: np.ndarray) -> float:
     """Return the squared distance of measures from those of people at rest, in standard deviations."""
     head = model_file('head')
-    return float(((measures - head['neutral_measures']) ** 2 / (head['neutral_spread'] ** 2 + _RESTLESS ** 2)).sum())
+    return float(((measures - head['neutral_measures']) ** 2 / (head['neutral_spread'] ** 2 + _RESTLESS**2)).sum())

@@ -66,11 +66,16 @@ def _solve(matrix: np.ndarray, right: np.ndarray) -> None:
 def _turn(rotation: np.ndarray, axis: int, angle: float) -> None:
     i, j, cos, sin = (axis + 1) % 3, (axis + 2) % 3, np.cos(angle), np.sin(angle)
     for k in range(3):
-        rotation[i, k], rotation[j, k] = cos * rotation[i, k] - sin * rotation[j, k], sin * rotation[i, k] + cos * rotation[j, k]
+        rotation[i, k], rotation[j, k] = (
+            cos * rotation[i, k] - sin * rotation[j, k],
+            sin * rotation[i, k] + cos * rotation[j, k],
+        )
 
 
 @kernel
-def _fit(points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray, np.ndarray]:
+def _fit(
+    points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray, np.ndarray, np.ndarray]:
     """Fit turn, shift, scale and (modes, 3, 68) amounts by Gauss-Newton steps, under a normal prior on the amounts."""
     centre, middle, turn, size = 0j, 0j, 0j, 0.0
     for i in range(17, 68):
@@ -79,7 +84,7 @@ def _fit(points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndar
     for i in range(17, 68):
         model = complex(mean[0, i], mean[1, i]) - middle
         turn += (complex(points[i, 0], points[i, 1]) - centre) * model.conjugate()
-        size += model.real ** 2 + model.imag ** 2
+        size += model.real**2 + model.imag**2
     scale, rotation, count = abs(turn) / size + 1e-12, np.eye(3), 6 + len(modes)
     _turn(rotation, 2, np.arctan2(turn.imag, turn.real))
     start = centre - middle * turn * (1 / size)
@@ -91,7 +96,9 @@ def _fit(points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndar
     for step in range(6):
         for a in range(3):
             for i in range(68):
-                turned[a, i] = rotation[a, 0] * shape[0, i] + rotation[a, 1] * shape[1, i] + rotation[a, 2] * shape[2, i]
+                turned[a, i] = (
+                    rotation[a, 0] * shape[0, i] + rotation[a, 1] * shape[1, i] + rotation[a, 2] * shape[2, i]
+                )
         for a in range(2):
             for i in range(68):
                 miss[a, i] = (points[i, a] - origin[a]) / scale - turned[a, i]
@@ -107,7 +114,11 @@ def _fit(points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndar
                 slopes[3 + a, j], slopes[5, j], slopes[count, j] = root[i], turned[a, i] * root[i], miss[a, i] * root[i]
             for k in range(used - 6):
                 for i in range(68):
-                    slopes[6 + k, 68 * a + i] = (rotation[a, 0] * modes[k, 0, i] + rotation[a, 1] * modes[k, 1, i] + rotation[a, 2] * modes[k, 2, i]) * root[i]
+                    slopes[6 + k, 68 * a + i] = (
+                        rotation[a, 0] * modes[k, 0, i]
+                        + rotation[a, 1] * modes[k, 1, i]
+                        + rotation[a, 2] * modes[k, 2, i]
+                    ) * root[i]
         for k in range(count):
             for n in range(k + 1):
                 normal[k, n] = normal[n, k] = _dot(slopes, k, n) if k < used else 0
@@ -141,8 +152,13 @@ def _dot(rows: np.ndarray, a: int, b: int) -> np.float32:
     return total
 
 
-def fit_pose(landmarks: np.ndarray, confidence: np.ndarray | None = None, head: dict[str, np.ndarray] | None = None) -> Pose:
-    """Return the pose of (68, 2) pixels. Points of low ``confidence`` count for less, and are filled in by the model."""
+def fit_pose(
+    landmarks: np.ndarray, confidence: np.ndarray | None = None, head: dict[str, np.ndarray] | None = None
+) -> Pose:
+    """Return the pose of (68, 2) pixels.
+
+    Points of low ``confidence`` count for less, and are filled in by the model.
+    """
     head = head or model_file('head')
     trust = np.ones(68) if confidence is None else np.array(confidence, float)
     return Pose(*_fit(np.array(landmarks, float, order='C'), trust, head['mean'], head['modes']))

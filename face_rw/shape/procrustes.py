@@ -63,8 +63,9 @@ def _best_rotation(cross: np.ndarray, reflect: bool) -> np.ndarray:
     return left @ right
 
 
-def _register(points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None,
-              reflect: bool) -> tuple[Registration, np.ndarray, np.ndarray]:
+def _register(
+    points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None, reflect: bool
+) -> tuple[Registration, np.ndarray, np.ndarray]:
     shapes, target = as_shapes(points), as_shapes(reference)
     if shapes.shape[-2:] != target.shape[-2:]:
         raise ValueError(f'the shapes do not match: {shapes.shape[-2:]} and {target.shape[-2:]} points and dimensions')
@@ -75,7 +76,9 @@ def _register(points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None
     return Registration(centre, size, rotation, unit @ rotation), target, share
 
 
-def register(points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None = None, reflect: bool = False) -> Registration:
+def register(
+    points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None = None, reflect: bool = False
+) -> Registration:
     """Split points into their translation, scale and rotation, and their shape turned to meet a reference.
 
     ``weights`` (..., k) lets points of low confidence count for less. Mirroring is allowed only with ``reflect``.
@@ -83,8 +86,13 @@ def register(points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None 
     return _register(points, reference, weights, reflect)[0]
 
 
-def procrustes_distance(a: ArrayLike, b: ArrayLike, kind: Literal['riemannian', 'partial', 'full'] = 'riemannian',
-                        weights: ArrayLike | None = None, reflect: bool = False) -> np.ndarray:
+def procrustes_distance(
+    a: ArrayLike,
+    b: ArrayLike,
+    kind: Literal['riemannian', 'partial', 'full'] = 'riemannian',
+    weights: ArrayLike | None = None,
+    reflect: bool = False,
+) -> np.ndarray:
     """Return the distance between two shapes, or between batches of them.
 
     The Riemannian distance ρ is in radians, from 0 to π/2. The partial one is 2 sin(ρ/2), and the full one sin ρ.

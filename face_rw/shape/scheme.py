@@ -31,5 +31,6 @@ CONTOUR_SIZES = dict(zip(PARTS, (56, 24, 24, 24, 24, 40, 40)))
 CONTOUR_BOUNDS = np.cumsum([0, *CONTOUR_SIZES.values()])
 
 #: Each landmark's twin on the other side of the face.
-MIRROR = np.r_[16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40,
-               54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1]
+MIRROR = np.r_[
+    16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1
+]

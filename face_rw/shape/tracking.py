@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,9 @@ class Tracker:
         self.tracks = [track for track in self.tracks if not track.missed or track.unseen <= PATIENCE]
         return False
 
-    def assign(self, positions: Sequence[Sequence[float]], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None) -> list[Track]:
+    def assign(
+        self, positions: Sequence[Sequence[float]], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None
+    ) -> list[Track]:
         """Return the track of each face of this frame. ``looks`` are unit vectors that tell people apart."""
         pairs = []
         for track in self.tracks:
@@ -78,7 +81,10 @@ class Tracker:
         for _, k, track in sorted(pairs, key=lambda pair: pair[0]):
             if k not in chosen and track not in chosen.values():
                 chosen[k] = track
-                track.velocity = [0.7 * speed + 0.3 * (now - then) / track.unseen for speed, now, then in zip(track.velocity, positions[k], track.position)]
+                track.velocity = [
+                    0.7 * speed + 0.3 * (now - then) / track.unseen
+                    for speed, now, then in zip(track.velocity, positions[k], track.position)
+                ]
         for track in self.tracks:
             track.missed += 1
         for k, (position, size) in enumerate(zip(positions, sizes)):
@@ -104,7 +110,7 @@ class Primary:
         if not ranges:
             return None
         nearest = min(ranges, key=ranges.__getitem__)
-        if self.id not in ranges:
+        if self.id is None or self.id not in ranges:
             # Another face stands in, but one that was lost for a moment gets its place back.
             self._missed += 1
             if self.id is None or self._missed > 5:
@@ -126,7 +132,7 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
     moves, totals, counts = np.zeros(len(now)), np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
     for i in range(len(now)):
         for k in range(now.shape[1]):
-            moves[i] += (now[i, k] - before[i, k]) ** 2 / noise ** 2
+            moves[i] += (now[i, k] - before[i, k]) ** 2 / noise**2
         totals[groups[i]] += moves[i]
         counts[groups[i]] += 1
     out, slow = np.empty_like(now), step / (step + 0.3)

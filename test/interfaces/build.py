@@ -30,10 +30,18 @@ def build(name):
         shutil.copy(HERE / 'CMakeLists.txt', source)
         (source / 'package.xml').write_text(MANIFEST.format(name))
         environment = {**os.environ, 'AMENT_PREFIX_PATH': sys.prefix, 'PATH': f'{sys.prefix}/bin:{os.environ["PATH"]}'}
-        options = {'NAME': name, 'CMAKE_PREFIX_PATH': sys.prefix, 'CMAKE_INSTALL_PREFIX': sys.prefix, 'BUILD_TESTING': 'OFF',
-                   'Python3_EXECUTABLE': sys.executable, 'PYTHON_INSTALL_DIR': SITE.relative_to(sys.prefix)}
-        for arguments in (['-S', source, '-B', f'{folder}/build', *(f'-D{key}={value}' for key, value in options.items())],
-                          ['--build', f'{folder}/build', '--target', 'install', '--parallel', '2']):
+        options = {
+            'NAME': name,
+            'CMAKE_PREFIX_PATH': sys.prefix,
+            'CMAKE_INSTALL_PREFIX': sys.prefix,
+            'BUILD_TESTING': 'OFF',
+            'Python3_EXECUTABLE': sys.executable,
+            'PYTHON_INSTALL_DIR': SITE.relative_to(sys.prefix),
+        }
+        for arguments in (
+            ['-S', source, '-B', f'{folder}/build', *(f'-D{key}={value}' for key, value in options.items())],
+            ['--build', f'{folder}/build', '--target', 'install', '--parallel', '2'],
+        ):
             done = subprocess.run(['cmake', *arguments], env=environment, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(f'Cannot generate {name}:\n{done.stdout[-2000:]}{done.stderr[-4000:]}')
