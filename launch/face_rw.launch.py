@@ -132,7 +132,8 @@ def _driver(camera: Camera, given: dict[str, str]) -> Action:
             parameters=[{name: yaml.safe_load(value) for name, value in arguments.items()}],
         )
     # Drivers have arguments of the same names as ours, such as namespace and params_file.
-    return GroupAction([PushRosNamespace(given['camera_namespace'] or '/'), start], forwarding=False)
+    # Keeping ours from them resets the environment too, so the profile is set again.
+    return GroupAction([*_profile(), PushRosNamespace(given['camera_namespace'] or '/'), start], forwarding=False)
 
 
 def _inputs(camera: Camera, given: dict[str, str]) -> dict[str, str]:

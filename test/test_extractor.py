@@ -209,3 +209,10 @@ def test_many_faces_and_the_limit_on_them(portrait):
     crowd = np.tile(portrait[30:200, 50:210], (4, 5, 1))
     assert len({face.id for face in face_rw.extract_faces(crowd)}) == 20
     assert len(face_rw.FaceExtractor(max_faces=3).process(crowd, 0)) == 3
+
+
+def test_a_signer_is_followed_and_the_skull_on_his_shirt_is_not(shared):
+    for name in ('again', 'brother', 'yes'):
+        extractor = face_rw.FaceExtractor()
+        frames = read_clip(shared / 'video' / 'intel' / f'{name}.mkv')
+        assert {tuple(face.id for face in extractor.process(f, k / 30)) for k, f in enumerate(frames)} == {(1,)}

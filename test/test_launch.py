@@ -62,3 +62,14 @@ def test_a_running_driver_is_connected_to(rig, launch):
     ]
     rig.wait(lambda: all(map(rig.node.count_subscribers, topics)), 'subscriptions')
     assert not rig.node.count_publishers('/face_rw/image')
+
+
+def test_the_driver_starts_under_our_profile(rig, launch, tmp_path, monkeypatch):
+    for path in ('share/ament_index/resource_index/packages/usb_cam', 'lib/usb_cam/usb_cam_node_exe'):
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text('#!/bin/sh\necho "profile=$FASTRTPS_DEFAULT_PROFILES_FILE"\n')
+        (tmp_path / path).chmod(0o755)
+    monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
+    process = launch('camera:=usb_cam')
+    rig.wait(lambda: 'profile=' in process.log, 'the driver')
+    assert 'config/fastdds_local.xml' in process.log

@@ -199,7 +199,7 @@ class FaceExtractor:
             centre, axis = track.state.window
             if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
                 centre = expected
-            fit = self._fit(picture, (centre, axis), 0.07, 0 if track.missed else _FOLLOWED)
+            fit = self._fit(picture, (centre, axis), 0.07, -1 if track.missed else _FOLLOWED)
             if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(
                 fit.settled, [f.settled for f in fits], 0.2
             ):
@@ -221,7 +221,7 @@ class FaceExtractor:
         known = [fit.settled for fit in fits]
         for odds, window in detector.search(picture, tiles, known, looks):
             if not overlaps(window, known):
-                fit = self._fit(picture, window, 0.035, odds / 2)
+                fit = self._fit(picture, window, 0.035, min(odds, 4) / 2 - 3)
                 if fit.score >= self.min_confidence and not overlaps(fit.settled, known):
                     fits.append(fit)
                     known.append(fit.settled)
@@ -235,7 +235,7 @@ class FaceExtractor:
             crop = cut(picture, *window, CROP, CROP)
             levels = grey(crop)
             odds, points, errors, shown = prior.whole_face(self._face, levels)
-            score = chance(odds + belief)
+            score = chance(odds + belief + prior.colour_odds(crop, points))
             centre, axis = face_window(points)
             settled = window[0] + window[1] * (centre - prior.MIDDLE) / CROP, window[1] * axis / CROP
             fit = _Fit(score if abs(settled[1]) > 16 else 0.0, window, settled, crop, levels, points, errors, shown)

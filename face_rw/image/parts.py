@@ -7,7 +7,7 @@ import numpy as np
 from face_rw.jit import inline, kernel
 
 #: A pixel counts as reached where at least so many walks are expected to end.
-REACHED = np.float32(0.4)
+REACHED = np.float32(0.15)
 # A group that is no part (hair, a wrinkle, a shadow) is as likely as a part's at this many standard deviations.
 _CLUTTER = 2.6
 # Fewer pixels than this are a speck.

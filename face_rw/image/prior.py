@@ -39,6 +39,21 @@ def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray,
     return rest[136] - errors[17:].sum() / 51, points, errors, shown
 
 
+@kernel
+def colour_odds(crop: np.ndarray, points: np.ndarray) -> float:
+    """Return the log odds that colour adds. Every skin is redder than it is blue, and a skull on a shirt is not."""
+    warmest, tinted = -1.0, False
+    for place in (points[28], (points[21] + points[22]) * 0.5):
+        x, y = int(min(max(place.real, 3), CROP - 4)), int(min(max(place.imag, 3), CROP - 4))
+        blue, red = 0.0, 0.0
+        for row in range(y - 3, y + 4):
+            for column in range(x - 3, x + 4):
+                blue, red = blue + crop[row, column, 0], red + crop[row, column, -1]
+        warmest, tinted = max(warmest, (red - blue) / (red + 490)), tinted or red != blue
+    # A grey camera says nothing, and a real face under blue light is sure enough to bear this.
+    return -3.0 if tinted and warmest < 0.07 else 0.0
+
+
 @inline
 def _close_up(
     network: Network,

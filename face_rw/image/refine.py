@@ -101,7 +101,7 @@ def refine(
     labels, belief = group(arrivals, allowed, width, contours, CONTOUR_BOUNDS, slack, in_view)
     trace, support = np.empty(len(level), np.uint8), np.zeros(len(level), np.float32)
     for i in range(len(level)):
-        belief[i] *= min(arrivals[i], np.float32(1.5))
+        belief[i] *= min(np.float32(2.5) * arrivals[i], np.float32(1.5))
         trace[i] = 2 if seeds[i] > 0 else np.uint8(arrivals[i] >= REACHED)
     for p in range(7):
         contour = contours[CONTOUR_BOUNDS[p] : CONTOUR_BOUNDS[p + 1]]

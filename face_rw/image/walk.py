@@ -13,6 +13,8 @@ from face_rw.jit import inline, kernel
 
 #: A seed stays if at least this share of its walks end on other seeds.
 LEAST_COMPANY = np.float32(0.3)
+# A seed's edge is so many times as easy as is usual for its part.
+_STANDOUT = np.float32(1.4)
 
 
 @kernel
@@ -118,7 +120,7 @@ def choose_seeds(costs: np.ndarray, allowed: np.ndarray, width: int) -> tuple[np
     """Return the plane of seeds, and their typical cost.
 
     ``allowed`` holds a part's label where the prior allows it. Seeds are the ends of the edges that are
-    cheaper than is usual for their part, so that a faint brow gets seeds beside a dark eye.
+    much cheaper than is usual for their part, so that a faint brow gets seeds beside a dark eye.
     """
     size, first = len(allowed), width + 1
     ease = np.zeros(size, np.float32)
@@ -139,5 +141,5 @@ def choose_seeds(costs: np.ndarray, allowed: np.ndarray, width: int) -> tuple[np
         label = allowed[i]
         low = (u3 if label & 1 else u2) if label & 2 else (u1 if label & 1 else none)
         least = ((u7 if label & 1 else u6) if label & 2 else (u5 if label & 1 else u4)) if label & 4 else low
-        ease[i] = np.float32(ease[i] > least)
+        ease[i] = np.float32(ease[i] > _STANDOUT * least)
     return ease, typical

@@ -43,6 +43,8 @@ def declare_prefix(node: FaceNode) -> str:
         fixed=True,
     )
     prefix, namespace = node.settings['id_prefix'], node.get_namespace()
+    # ROS reads the letters y and n as true and false.
+    prefix = 'ny'[prefix] if isinstance(prefix, bool) else str(prefix)
     if prefix and not (prefix.isascii() and prefix.isalpha()):
         raise ValueError(f'id_prefix must be a letter, not {prefix!r}')
     return prefix or (

@@ -63,8 +63,8 @@ class FaceNode(Node):
         high: float | None = None,
         fixed: bool = False,
     ) -> None:
-        """Declare a parameter, and keep its value in ``settings``."""
-        descriptor = ParameterDescriptor(description=description, read_only=fixed)
+        """Declare a parameter, and keep its value in ``settings``. A ``fixed`` one may come as any type."""
+        descriptor = ParameterDescriptor(description=description, read_only=fixed, dynamic_typing=fixed)
         if low is not None and high is not None:
             if isinstance(default, int):
                 descriptor.integer_range = [IntegerRange(from_value=int(low), to_value=int(high), step=1)]

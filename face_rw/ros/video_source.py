@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cv2
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -19,7 +20,8 @@ class VideoSource(Node):
 
     def __init__(self) -> None:
         super().__init__('video_source')
-        self._source = self.declare_parameter('source', '/dev/video0').value
+        source = ParameterDescriptor(description="A clip, a device, or a webcam's number.", dynamic_typing=True)
+        self._source = str(self.declare_parameter('source', '/dev/video0', source).value)
         self._frame = self.declare_parameter('frame_id', FRAME).value
         self._capture = open_video(self._source)
         self._publisher = self.create_publisher(Image, 'image', 2)
