@@ -30,7 +30,7 @@ ifdef ROS_DISTRO
 	$(PIP) 'numpy<2' -e '.[demo]'
 else
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) -r requirements/ros-wheels.txt cv-bridge==1.13.0.post0 -e '.[demo]'
+	$(PIP) -r requirements/ros-wheels.txt -e '.[demo]'
 endif
 	touch $@
 

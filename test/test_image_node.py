@@ -117,6 +117,15 @@ def test_encodings_sizes_and_empty_frames(chain, portrait):
     ] == [0, 0]
 
 
+def test_the_overlay_at_1080p(chain, portrait):
+    rig, drawn = chain.rig, []
+    subscription = rig.node.create_subscription(Image, 'image_annotated', drawn.append, 2)
+    large = np.pad(cv2.resize(portrait, (1080, 1080)), ((0, 0), (420, 420), (0, 0)))
+    changed = (picture_of(ask(rig, chain.camera, image(large, 'rgb8'), drawn)) != large).any(2)
+    rig.node.destroy_subscription(subscription)
+    assert 0.005 < changed.mean() < 0.1
+
+
 def test_a_malformed_frame_is_named_once_and_the_next_works(chain, portrait):
     for _ in range(5):
         chain.camera.publish(message({**image_fields(portrait, 'bgr8'), 'step': 5}))

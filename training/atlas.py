@@ -15,7 +15,9 @@ from training.repose import Reposer, head_axes
 SIDE, BACKGROUND = 240, 384
 # Redrawn copies of each photo, on average. The sets with whole heads and sharp detail get the most.
 _COPIES = {'wide': 5.0, 'congress': 5.0, 'london': 8.0, 'canada': 8.0, 'tight': 0.45}
-_MOST_DOUBT = 0.022
+# The share of a face's height by which the teacher's views may disagree. The faces past the first bound, and those
+# that it found only on a second try, are hard: they are kept in a shard of their own.
+_MOST_DOUBT, _MOST_HARD_DOUBT = 0.022, 0.04
 LABELS = np.dtype(
     [
         ('points', 'c8', PRIOR_POINTS),
@@ -85,10 +87,13 @@ def _gather(job: tuple[Path, Path, int]) -> None:
     reposer = Reposer(np.load(work / 'mesh_congress.npz')['mesh'], places.twin)
     backgrounds = np.load(work / 'backgrounds.npy', mmap_mode='r')
     squares, labels = [], []
-    for name, copies in _COPIES.items():
+    hard = shard == 2
+    for name, copies in ({'tight': 0, 'hard': 0} if hard else _COPIES).items():
         saved = np.load(work / f'mesh_{name}.npz')
-        for file, mesh, doubt in list(zip(saved['names'], saved['mesh'], saved['doubt']))[shard::2]:
-            if doubt > _MOST_DOUBT:
+        for file, mesh, doubt in list(zip(saved['names'], saved['mesh'], saved['doubt']))[
+            slice(None) if hard else slice(shard, None, 2)
+        ]:
+            if doubt > _MOST_HARD_DOUBT or hard != (doubt > _MOST_DOUBT or name == 'hard'):
                 continue
             behind = (
                 cv2.resize(backgrounds[rng.integers(len(backgrounds))], (SIDE, SIDE)) if rng.random() < 0.6 else None
@@ -101,23 +106,28 @@ def _gather(job: tuple[Path, Path, int]) -> None:
                 hidden = reposer.hidden(moved, places.weights[:68] @ moved, SIDE)
                 hidden[:17] = False
                 squares.append(drawn)
-                labels.append((places.points(moved), known, hidden, name != 'tight', copy > 0, doubt))
+                labels.append((places.points(moved), known, hidden, name not in ('tight', 'hard'), copy > 0, doubt))
     np.save(work / f'faces_{shard}.npy', squares)
     np.save(work / f'labels_{shard}.npy', np.array(labels, LABELS))
 
 
 def gather_faces(data: Path, work: Path) -> None:
-    """Write the faces and their labels, in two shards."""
+    """Write the faces and their labels, in two shards and one of hard faces."""
     with ProcessPoolExecutor(2) as pool:
-        list(pool.map(_gather, [(data, work, shard) for shard in range(2)]))
+        list(pool.map(_gather, [(data, work, shard) for shard in range(3)]))
 
 
 class Atlas:
     """The gathered faces and backgrounds."""
 
-    def __init__(self, work: Path) -> None:
+    def __init__(self, work: Path, hard: bool = False) -> None:
         self.faces = [
-            face for shard in range(2) for face in np.asarray(np.load(work / f'faces_{shard}.npy', mmap_mode='r'))
+            face
+            for shard in range(2 + hard)
+            for face in np.asarray(np.load(work / f'faces_{shard}.npy', mmap_mode='r'))
         ]
-        self.labels = np.concatenate([np.load(work / f'labels_{shard}.npy') for shard in range(2)])
+        self.labels = np.concatenate([np.load(work / f'labels_{shard}.npy') for shard in range(2 + hard)])
         self.backgrounds = np.load(work / 'backgrounds.npy')
+        x = self.labels['points'].real
+        #: How much more often than the others each face should be shown: few are turned far.
+        self.rarity = np.where(hard & (np.abs(x[:, 30] - x[:, [0, 16]].mean(1)) > 0.3 * CROP), 3.0, 1.0)

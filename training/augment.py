@@ -118,7 +118,8 @@ class Augmenter:
             outside, cv2.convexHull(_pixels(np.r_[outline, points[27:36] + 0.1 * (points[27:36] - middle)])), 0
         )
         soft = int(rng.uniform(0.01, 0.05) * abs(axis)) * 2 + 1
-        _blend(image, self.background(len(image)), rng.uniform(0.4, 1.3), cv2.blur(outside, (soft, soft)))
+        gain = rng.uniform(0.4, 1.3) if rng.random() < 0.88 else rng.uniform(0, 0.1)
+        _blend(image, self.background(len(image)), gain, cv2.blur(outside, (soft, soft)))
 
     def cover(self, image: np.ndarray, points: np.ndarray, axis: complex) -> np.ndarray:
         """Put a hand, a mask, dark glasses or some object over a face, and return what it covers."""

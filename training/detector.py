@@ -26,7 +26,7 @@ def _scenes(atlas: Atlas, rng: np.random.Generator) -> np.ndarray:
     """Return scenes with an upright face in the middle, followed by scenes with no face."""
     augmenter = Augmenter(atlas, rng)
     scenes = np.empty((_FACES + _EMPTY, SIDE, SIDE, 1), np.uint8)
-    odds = np.where(atlas.labels['whole'], 2.0, 1.0) * np.where(atlas.labels['redrawn'], 0.5, 1.0)
+    odds = atlas.rarity * np.where(atlas.labels['whole'], 2.0, 1.0) * np.where(atlas.labels['redrawn'], 0.5, 1.0)
     for scene, index in zip(scenes, rng.choice(len(odds), _FACES, p=odds / odds.sum())):
         shown = np.zeros(68)
         while shown.mean() < 0.5:
@@ -135,7 +135,7 @@ def train(work: Path, models: Path, steps: int) -> None:
     """Write ``detector.npz``, and the hardest non-faces for the prior to learn from."""
     rng = np.random.default_rng(1)
     torch.manual_seed(1)
-    scenes = _scenes(Atlas(work), rng)
+    scenes = _scenes(Atlas(work, hard=True), rng)
     scale = np.array([3, 0.2, 0.2, 0.4, 0.6])
     networks = nn.ModuleDict(
         {

@@ -120,7 +120,7 @@ class _Lesson:
 
     def __init__(self, atlas: Atlas, false_faces: np.ndarray, models: nn.ModuleDict, rng: np.random.Generator) -> None:
         self.augmenter, self.false_faces, self.models, self.rng = Augmenter(atlas, rng), false_faces, models, rng
-        odds = 1 / np.maximum(atlas.labels['doubt'] / 0.007, 1)
+        odds = atlas.rarity / np.where(atlas.rarity > 1, 1, np.maximum(atlas.labels['doubt'] / 0.007, 1))
         self.odds = np.cumsum(odds / odds.sum())
         mean = atlas.labels['points'].mean(0)
         self.nearest = np.abs(mean[:, None] - mean[:68]).argmin(1)
@@ -185,11 +185,11 @@ class _Lesson:
 def train(work: Path, models: Path, steps: int) -> None:
     """Write ``prior.npz``, and the close-up networks as ``close_ups.npz``."""
     torch.manual_seed(2)
-    atlas, checkpoint = Atlas(work), work / 'prior.pt'
-    trained = networks(atlas)
-    fit(
-        trained, _Lesson(atlas, np.load(work / 'false_faces.npy'), trained, np.random.default_rng(2)), steps, checkpoint
-    )
+    trained, false_faces = networks(Atlas(work)), np.load(work / 'false_faces.npy')
+    fit(trained, _Lesson(Atlas(work), false_faces, trained, np.random.default_rng(2)), steps, work / 'prior.pt')
+    # The hard faces' labels are the noisiest, so they come in only for a last, gentle round.
+    lesson = _Lesson(Atlas(work, hard=True), false_faces, trained, np.random.default_rng(7))
+    fit(trained, lesson, steps // 6, work / 'prior_hard.pt', rate=0.003)
     write(trained, models)
 
 

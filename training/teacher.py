@@ -17,6 +17,8 @@ SETS = {
     'wide': ('fairface_wide/*.jpg', 6),
     'congress': ('congress/*.jpg', 6),
     'tight': ('fairface/train/*.jpg', 2),
+    # Those of the tight crops that were missed, mostly profiles, tried again from farther off on black.
+    'hard': ('', 4),
 }
 _VIEW = 288
 _FOREHEAD, _CHIN, _RIGHT_EYE, _LEFT_EYE = 10, 152, 33, 263
@@ -35,14 +37,12 @@ def _view(centre: np.ndarray, side: float, roll: float, mirrored: bool) -> np.nd
     return np.c_[linear, centre - linear @ np.full(2, (_VIEW - 1) / 2)]
 
 
-def _look(network: object, photo: np.ndarray, view: np.ndarray) -> np.ndarray:
+def _look(network: object, photo: np.ndarray, view: np.ndarray, border: int) -> np.ndarray:
     """Return the (478, 3) mesh in the photo's pixels, or NaN where the teacher sees no face."""
     step = np.hypot(*view[:, 0])
     if step > 1.5:
         photo = cv2.blur(photo, (int(step / 2) * 2 + 1,) * 2)
-    crop = cv2.warpAffine(
-        photo, view, (_VIEW, _VIEW), borderMode=cv2.BORDER_REPLICATE, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
+    crop = cv2.warpAffine(photo, view, (_VIEW, _VIEW), borderMode=border, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     found = network.process(crop).multi_face_landmarks  # type: ignore[attr-defined]
     if not found:
         return np.full((478, 3), np.nan)
@@ -50,11 +50,12 @@ def _look(network: object, photo: np.ndarray, view: np.ndarray) -> np.ndarray:
     return np.c_[(mesh[:, :2] - 0.5) @ view[:, :2].T + view[:, 2], mesh[:, 2] * step]
 
 
-def _label(job: tuple[list[Path], int]) -> np.ndarray:
+def _label(job: tuple[list[Path], int, bool]) -> np.ndarray:
     """Return (photos, 1 + views, 478, 3) meshes; the odd views are numbered as if mirrored."""
     from mediapipe.python.solutions.face_mesh import FaceMesh
 
-    paths, views = job
+    paths, views, again = job
+    border = cv2.BORDER_CONSTANT if again else cv2.BORDER_REPLICATE
     cv2.setNumThreads(1)
     rng = np.random.default_rng(0)
     meshes = np.full((len(paths), 1 + views, 478, 3), np.nan, np.float32)
@@ -63,11 +64,11 @@ def _label(job: tuple[list[Path], int]) -> np.ndarray:
         for path, out in zip(paths, meshes):
             photo = cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2RGB)
             low, high = np.zeros(2), np.array(photo.shape[1::-1], float)
-            margin = 1.5 if high.max() <= 224 else 1.0
+            margin = (2.0 if again else 1.5) if high.max() <= 224 else 1.0
             if path.with_suffix('.pts').exists():
                 points = read_points(path.with_suffix('.pts'))
                 low, high, margin = points.min(0), points.max(0), 2.0
-            out[0] = _look(finder, photo, _view((low + high) / 2, (high - low).max() * margin, 0, False))
+            out[0] = _look(finder, photo, _view((low + high) / 2, (high - low).max() * margin, 0, False), border)
             if np.isnan(out[0, 0, 0]):
                 continue
             flat = out[0, :, :2]
@@ -75,7 +76,7 @@ def _label(job: tuple[list[Path], int]) -> np.ndarray:
             for k in range(1, 1 + views):
                 centre = (flat.min(0) + flat.max(0)) / 2 + rng.normal(0, 0.01 * size, 2)
                 view = _view(centre, 1.7 * size, np.arctan2(across[1], across[0]), k % 2 == 1)
-                out[k] = _look(tracker, photo, view)
+                out[k] = _look(tracker, photo, view, border)
     return meshes
 
 
@@ -90,14 +91,21 @@ def label_all(data: Path, work: Path) -> None:
     with ProcessPoolExecutor(2) as pool:
 
         def run(name: str) -> tuple[list[Path], np.ndarray]:
-            paths = sorted(data.glob(SETS[name][0]))
+            again = name == 'hard'
+            paths = (
+                [data / file for file in np.load(work / 'mesh_tight.npz')['missed']]
+                if again
+                else sorted(data.glob(SETS[name][0]))
+            )
             size = min(1000, (len(paths) + 1) // 2)
-            jobs = [(paths[i : i + size], SETS[name][1]) for i in range(0, len(paths), size)]
+            jobs = [(paths[i : i + size], SETS[name][1], again) for i in range(0, len(paths), size)]
             return paths, np.concatenate(list(pool.map(_label, jobs)))
 
         london = run('london')[1]
         twin = mirror_order(london[:, 2], london[:, 1])
         for name in SETS:
+            if (work / f'mesh_{name}.npz').exists():
+                continue
             paths, meshes = run(name)
             meshes[:, 1::2] = meshes[:, 1::2][:, :, twin]
             keep = np.isfinite(meshes[:, :3, 0, 0]).all(1)

@@ -73,7 +73,7 @@ def _to_image(
     confidence, parts, counts = np.zeros(68), np.zeros(7), np.zeros(7)
     for i in range(68):
         if -0.5 <= points[i, 0] < width - 0.5 and -0.5 <= points[i, 1] < height - 0.5:
-            confidence[i] = score * shown[i] / (1 + (errors[i] / 8) ** 2)
+            confidence[i] = score * shown[i] / (1 + (errors[i] / 6) ** 2)
         parts[_GROUPS[i] - 1] += confidence[i]
         counts[_GROUPS[i] - 1] += 1
     for p in range(7):

@@ -50,6 +50,7 @@ class DepthLandmarks(FaceNode):
         self._frames, self._humans = Frames(self), Humans(self)
         self._info: CameraInfo | None = None
         self._early: Image | CompressedImage | None = None
+        self._early_since = 0.0
         self._faces: deque[tuple[Any, np.ndarray]] = deque(maxlen=12)
         self._frame_id = ''
         self._table, self._curvature = (
@@ -83,6 +84,10 @@ class DepthLandmarks(FaceNode):
         """Follow the graph."""
         super().watch()
         self._humans.watch(self._speaks_for_camera)
+        if self._early is not None and time.monotonic() - self._early_since > 0.5:
+            self._early = None
+            cause = f'no camera_info has arrived on {self._info_input.topic}, and depth cannot be read without it'
+            self.refuse(self._depth.topic, cause)
 
     def forget(self) -> None:
         """Drop every head."""
@@ -102,12 +107,8 @@ class DepthLandmarks(FaceNode):
     def _on_depth(self, message: Image | CompressedImage) -> None:
         started, depth = time.perf_counter(), depth_of(message)
         if self._info is None:
-            # Its camera_info may be next in line; only a second frame without one is a fault.
-            waited, self._early = self._early is not None, message
-            if waited:
-                raise ValueError(
-                    f'no camera_info has arrived on {self._info_input.topic}, and depth cannot be read without it'
-                )
+            # Its camera_info may be next in line, so the frame is kept, and `watch` says so if none comes.
+            self._early, self._early_since = message, self._early_since or time.monotonic()
             return
         camera = intrinsics_of(self._info, depth.shape, rectified=True)
         self._publish(

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Duration
-from cv_bridge import CvBridge
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image, PointCloud2, PointField
@@ -56,16 +55,15 @@ def table(header: Header, rows: np.ndarray) -> PointCloud2:
     )
 
 
-@cache
-def _bridge() -> CvBridge:
-    return CvBridge()
-
-
 def image(header: Header, pixels: np.ndarray) -> Image:
-    """Return a uint8 BGR or grey array as an Image."""
-    message = _bridge().cv2_to_imgmsg(pixels, 'bgr8' if pixels.ndim == 3 else 'mono8')
-    message.header = header
-    return message
+    """Return a uint8 BGR or grey array as an Image.
+
+    Where rclpy checks fields, as on Humble, it goes through anything but an ``array`` byte by byte: over a second
+    for 1080p. Some builds of cv_bridge hand it bytes, so the message is filled here.
+    """
+    height, width = pixels.shape[:2]
+    encoding, data = 'bgr8' if pixels.ndim == 3 else 'mono8', array.array('B', pixels.tobytes())
+    return Image(header=header, height=height, width=width, encoding=encoding, step=len(data) // height, data=data)
 
 
 def point(xyz: np.ndarray) -> Point:

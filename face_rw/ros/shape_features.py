@@ -107,11 +107,7 @@ class ShapeNode(FaceNode):
         """Describe the waiting landmarks, in order, as far as their parts are here or overdue."""
         while self._waiting:
             arrived, landmarks = self._waiting[0]
-            key = _key(landmarks)
-            places = {
-                part: next((k for k, message in enumerate(queue) if _key(message) == key), None)
-                for part, queue in self._parts.items()
-            }
+            places = {part: self._place(queue, _key(landmarks)) for part, queue in self._parts.items()}
             if time.monotonic() - arrived < _WAIT and any(
                 place is None and self._part_inputs[part].published for part, place in places.items()
             ):
@@ -123,6 +119,14 @@ class ShapeNode(FaceNode):
                 if place is not None
             }
             self.guarded(self._landmarks.topic, self._describe, landmarks, parts)
+
+    def _place(self, queue: deque[PointCloud2], key: tuple[int, int]) -> int | None:
+        """Return where in a part's queue the message for the oldest waiting landmarks is."""
+        matches = [k for k, message in enumerate(queue) if _key(message) == key]
+        if len(matches) > 1:
+            # Some drivers give every frame one stamp. Parts whose landmarks never came are passed over.
+            return matches[max(len(matches) - len(self._waiting), 0)]
+        return matches[0] if matches else None
 
     def _describe(self, landmarks: PointCloud2, parts: dict[str, PointCloud2]) -> None:
         started, header, stamp = time.perf_counter(), landmarks.header, seconds(landmarks.header)
@@ -165,7 +169,7 @@ class ShapeNode(FaceNode):
                 ('mean', self._model.mean, (160, 160, 160)),
                 ('aligned', features.aligned, (0, 0, 255)),
             ):
-                points = np.c_[0.4 * shape[_LINES], np.zeros(len(_LINES))] + [0.25 + 0.18 * place, 0, 0.5]
+                points = np.c_[0.4 * shape[_LINES], np.zeros(len(_LINES))] + [-0.2 + 0.18 * place, 0.22, 0.5]
                 markers.add(name, face_id, Marker.LINE_LIST, points, 0.0015, colour)
         return markers.message
 
