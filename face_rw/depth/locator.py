@@ -251,7 +251,7 @@ class DepthLocator:
                 math.dist(nose, other) > 0.012 for other in tried
             ):
                 tried.append(nose)
-                self._try(image, row[1:4], row[4:], (row[0] - 2) / 2, self.min_confidence, looks)
+                self._try(image, row[1:4], row[4:], row[0] / 2 - 1.8, self.min_confidence, looks)
 
     def _try(
         self,
