@@ -235,7 +235,7 @@ class FaceExtractor:
             crop = cut(picture, *window, CROP, CROP)
             levels = grey(crop)
             odds, points, errors, shown = prior.whole_face(self._face, levels)
-            score = chance(odds + belief + prior.colour_odds(crop, points))
+            score = chance(odds + belief + prior.colour_odds(crop, points, shown))
             centre, axis = face_window(points)
             settled = window[0] + window[1] * (centre - prior.MIDDLE) / CROP, window[1] * axis / CROP
             fit = _Fit(score if abs(settled[1]) > 16 else 0.0, window, settled, crop, levels, points, errors, shown)

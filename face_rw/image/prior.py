@@ -36,14 +36,18 @@ def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray,
     for i in range(68):
         errors[i], shown[i] = CROP * np.exp(rest[i]), 1 / (1 + np.exp(-rest[68 + i]))
     # A look-alike may fool the face output, but then the network is seldom sure where its points are.
-    return rest[136] - errors[17:].sum() / 51, points, errors, shown
+    # Nor is it on a turned face, which is forgiven that.
+    turned = min(abs((points[30] - (points[0] + points[16]) * 0.5).real) / (0.25 * CROP), 1.0)
+    return rest[136] - errors[17:].sum() / 51 + 3 * turned * turned, points, errors, shown
 
 
 @kernel
-def colour_odds(crop: np.ndarray, points: np.ndarray) -> float:
+def colour_odds(crop: np.ndarray, points: np.ndarray, shown: np.ndarray) -> float:
     """Return the log odds that colour adds. Every skin is redder than it is blue, and a skull on a shirt is not."""
     warmest, tinted = -1.0, False
-    for place in (points[28], (points[21] + points[22]) * 0.5):
+    for place, seen in ((points[28], shown[28]), ((points[21] + points[22]) * 0.5, shown[21])):
+        if seen < 0.7:
+            continue
         x, y = int(min(max(place.real, 3), CROP - 4)), int(min(max(place.imag, 3), CROP - 4))
         blue, red = 0.0, 0.0
         for row in range(y - 3, y + 4):
