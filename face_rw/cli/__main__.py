@@ -71,7 +71,8 @@ def main(arguments: list[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     cv2.setNumThreads(1)
     # Unwinding removes the unfinished files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         return importlib.import_module(f'face_rw.cli.{options.command.replace("-", "_")}').main(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:

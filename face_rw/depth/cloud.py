@@ -110,12 +110,12 @@ def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
             f'the points lie about {middle:.0f} from the viewpoint: '
             'they seem to be in millimetres, and must be in metres'
         )
-    forward = (1 / ranges) @ sample + 1e-9
+    forward = np.einsum('n,ni->i', 1 / ranges, sample) + 1e-9
     # Only a guess at which way is down, for optical and for x-forward axes; faces are found at any roll.
     frame = aim(
         forward, np.array([0.0, 1.0, 0.0] if abs(forward[2]) >= np.abs(forward[:2]).max() else [0.0, 0.0, -1.0])
     )
-    x, y, z = frame @ sample.T
+    x, y, z = np.einsum('ij,nj->in', frame, sample)
     ahead = np.maximum(np.abs(x), np.abs(y)) < _WIDEST * z
     if ahead.sum() < 30:
         return None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from face_rw.files import replacing
+from face_rw.shape.linear import solve
 from face_rw.shape.procrustes import as_shapes, as_weights, generalised_mean, register, tangent_coordinates
 
 FORMAT_VERSION = 1
@@ -94,9 +95,9 @@ class ShapeModel:
         free = np.vstack([self.mean.ravel(), np.tile(np.eye(dimensions), count), *(turn.ravel() for turn in turns)])
         basis = np.vstack([10 * free, self.components * np.sqrt(self.variances)[:, None]])
         weighted = basis * np.repeat(trust, dimensions) / noise**2
-        amounts = np.linalg.solve(
-            weighted @ basis.T + np.eye(len(basis)), weighted @ (seen.aligned - self.mean).ravel()
-        )
+        # einsum, since a matrix product of this size would wake BLAS's threads.
+        amounts = np.einsum('ik,k->i', weighted, (seen.aligned - self.mean).ravel())
+        solve(np.ascontiguousarray(np.einsum('ik,jk->ij', weighted, basis)) + np.eye(len(basis)), amounts)
         return (
             seen.scale * (self.mean + (amounts @ basis).reshape(count, dimensions)) @ seen.rotation.T + seen.translation
         )

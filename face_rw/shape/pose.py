@@ -13,6 +13,7 @@ import numpy as np
 from face_rw.jit import inline, kernel
 from face_rw.network import model_file
 from face_rw.shape.camera import Intrinsics, face_frame
+from face_rw.shape.linear import solve
 
 # Metres by which a point may miss the model. The sides of the jaw slide along the cheek as a head turns.
 _MISS = np.r_[np.full(6, 0.012), np.full(5, 0.004), np.full(6, 0.012), np.full(10, 0.003), np.full(41, 0.0015)]
@@ -44,22 +45,6 @@ class Pose(NamedTuple):
 
 
 _FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0]))
-
-
-@inline
-def _solve(matrix: np.ndarray, right: np.ndarray) -> None:
-    """Solve a positive definite system in place. LAPACK would bring threads with it."""
-    size = len(right)
-    for i in range(size):
-        for j in range(i + 1, size):
-            factor = matrix[j, i] / matrix[i, i]
-            right[j] -= factor * right[i]
-            for k in range(size):
-                matrix[j, k] -= factor * matrix[i, k]
-    for i in range(size - 1, -1, -1):
-        for k in range(i + 1, size):
-            right[i] -= matrix[i, k] * right[k]
-        right[i] /= matrix[i, i]
 
 
 @inline
@@ -124,7 +109,7 @@ def _fit(
                 normal[k, n] = normal[n, k] = _dot(slopes, k, n) if k < used else 0
             normal[k, k] += 1
             change[k] = (_dot(slopes, k, count) if k < used else 0) - amounts[k]
-        _solve(normal, change)
+        solve(normal, change)
         for a in range(3):
             _turn(rotation, a, min(max(change[a], -0.7), 0.7))
         origin[0], origin[1] = origin[0] + scale * change[3], origin[1] + scale * change[4]
