@@ -191,13 +191,15 @@ def test_a_hidden_part_has_no_measures(portrait):
 def test_a_real_blink_shows_in_the_eyes_alone(shared):
     extractor = face_rw.FaceExtractor()
     frames = read_clip(shared / 'video' / 'grid' / 'lbax4n.mpg')
-    series = [shape_features(extractor.process(frame, k / 25)[0]).measures for k, frame in enumerate(frames)]
-    opened, closed = series[24], series[28]
+    # The speaker talks through the blink, so only the face's upper half is taken from that frame.
+    middle = int(face_rw.extract_faces(frames[24])[0].landmarks[30, 1])
+    blink = np.vstack([frames[28][:middle], frames[24][middle:]])
+    played = [frames[24]] * 3 + [blink] * 2
+    series = [shape_features(extractor.process(frame, k / 25)[0]).measures for k, frame in enumerate(played)]
+    opened, closed = series[2], series[4]
     assert closed['right_eye_openness'] < 0.5 * opened['right_eye_openness']
-    assert all(
-        abs(closed[name] - opened[name]) < 0.015
-        for name in ('right_brow_raise', 'left_brow_raise', 'mouth_width', 'smile')
-    )
+    for name in ('right_brow_raise', 'left_brow_raise', 'mouth_opening', 'mouth_width', 'smile'):
+        assert closed[name] == pytest.approx(opened[name], abs=0.015), name
 
 
 def test_neutral_keeps_out_a_held_smile_and_drops_one_worn_on_arrival():

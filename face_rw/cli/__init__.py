@@ -1,5 +1,11 @@
 """The face-rw command."""
 
+import threading
+
+#: Set by SIGINT and SIGTERM. Their KeyboardInterrupt alone is not enough: inside a kernel's call it becomes
+#: another error, and inside the compiler it is lost.
+interrupted = threading.Event()
+
 _EXTRAS = {'trimesh': 'files', 'pypcd4': 'files', 'rosbags': 'files', 'skvideo': 'demo', 'matplotlib': 'demo'}
 
 

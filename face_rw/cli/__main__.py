@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 
-from face_rw.cli import explain
+from face_rw.cli import explain, interrupted
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,18 +66,25 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _interrupt(*_: object) -> None:
+    interrupted.set()
+    raise KeyboardInterrupt
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. The status is 0 when all went well, 1 when an input failed, and 130 when interrupted."""
     options = _parser().parse_args(arguments)
     cv2.setNumThreads(1)
     # Unwinding removes the unfinished files.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt)
     try:
         return importlib.import_module(f'face_rw.cli.{options.command.replace("-", "_")}').main(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:
         print(f'face-rw: {explain(error)}', file=sys.stderr)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemError):
+        if not interrupted.is_set():
+            raise
         print('face-rw: interrupted; unfinished files were not written', file=sys.stderr)
         return 130
     return 1

@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 from tqdm import tqdm
 
-from face_rw.cli import explain
+from face_rw.cli import explain, interrupted
 from face_rw.cli.records import WRITERS
 from face_rw.cli.sources import PICTURES, VIDEOS, Result, inputs_in, reader_of
 from face_rw.files import replacing
@@ -96,6 +96,8 @@ def main(options: Namespace) -> int:
                 annotate, Path(path.name) if single else path.relative_to(options.input), inputs
             ) as annotator:
                 for result in _results(path, options):
+                    if interrupted.is_set():
+                        raise KeyboardInterrupt
                     if isinstance(result, Exception):
                         if (fault := f'{path}: {explain(result)}') not in faults:
                             faults[fault] = progress.write(f'face-rw: {fault}', file=sys.stderr)
