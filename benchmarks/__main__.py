@@ -17,6 +17,9 @@ from benchmarks.report import Table
 
 SECTIONS = [
     'speed.headline',
+    'speed.breadth',
+    'speed.command',
+    'nodes.nodes',
     'accuracy.landmarks',
     'accuracy.parts',
     'accuracy.detection',
@@ -28,9 +31,6 @@ SECTIONS = [
     'depth.real_frames',
     'depth.poses',
     'depth.reach',
-    'speed.breadth',
-    'speed.command',
-    'nodes.nodes',
 ]
 _PAGE = Path(__file__).parent.parent / 'docs' / 'benchmarks.md'
 _MARK = '<!-- What follows is written by `python -m benchmarks --write`. -->\n'

@@ -122,7 +122,8 @@ def breadth(data: Path) -> Iterator[Table]:
     table = Table(
         'Image sizes and faces',
         """Median ms a video frame, with MediaPipe's in brackets (its `max_num_faces` set to the count), and
-        the ms for one still. The faces are copies of one clip, as large as fits.""",
+        the ms for one still. The faces are copies of one clip, as large as fits.
+        MediaPipe finds no face that is small in the frame, which is why some of its times are short.""",
         ['Size', '0 faces', '1', '4', '10', 'A still of 1'],
     )
     single = {}

@@ -35,7 +35,7 @@ _SOURCES = zlib.crc32(
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba: cached on disk, and free of the interpreter lock."""
     function.__qualname__ += f'_{_SOURCES:08x}'
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=FAST, error_model='numpy')
+    compile_ = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=FAST, error_model='numpy')
     try:
         return compile_(function)
     except RuntimeError:
@@ -45,8 +45,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """Compile a small helper that only kernels call."""
-    return numba.njit(nogil=True, fastmath=FAST, error_model='numpy')(function)
+    """Compile a small helper that only kernels call. It gets no entry from Python, which saves compiling time."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=FAST, error_model='numpy')(function)
 
 
 def _private_folder() -> str:
