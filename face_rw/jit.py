@@ -20,7 +20,8 @@ if _coverage:
     sys.modules['coverage'] = _coverage
 
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
-FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
+_FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
+_OPTIONS: dict[str, Any] = {'fastmath': _FAST, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
 # numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
 _PACKAGE = Path(__file__).parent
 _SOURCES = zlib.crc32(
@@ -35,7 +36,7 @@ _SOURCES = zlib.crc32(
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba: cached on disk, and free of the interpreter lock."""
     function.__qualname__ += f'_{_SOURCES:08x}'
-    compile_ = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=FAST, error_model='numpy')
+    compile_ = numba.njit(cache=True, nogil=True, **_OPTIONS)
     try:
         return compile_(function)
     except RuntimeError:
@@ -46,7 +47,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper that only kernels call. It gets no entry from Python, which saves compiling time."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=FAST, error_model='numpy')(function)
+    options: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
+    return numba.njit(**options)(function)
 
 
 def _private_folder() -> str:
