@@ -11,12 +11,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from face_rw.cli.sources import Result
-from face_rw.depth.locator import Head
+from face_rw.depth.locator import POINT_NAMES, Head
 from face_rw.shape import MEASURES, shape_features
 from face_rw.shape.face import Face
 from face_rw.shape.scheme import PARTS, POINTS
 
-_POINTS_3D = 'nose_tip', 'right_inner_eye', 'left_inner_eye'
 _FACE_COLUMNS = [
     *MEASURES,
     *(f'{part}_confidence' for part in PARTS),
@@ -29,7 +28,7 @@ _COLUMNS = [
     'stamp',
     'face_id',
     'confidence',
-    *(f'{name}_{axis}' for name in _POINTS_3D for axis in 'xyz'),
+    *(f'{name}_{axis}' for name in POINT_NAMES for axis in 'xyz'),
     *_FACE_COLUMNS,
 ]
 
@@ -62,7 +61,7 @@ def _head(head: Head) -> dict[str, Any]:
     return {
         'id': head.id,
         'confidence': round(head.confidence, 3),
-        **{name: None if point is None else _rounded(point, 5) for name, point in zip(_POINTS_3D, head.points)},
+        **{name: None if point is None else _rounded(point, 5) for name, point in zip(POINT_NAMES, head.points)},
     }
 
 

@@ -25,6 +25,8 @@ _NOSE_SQUARE = 19
 # Two noses are never nearer than this, and a head is about this large, in metres.
 _APART, _HEAD = 0.09, 0.2
 _ONE_GROUP = np.zeros(3, np.int64)
+#: The names of a head's points, in the order of ``Head.points``.
+POINT_NAMES = 'nose_tip', 'right_inner_eye', 'left_inner_eye'
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +184,7 @@ class DepthLocator:
                 looks,
             )
         self._search(
-            view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.step
+            view.image, looks, not looks or len(looks) < sum(not track.missed for track in followed), tracker.pace
         )
         looks = sorted(looks, key=lambda look: -look[6, 0])[: self.max_heads]
         odds = [self._in_view(view.image, look) for look in looks]
@@ -222,13 +224,13 @@ class DepthLocator:
         found = found[found[:, 4] > self._model['nose_threshold'][k]]
         return found[np.argsort(-found[:, 4]), :3]
 
-    def _search(self, image: RangeImage, looks: list[np.ndarray], whole: bool, step: float) -> None:
+    def _search(self, image: RangeImage, looks: list[np.ndarray], whole: bool, pace: int) -> None:
         """Add the heads not yet among the looks. While heads are followed, the pieces take turns."""
         centres = pieces(image)
         for look in looks:
             centres = centres[np.abs(centres - look[0]).max(1) > _HEAD / 2]
         if not whole:
-            count = _PIECES_WHILE_FOLLOWING * min(max(round(step * 30), 1), 30)
+            count = _PIECES_WHILE_FOLLOWING * pace
             centres = np.roll(centres, -self._frames * count, 0)[:count]
         centres = self.likely_pieces(image, centres)
         for look in looks:

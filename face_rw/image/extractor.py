@@ -210,7 +210,7 @@ class FaceExtractor:
 
     def _discover(self, picture: Picture, detector: Detector, fits: list[_Fit], fresh: bool, lost: bool) -> None:
         """Add new faces to the fits. While faces are followed, only a small share of the image is searched."""
-        pace = min(max(round(self._tracker.step * 30), 1), 30)
+        pace = self._tracker.pace
         if fits and not lost:
             count, looks = pace * (1 + (detector.tile_count > 60)), 2 * pace
         else:

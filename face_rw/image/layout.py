@@ -19,7 +19,6 @@ GLANCE_SPAN = 1.25
 PROPOSAL_WINDOW, PROPOSAL_STRIDE, PROPOSAL_FACE = 24, 4, 26.0
 
 # After the 68 landmarks come the pupils, the forehead, and the other parts' control points.
-PUPILS = slice(68, 70)
 _FOREHEAD = np.arange(70, 81)
 #: The points that each part's contour passes through, clockwise as the camera sees an upright face.
 CONTROLS = {

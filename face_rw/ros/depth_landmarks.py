@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from face_rw.depth import drawing
-from face_rw.depth.locator import DepthLocator, Head
+from face_rw.depth.locator import POINT_NAMES, DepthLocator, Head
 from face_rw.ros import messages, tables
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
@@ -25,7 +25,6 @@ from face_rw.shape.tracking import Primary
 
 #: Heads that match no face of the image node get ids from here on.
 FIRST_OWN_ID = 1_000_000_000
-_NAMES = 'nose_tip', 'right_inner_eye', 'left_inner_eye'
 # A 2D face and a head are one person within so many seconds, and metres from the same ray.
 _SAME_TIME, _SAME_RAY = 0.1, 0.08
 
@@ -58,7 +57,7 @@ class DepthLandmarks(FaceNode):
             self.create_publisher(PointCloud2, 'curvature', 2),
         )
         self._markers = self.create_publisher(MarkerArray, 'markers_3d', 5)
-        self._points = [self.create_publisher(PointStamped, name, 10) for name in _NAMES]
+        self._points = [self.create_publisher(PointStamped, name, 10) for name in POINT_NAMES]
         self._head_pose = self.create_publisher(PoseStamped, 'head_pose_3d', 10)
         self._depth = self.listen(
             'depth', [Image, CompressedImage], self._on_depth, source=True, suffix='/compressedDepth'
@@ -196,7 +195,7 @@ class DepthLandmarks(FaceNode):
         if wanted(self._markers):
             markers = messages.Markers(header)
             for head in heads:
-                for name, point, colour in zip(_NAMES, head.points, drawing.COLOURS):
+                for name, point, colour in zip(POINT_NAMES, head.points, drawing.COLOURS):
                     if point is not None:
                         markers.add(name, head.id, Marker.SPHERE_LIST, point[None], 0.012, colour)
                 if head.pose:

@@ -18,7 +18,7 @@ except ImportError:
     TFMessage = None
 
 # With no estimate of the gaze, REP-155 has its optical z along the face's x.
-_GAZE = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+_GAZE = Transform(rotation=quaternion(np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])))
 
 
 class Frames:
@@ -51,7 +51,7 @@ class Frames:
                 child_frame_id=f'face_{name}',
                 transform=Transform(translation=Vector3(x=x, y=y, z=z), rotation=quaternion(rotation)),
             )
-            gaze = TransformStamped(child_frame_id=f'gaze_{name}', transform=Transform(rotation=quaternion(_GAZE)))
+            gaze = TransformStamped(child_frame_id=f'gaze_{name}', transform=_GAZE)
             gaze.header.stamp, gaze.header.frame_id = header.stamp, face.child_frame_id
             transforms += [face, gaze]
         self._publisher.publish(TFMessage(transforms=transforms))

@@ -98,7 +98,6 @@ class Markers:
         points: np.ndarray,
         size: float,
         bgr: tuple[int, int, int],
-        opacity: float = 1.0,
         text: str = '',
     ) -> None:
         """Add a marker of (n, 3) points; a text stands at the first."""
@@ -110,7 +109,7 @@ class Markers:
             type=kind,
             lifetime=Duration(sec=1),
             text=text,
-            color=ColorRGBA(r=red, g=green, b=blue, a=float(opacity)),
+            color=ColorRGBA(r=red, g=green, b=blue, a=1.0),
         )
         if kind == Marker.TEXT_VIEW_FACING:
             marker.pose.position, marker.scale.z = point(points[0]), size

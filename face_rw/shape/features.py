@@ -46,7 +46,7 @@ def face_model() -> ShapeModel:
 def _align(points: np.ndarray, reference: np.ndarray) -> tuple[complex, complex, np.ndarray, float]:
     """Return the centre, the scale and turn as one number, the aligned points, and the distance from the reference.
 
-    This is ``register`` for one 2D shape as complex numbers (eq. 7), twenty times as quick.
+    This is ``register`` for one 2D shape as complex numbers (eq. 7), which a kernel can call.
     """
     count = len(points)
     centre, middle = points.sum() * (1 / count), reference.sum() * (1 / count)

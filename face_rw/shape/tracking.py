@@ -46,6 +46,11 @@ class Tracker:
         self._ids = itertools.count(first_id)
         self._stamp: float | None = None
 
+    @property
+    def pace(self) -> int:
+        """How many usual frames the last time step spans, from 1 to 30: a slow camera's frame gets more search."""
+        return min(max(round(self.step * 30), 1), 30)
+
     def reset(self) -> None:
         """Forget every face."""
         self.tracks, self._stamp = [], None
