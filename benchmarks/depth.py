@@ -16,7 +16,7 @@ from benchmarks import datasets
 from benchmarks.report import Table, percent, verdict
 from face_rw.depth import search
 from face_rw.depth.candidates import PIECE, pieces
-from face_rw.network import model_file
+from face_rw.nn.network import model_file
 from training import heads
 from training.heads import Heads, Mesh
 from training.scenes import FACING, head_turn

@@ -9,9 +9,9 @@ import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 
+from face_rw.core.scheme import CONTOUR_SIZES
 from face_rw.ros import messages, tables
 from face_rw.ros.node import spin
-from face_rw.shape.scheme import CONTOUR_SIZES
 
 _IMAGE_OUTPUTS = {**{f'parts/{name}': size for name, size in CONTOUR_SIZES.items()}, 'landmarks': 68}
 

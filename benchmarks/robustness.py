@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 import face_rw
 from benchmarks import datasets, peers
 from benchmarks.report import Table, percent, verdict
+from face_rw.core.scheme import PART_POINTS
 from face_rw.shape import fit_pose
-from face_rw.shape.scheme import PART_POINTS
 
 Labelled = tuple[np.ndarray, np.ndarray]
 

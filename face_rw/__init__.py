@@ -1,9 +1,9 @@
 """Face parts from images, 3D landmarks from depth, and Procrustes shape features. Nothing here needs ROS."""
 
+from face_rw.core.camera import Intrinsics
+from face_rw.core.face import Face, Part
 from face_rw.depth.locator import DepthLocator, Head
 from face_rw.image.extractor import FaceExtractor, extract_faces
-from face_rw.shape.camera import Intrinsics
-from face_rw.shape.face import Face, Part
 from face_rw.shape.features import ShapeFeatures, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.procrustes import procrustes_distance

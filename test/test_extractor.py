@@ -10,13 +10,13 @@ import pytest
 from support import gap, noisy, read_clip
 
 import face_rw
+from face_rw.core import scheme
 from face_rw.image import prior
 from face_rw.image.layout import CONTROLS, face_window
 from face_rw.image.refine import refine
 from face_rw.image.sampling import cut, grey
 from face_rw.image.snap import TRUST
-from face_rw.network import shipped
-from face_rw.shape import scheme
+from face_rw.nn.network import shipped
 
 
 @pytest.fixture(scope='module')

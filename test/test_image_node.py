@@ -22,10 +22,10 @@ from support import gap, image_fields, read_clip
 from visualization_msgs.msg import MarkerArray
 
 import face_rw
+from face_rw.core.scheme import CONTOUR_SIZES
 from face_rw.ros import read_table
 from face_rw.ros.images import picture_of
 from face_rw.ros.rig import Rig
-from face_rw.shape.scheme import CONTOUR_SIZES
 
 
 @pytest.fixture(scope='module')

@@ -8,8 +8,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from face_rw import Part, network
+from face_rw import Part
 from face_rw.image import fill, graph, parts, sampling, walk
+from face_rw.nn import network
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
 

@@ -12,10 +12,10 @@ from support import read_clip
 
 import face_rw
 from face_rw import ShapeModel, procrustes_distance, shape_features
-from face_rw.network import model_file
+from face_rw.nn.network import model_file
 from face_rw.shape import Neutral, face_model, fit_pose, generalised_mean, register
 from face_rw.shape.measures import VECTOR_SIZE
-from face_rw.shape.tracking import Primary
+from face_rw.tracking.tracker import Primary
 
 
 def moved(shape, rng):

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import torch
 
-from face_rw.network import MODELS
+from face_rw.nn.network import MODELS
 from training import atlas, depth, detector, prior, shape, teacher
 
 

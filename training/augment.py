@@ -5,9 +5,9 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from face_rw.core import scheme
 from face_rw.image.layout import CONTROLS, CROP, MIRROR
-from face_rw.jit import kernel
-from face_rw.shape import scheme
+from face_rw.nn.jit import kernel
 from training.atlas import BACKGROUND, SIDE, Atlas
 
 

@@ -17,8 +17,8 @@ from face_rw.depth import patch, search
 from face_rw.depth.candidates import DOWN, MOST_CURVEDNESS, PIECE, candidates, pieces, surface
 from face_rw.depth.patch import aim, cut, network_input
 from face_rw.depth.shape_map import map_at, standardised
-from face_rw.jit import kernel
-from face_rw.network import pack
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import pack
 from training.heads import Heads, Mesh
 from training.networks import Layer, Network, dense, fit, save
 from training.raster import rasterise

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW
 from face_rw.image.sampling import logarithm, sample, standardise
-from face_rw.jit import kernel
-from face_rw.network import pack, run
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import pack, run
 from training.atlas import SIDE, Atlas
 from training.augment import Augmenter
 from training.networks import Layer, Network, dense, fit, save

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from face_rw.shape.scheme import LEFT_INNER_EYE, NOSE_TIP, RIGHT_INNER_EYE
+from face_rw.core.scheme import LEFT_INNER_EYE, NOSE_TIP, RIGHT_INNER_EYE
 
 SKIN, HAIR, EYE, LENS = range(4)
 

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from face_rw.network import FORMAT_VERSION
+from face_rw.nn.network import FORMAT_VERSION
 
 
 class Layer(NamedTuple):
@@ -67,7 +67,7 @@ class Network(nn.Module):
         return (_apply(self.convolutions[-1], x.float()).permute(0, 2, 3, 1) * self.scale + self.offset).squeeze((1, 2))
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """Return the arrays that ``face_rw.network.load`` reads."""
+        """Return the arrays that ``face_rw.nn.network.load`` reads."""
         arrays = {f'{name}.layers': np.array([layer[1:] for layer in self.layers], np.int32)}
         for i, convolution in enumerate(self.convolutions):
             weight, bias = convolution.weight.detach(), convolution.bias.detach()

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from face_rw.core import scheme
 from face_rw.image.layout import CONTROLS, MIRROR, PRIOR_POINTS
-from face_rw.shape import scheme
 from training.teacher import read_points
 
 OVAL = [

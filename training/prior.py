@@ -20,7 +20,7 @@ from face_rw.image.layout import (
     close_up_window,
 )
 from face_rw.image.sampling import sample, standardise
-from face_rw.jit import kernel
+from face_rw.nn.jit import kernel
 from training.atlas import SIDE, Atlas
 from training.augment import Augmenter
 from training.networks import Layer, Network, dense, fit, save

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from face_rw.core import scheme
 from face_rw.image.contours import prior_contours
-from face_rw.network import FORMAT_VERSION
-from face_rw.shape import scheme
+from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import expression_measures
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.pose import fit_pose

@@ -21,11 +21,11 @@ from face_rw.depth import synthetic
 from face_rw.depth.cloud import View
 from face_rw.depth.drawing import draw_heads
 from face_rw.depth.locator import Head
-from face_rw.files import replacing
+from face_rw.io.files import replacing
+from face_rw.io.video import frame_rate, open_video, video_writer
 from face_rw.ros import messages, read_table, tables
 from face_rw.ros.images import picture_of, seconds
 from face_rw.ros.rig import Rig
-from face_rw.video import frame_rate, open_video, video_writer
 
 
 def sample_clip() -> Path:

@@ -12,8 +12,8 @@ from typing import TextIO
 
 import numpy as np
 
+from face_rw.core.scheme import POINTS
 from face_rw.shape import ShapeModel
-from face_rw.shape.scheme import POINTS
 
 #: A shape's (k, m) points and its (k,) weights.
 Weighted = tuple[np.ndarray, np.ndarray]

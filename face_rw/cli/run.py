@@ -12,10 +12,10 @@ import cv2
 from tqdm import tqdm
 
 from face_rw.cli import explain, interrupted
-from face_rw.cli.records import WRITERS
-from face_rw.cli.sources import PICTURES, VIDEOS, Result, inputs_in, reader_of
-from face_rw.files import replacing
-from face_rw.video import video_writer
+from face_rw.io.files import replacing
+from face_rw.io.records import WRITERS
+from face_rw.io.sources import PICTURES, VIDEOS, Result, inputs_in, reader_of
+from face_rw.io.video import video_writer
 
 
 class _Annotator(ExitStack):

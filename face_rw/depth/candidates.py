@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.depth.curvature import describe
 from face_rw.depth.patch import NEAREST, RangeImage, aim, cut, length, local_point, to_sensor
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 #: A piece's side in samples, their spacing, and how far before or behind its centre it is looked at, in metres.
 PIECE, SPACING, DEPTH_SPAN = 48, 0.005, 0.16

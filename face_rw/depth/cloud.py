@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from face_rw.core.limits import check_point_count
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim
-from face_rw.jit import kernel
-from face_rw.limits import check_point_count
+from face_rw.nn.jit import kernel
 
 # The tangent of the widest half angle that the camera takes in, its most pixels a side, and its finest pixel in metres.
 _WIDEST, _MOST_SIDE, _FINEST = 2.2, 1280, 0.0014

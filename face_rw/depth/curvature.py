@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 REACH = 2
 

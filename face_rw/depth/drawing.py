@@ -5,9 +5,9 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from face_rw.core.camera import Intrinsics
 from face_rw.depth.cloud import View
 from face_rw.depth.locator import Head
-from face_rw.shape.camera import Intrinsics
 
 #: BGR for the nose tip, and the right and the left inner eye corner.
 COLOURS = (0, 235, 255), (0, 0, 255), (200, 150, 255)

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from face_rw.core.camera import Intrinsics, face_frame
+from face_rw.core.limits import check_image_size
 from face_rw.depth import patch, search, synthetic
 from face_rw.depth.candidates import PIECE, SPACING, pieces, surface
 from face_rw.depth.cloud import View, view_of
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim, cut
-from face_rw.limits import check_image_size
-from face_rw.network import chance, model_file, shipped
-from face_rw.shape.camera import Intrinsics, face_frame
-from face_rw.shape.tracking import Track, Tracker, smooth
+from face_rw.nn.network import chance, model_file, shipped
+from face_rw.tracking.tracker import Track, Tracker, smooth
 
 # The log odds that a piece and a candidate need to be looked at further.
 _LEAST_PIECE, _LEAST_GLANCE = -2.5, -1.5

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 #: Depths outside this range, in metres, are holes. NaN and the infinities fail the same test.
 NEAREST, FARTHEST = 0.1, 20.0

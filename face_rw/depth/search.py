@@ -8,8 +8,8 @@ from face_rw.depth import patch
 from face_rw.depth.candidates import DOWN, PIECE, candidates, decision
 from face_rw.depth.patch import RangeImage, aim, cut, length, network_input, to_sensor
 from face_rw.depth.shape_map import best_correlation, map_at
-from face_rw.jit import kernel
-from face_rw.network import Network, run
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import Network, run
 
 #: The trained maps are for radii of L over each of these.
 DIVISORS = (5, 6, 7)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.depth.patch import RangeImage, cut, length, local_point
-from face_rw.jit import kernel
+from face_rw.nn.jit import kernel
 
 #: Bins of a map: distance from the point, and height over its tangent plane.
 RINGS, LEVELS = 6, 12

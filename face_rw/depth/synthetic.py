@@ -5,8 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from face_rw.network import model_file
-from face_rw.shape.camera import Intrinsics
+from face_rw.core.camera import Intrinsics
+from face_rw.nn.network import model_file
 
 CAMERA = Intrinsics(525.0, 525.0, 319.5, 239.5)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.scheme import CONTOUR_SIZES
 from face_rw.image.graph import decay
 from face_rw.image.layout import CONTROLS
-from face_rw.jit import inline, kernel
-from face_rw.shape.scheme import CONTOUR_SIZES
+from face_rw.nn.jit import inline, kernel
 
 #: The offsets along its normal at which a contour's point is tried.
 SAMPLES = 16

@@ -10,8 +10,8 @@ import numpy as np
 
 from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW
 from face_rw.image.sampling import Picture, cut, grey, logarithm, standardise
-from face_rw.jit import kernel
-from face_rw.network import Network, run, shipped
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import Network, run, shipped
 
 #: A face's window: its centre and axis in pixels.
 Window = tuple[complex, complex]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from face_rw.core.face import HIDDEN, Face
 from face_rw.image.sampling import Picture
-from face_rw.shape.face import HIDDEN, Face
 
 #: BGR.
 COLOURS = {

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from face_rw.core import scheme
+from face_rw.core.face import Face, Part
+from face_rw.core.limits import check_image_size
 from face_rw.image import prior
 from face_rw.image.contours import prior_contours
 from face_rw.image.detector import Detector, Window, overlaps
@@ -15,12 +18,9 @@ from face_rw.image.layout import CROP, MIRROR, face_window
 from face_rw.image.refine import refine
 from face_rw.image.sampling import Picture, cut, grey
 from face_rw.image.snap import TRUST
-from face_rw.jit import kernel
-from face_rw.limits import check_image_size
-from face_rw.network import chance, shipped
-from face_rw.shape import scheme
-from face_rw.shape.face import Face, Part
-from face_rw.shape.tracking import Track, Tracker, smooth
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import chance, shipped
+from face_rw.tracking.tracker import Track, Tracker, smooth
 
 # A face's points are kept in one array: the landmarks, the pupils, then the contours.
 _GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(scheme.CONTOUR_BOUNDS))].astype(np.int64)

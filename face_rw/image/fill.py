@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.image.graph import decay, steps
 from face_rw.image.walk import spread
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 # β of the Gaussian weight, for grey levels scaled so that skin is about 140.
 _BETA = 1 / (2 * 12.0**2)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 # Added to the hue distances, so that contrast and motion decide where there is no colour.
 HUE_FLOOR = np.float32(0.1)

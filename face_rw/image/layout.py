@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import kernel
-from face_rw.shape import scheme
+from face_rw.core import scheme
+from face_rw.nn.jit import kernel
 
 #: Sides in pixels of the face's crop, of a close-up, and of the detector's second look.
 CROP, CLOSE_UP, GLANCE = 160, 48, 32

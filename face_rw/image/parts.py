@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 #: A pixel counts as reached where at least so many walks are expected to end.
 REACHED = np.float32(0.15)

@@ -15,8 +15,8 @@ from face_rw.image.layout import (
     face_window,
 )
 from face_rw.image.sampling import sample, standardise
-from face_rw.jit import inline, kernel
-from face_rw.network import Network, run
+from face_rw.nn.jit import inline, kernel
+from face_rw.nn.network import Network, run
 
 #: The middle of a crop, in its pixels.
 MIDDLE = (CROP - 1) / 2 * (1 + 1j)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.scheme import CONTOUR_BOUNDS, POINT_LABELS
 from face_rw.image.contours import prior_contours
 from face_rw.image.fill import box_round, window_of
 from face_rw.image.graph import edge_costs, hue_plane, skin_hue
@@ -11,8 +12,7 @@ from face_rw.image.layout import CROP
 from face_rw.image.parts import REACHED, group
 from face_rw.image.snap import FOLLOW, SLACK, snap
 from face_rw.image.walk import choose_seeds, to_weights, walk
-from face_rw.jit import inline, kernel
-from face_rw.shape.scheme import CONTOUR_BOUNDS, POINT_LABELS
+from face_rw.nn.jit import inline, kernel
 
 # The grey level that skin is scaled to, so that dim light changes nothing.
 _SKIN_LEVEL = 140.0

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
-from face_rw.simd import load_word, prefetch
+from face_rw.nn.jit import inline, kernel
+from face_rw.nn.simd import load_word, prefetch
 
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)

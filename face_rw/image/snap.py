@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.image.contours import SAMPLES, blend, expected_offsets, outward, pooled, profiles
 from face_rw.image.fill import fill
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 OUTLINE, RIGHT_BROW, LEFT_BROW, RIGHT_EYE, LEFT_EYE, NOSE, MOUTH = range(7)
 #: The columns of ``TRUST``. SLACK: how far the prior may be off, in crop pixels. EDGE and MASK: the log odds that

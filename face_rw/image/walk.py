@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.image.graph import decay
-from face_rw.jit import inline, kernel
+from face_rw.nn.jit import inline, kernel
 
 #: A seed stays if at least this share of its walks end on other seeds.
 LEAST_COMPANY = np.float32(0.3)

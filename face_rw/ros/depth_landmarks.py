@@ -12,6 +12,8 @@ from geometry_msgs.msg import PointStamped, PoseStamped
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
+from face_rw.core.camera import Intrinsics
+from face_rw.core.scheme import NOSE_TIP
 from face_rw.depth import drawing
 from face_rw.depth.locator import POINT_NAMES, DepthLocator, Head
 from face_rw.ros import messages, tables
@@ -19,9 +21,7 @@ from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
 from face_rw.ros.images import depth_of, intrinsics_of, seconds
 from face_rw.ros.node import FaceNode, spin, wanted
-from face_rw.shape.camera import Intrinsics
-from face_rw.shape.scheme import NOSE_TIP
-from face_rw.shape.tracking import Primary
+from face_rw.tracking.tracker import Primary
 
 #: Heads that match no face of the image node get ids from here on.
 FIRST_OWN_ID = 1_000_000_000

@@ -11,20 +11,20 @@ from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
+from face_rw.core import scheme
+from face_rw.core.camera import Intrinsics
+from face_rw.core.face import HIDDEN, Face, label_image
 from face_rw.image import drawing
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.sampling import Picture
-from face_rw.network import model_file
+from face_rw.nn.network import model_file
 from face_rw.ros import messages, tables
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
 from face_rw.ros.images import intrinsics_of, picture_of, seconds
 from face_rw.ros.node import FaceNode, spin, wanted
-from face_rw.shape import scheme
-from face_rw.shape.camera import Intrinsics
-from face_rw.shape.face import HIDDEN, Face, label_image
 from face_rw.shape.pose import Pose, fit_pose
-from face_rw.shape.tracking import Primary
+from face_rw.tracking.tracker import Primary
 
 _VIEWS = {'parts': drawing.draw_parts, 'walk': drawing.draw_walk}
 # A face's rows hold its landmarks, then each part's contour.

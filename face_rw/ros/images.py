@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from face_rw.decoding import decode_image, decode_rvl, to_8_bits, white_level
-from face_rw.limits import check_image_size
-from face_rw.shape.camera import Intrinsics
+from face_rw.core.camera import Intrinsics
+from face_rw.core.limits import check_image_size
+from face_rw.io.decoding import decode_image, decode_rvl, to_8_bits, white_level
 
 
 class _Encoding(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from face_rw.limits import MOST_FACES, check_point_count
-from face_rw.shape import scheme
-from face_rw.shape.face import Face, Part
+from face_rw.core import scheme
+from face_rw.core.face import Face, Part
+from face_rw.core.limits import MOST_FACES, check_point_count
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.measures import MEASURES, VECTOR_SIZE
 

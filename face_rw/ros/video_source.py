@@ -8,9 +8,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
+from face_rw.io.video import frame_rate, open_video
 from face_rw.ros import messages
 from face_rw.ros.node import spin
-from face_rw.video import frame_rate, open_video
 
 FRAME = 'camera_optical_frame'
 

@@ -9,14 +9,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.jit import kernel
-from face_rw.network import MODELS, model_file
-from face_rw.shape.face import HIDDEN, Face
+from face_rw.core.face import HIDDEN, Face
+from face_rw.core.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import MODELS, model_file
 from face_rw.shape.measures import EXPRESSION, MEASURES, expression_measures, expression_vector
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.pose import fit_pose
 from face_rw.shape.procrustes import as_shapes
-from face_rw.shape.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
 
 
 @dataclass(frozen=True, eq=False)

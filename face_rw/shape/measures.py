@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
-from face_rw.shape.scheme import CONTOUR_BOUNDS, MIRROR
+from face_rw.core.scheme import CONTOUR_BOUNDS, MIRROR
+from face_rw.nn.jit import inline, kernel
 
 #: Each measure of expression, and the part that must be in view for it.
 EXPRESSION = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.network import model_file
+from face_rw.nn.network import model_file
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.measures import EXPRESSION
 

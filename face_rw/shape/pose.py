@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
-from face_rw.network import model_file
-from face_rw.shape.camera import Intrinsics, face_frame
-from face_rw.shape.linear import solve
+from face_rw.core.camera import Intrinsics, face_frame
+from face_rw.core.linear import solve
+from face_rw.nn.jit import inline, kernel
+from face_rw.nn.network import model_file
 
 # Metres by which a point may miss the model. The sides of the jaw slide along the cheek as a head turns.
 _MISS = np.r_[np.full(6, 0.012), np.full(5, 0.004), np.full(6, 0.012), np.full(10, 0.003), np.full(41, 0.0015)]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from face_rw.shape.scheme import PARTS
+from face_rw.core.scheme import PARTS
 
 #: A point or part whose confidence is below this counts as hidden.
 HIDDEN = 0.3
@@ -46,6 +47,18 @@ class Part:
         canvas[top:bottom, left:right][np.bitwise_xor.accumulate(crossings, 1)[:, :-1].view(bool)] = value
 
 
+class Appearance(NamedTuple):
+    """What the networks read from a face's pixels, beyond its points.
+
+    Directions are in the optical frame of a camera aimed at the face: x right, y down, z away from the camera.
+    """
+
+    rotation: np.ndarray  #: (3, 3), from the frame of a head that faces the camera upright
+    expression: np.ndarray  #: (len(scheme.EXPRESSIONS),) weights from 0 to 1, both sides of the face together
+    gaze: np.ndarray  #: (2, 3) unit vectors along which the right and the left eye look; (0, 0, -1) is at the camera
+    eye_closure: np.ndarray  #: (2,) right and left, from 0 (open) to 1 (shut)
+
+
 @dataclass(frozen=True, eq=False)
 class Face:
     """A face in an image. Left and right are the subject's; pixel centres lie at integers."""
@@ -58,6 +71,7 @@ class Face:
     parts: dict[str, Part]
     #: What the walk did round the face (1 reached, 2 seed), and the (2, 3) map from there to the image.
     trace: tuple[np.ndarray, np.ndarray] | None = None
+    appearance: Appearance | None = None
 
 
 def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from face_rw.limits import check_point_count
+from face_rw.core.limits import check_point_count
 
 ENDINGS = {'.ply', '.pcd', '.obj'}
 _METRES = {'m': 1.0, 'cm': 0.01, 'mm': 0.001}

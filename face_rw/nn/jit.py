@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +24,34 @@ if _coverage:
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 _FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
 _OPTIONS: dict[str, Any] = {'fastmath': _FAST, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
-# numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
-_PACKAGE = Path(__file__).parent
-_SOURCES = zlib.crc32(
-    b''.join(
-        path.read_bytes()
-        for folder in ('', 'image', 'depth', 'shape')
-        for path in sorted((_PACKAGE / folder).glob('*.py'))
-    )
-)
+_ROOT = Path(__file__).parents[2]
+
+
+def _imported(module: str) -> set[Path]:
+    """Return the source files of a module and of the modules of this project that it imports."""
+    files: set[Path] = set()
+    waiting = [module]
+    while waiting:
+        path = _ROOT / (waiting.pop().replace('.', '/') + '.py')
+        if path not in files and path.is_file():
+            files.add(path)
+            for source, names in re.findall(r'^from (\S+) import (.*)', path.read_text('utf-8'), re.MULTILINE):
+                waiting += [source, *(f'{source}.{name}' for name in names.split(', '))]
+    return files
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Return a checksum of all the code that a module's kernels may hold.
+
+    numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
+    """
+    return zlib.crc32(b''.join(path.read_bytes() for path in sorted(_imported(module))))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba: cached on disk, and free of the interpreter lock."""
-    function.__qualname__ += f'_{_SOURCES:08x}'
+    function.__qualname__ += f'_{_checksum(function.__module__):08x}'
     compile_ = numba.njit(cache=True, nogil=True, **_OPTIONS)
     try:
         return compile_(function)

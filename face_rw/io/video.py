@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 
-from face_rw.limits import check_image_size
+from face_rw.core.limits import check_image_size
 
 
 def open_video(source: str | Path) -> cv2.VideoCapture:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from face_rw.jit import inline, kernel
-from face_rw.simd import LANES, TILE, convolve_tile, prefetch
+from face_rw.nn.jit import inline, kernel
+from face_rw.nn.simd import LANES, TILE, convolve_tile, prefetch
 
 FORMAT_VERSION = 1
-MODELS = Path(__file__).parent / 'models'
+MODELS = Path(__file__).parents[1] / 'models'
 
 #: A row for each layer (size, stride, pad, residual, dense, channels, start of its numbers), and the numbers.
 Network = tuple[np.ndarray, np.ndarray]

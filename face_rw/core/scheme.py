@@ -34,3 +34,11 @@ CONTOUR_BOUNDS = np.cumsum([0, *CONTOUR_SIZES.values()])
 MIRROR = np.r_[
     16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1
 ]
+
+#: The entries of ``Appearance.expression``: ICT-FaceKit's blendshapes, with left and right as one.
+EXPRESSIONS = (
+    'browDown', 'browInnerUp', 'browOuterUp', 'cheekPuff', 'cheekSquint', 'eyeBlink', 'eyeSquint', 'eyeWide',
+    'jawOpen', 'mouthClose', 'mouthDimple', 'mouthFrown', 'mouthFunnel', 'mouthLowerDown', 'mouthPress',
+    'mouthPucker', 'mouthRollLower', 'mouthRollUpper', 'mouthShrugLower', 'mouthShrugUpper', 'mouthSmile',
+    'mouthStretch', 'mouthUpperUp', 'noseSneer',
+)  # fmt: skip

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from face_rw.jit import kernel
-from face_rw.limits import check_image_size
+from face_rw.core.limits import check_image_size
+from face_rw.nn.jit import kernel
 
 
 def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from face_rw.jit import kernel
+from face_rw.nn.jit import kernel
 
 #: Seconds for which an unseen face keeps its id.
 PATIENCE = 1.0

@@ -10,11 +10,11 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from face_rw.cli.sources import Result
+from face_rw.core.face import Face
+from face_rw.core.scheme import PARTS, POINTS
 from face_rw.depth.locator import POINT_NAMES, Head
+from face_rw.io.sources import Result
 from face_rw.shape import MEASURES, shape_features
-from face_rw.shape.face import Face
-from face_rw.shape.scheme import PARTS, POINTS
 
 _FACE_COLUMNS = [
     *MEASURES,

@@ -1,0 +1,1 @@
+"""Gaze and eye contact, action units, speaking, blinks, nods and shakes."""

@@ -1,0 +1,1 @@
+"""Reading pictures, video, scans and bags, and writing CSV and JSON lines."""

@@ -1,0 +1,1 @@
+"""Compiling kernels, running networks, and reading model files."""

@@ -1,0 +1,1 @@
+"""Ids, matching, the search budget and smoothing, for the image and the depth pipeline alike."""
