@@ -18,8 +18,8 @@ import face_rw
 from benchmarks import datasets
 from benchmarks.depth import scene
 from benchmarks.report import Table, percent, timed, verdict
+from face_rw.io.image_messages import seconds
 from face_rw.ros import messages
-from face_rw.ros.images import seconds
 from face_rw.ros.rig import Process, Rig
 
 

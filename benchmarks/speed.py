@@ -21,7 +21,7 @@ import face_rw
 from benchmarks import datasets, peers
 from benchmarks.depth import scene
 from benchmarks.report import Table, timed, verdict
-from face_rw.ros.images import ENCODINGS, picture_of
+from face_rw.io.image_messages import ENCODINGS, picture_of
 from face_rw.shape import face_model
 
 

@@ -23,8 +23,8 @@ from visualization_msgs.msg import MarkerArray
 
 import face_rw
 from face_rw.core.scheme import CONTOUR_SIZES
+from face_rw.io.image_messages import picture_of
 from face_rw.ros import read_table
-from face_rw.ros.images import picture_of
 from face_rw.ros.rig import Rig
 
 

@@ -10,8 +10,8 @@ from support import cloud_fields, compressed_depth_fields, image_fields, malform
 
 import face_rw
 from face_rw.depth.synthetic import CAMERA
-from face_rw.ros.images import depth_of, intrinsics_of, picture_of
-from face_rw.ros.tables import points_of
+from face_rw.io.cloud_messages import points_of
+from face_rw.io.image_messages import depth_of, intrinsics_of, picture_of
 
 NAMES = [
     f'{name}{bits}'

@@ -15,8 +15,8 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 import face_rw
 from face_rw.depth.synthetic import CAMERA, mean_face, render
+from face_rw.io.image_messages import picture_of
 from face_rw.ros import read_table
-from face_rw.ros.images import picture_of
 
 tf2 = pytest.importorskip('tf2_msgs.msg')
 hri = pytest.importorskip('hri_msgs.msg')

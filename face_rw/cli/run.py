@@ -12,7 +12,7 @@ import cv2
 from tqdm import tqdm
 
 from face_rw.cli import explain, interrupted
-from face_rw.io.files import replacing
+from face_rw.core.files import replacing
 from face_rw.io.records import WRITERS
 from face_rw.io.sources import PICTURES, VIDEOS, Result, inputs_in, reader_of
 from face_rw.io.video import video_writer

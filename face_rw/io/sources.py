@@ -21,10 +21,10 @@ from face_rw.image.drawing import canvas_of, draw_parts
 from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.image.sampling import Picture
 from face_rw.io import scans
+from face_rw.io.cloud_messages import points_of
 from face_rw.io.decoding import decode_image, to_8_bits, white_level
+from face_rw.io.image_messages import depth_of, intrinsics_of, picture_of, seconds
 from face_rw.io.video import frame_rate, open_video
-from face_rw.ros.images import depth_of, intrinsics_of, picture_of, seconds
-from face_rw.ros.tables import points_of
 
 PICTURES = {'.jpg', '.jpeg', '.jfif', '.png', '.bmp', '.tif', '.tiff', '.webp', '.pgm', '.ppm'}
 VIDEOS = {'.mp4', '.m4v', '.mov', '.avi', '.mkv', '.webm', '.mpg', '.mpeg', '.wmv', '.ogv', '.mts', '.3gp', '.gif'}

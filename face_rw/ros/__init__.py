@@ -1,5 +1,5 @@
 """The ROS 2 nodes. The modules that only read messages (``tables``, ``images``) import without ROS."""
 
-from face_rw.ros.tables import read_table
+from face_rw.io.cloud_messages import read_table
 
 __all__ = ['read_table']

@@ -16,10 +16,11 @@ from face_rw.core.camera import Intrinsics
 from face_rw.core.scheme import NOSE_TIP
 from face_rw.depth import drawing
 from face_rw.depth.locator import POINT_NAMES, DepthLocator, Head
+from face_rw.io.cloud_messages import columns, points_of, stacked
+from face_rw.io.image_messages import depth_of, intrinsics_of, seconds
 from face_rw.ros import messages, tables
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
-from face_rw.ros.images import depth_of, intrinsics_of, seconds
 from face_rw.ros.node import FaceNode, spin, wanted
 from face_rw.tracking.tracker import Primary
 
@@ -95,7 +96,7 @@ class DepthLandmarks(FaceNode):
         self._humans.publish(None, {})
 
     def _on_faces(self, message: PointCloud2) -> None:
-        rows = tables.columns(message, 'x', 'y', 'z', 'face_id', 'index', 'depth_source')
+        rows = columns(message, 'x', 'y', 'z', 'face_id', 'index', 'depth_source')
         self._faces.append((message.header, rows[rows['index'] == NOSE_TIP]))
 
     def _on_info(self, info: CameraInfo) -> None:
@@ -120,9 +121,7 @@ class DepthLandmarks(FaceNode):
 
     def _on_points(self, message: PointCloud2) -> None:
         started = time.perf_counter()
-        heads = self._locator.from_points(
-            tables.points_of(message), self._stamp(message.header), self.settings['viewpoint']
-        )
+        heads = self._locator.from_points(points_of(message), self._stamp(message.header), self.settings['viewpoint'])
         self._publish(message.header, heads, started)
 
     def _stamp(self, header: Any) -> float:
@@ -144,7 +143,7 @@ class DepthLandmarks(FaceNode):
         if transform is None:
             return heads
         points = np.array([_first_point(head) for head in heads]) @ transform[:3, :3].T + transform[:3, 3]
-        guessed = tables.stacked(noses, 'x', 'y', 'z')
+        guessed = stacked(noses, 'x', 'y', 'z')
         with np.errstate(all='ignore'):
             ratio = points[:, None, 2] / guessed[:, 2]
             gaps = np.linalg.norm(points[:, None] - guessed * ratio[..., None], axis=2)

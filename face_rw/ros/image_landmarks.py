@@ -17,11 +17,12 @@ from face_rw.core.face import HIDDEN, Face, label_image
 from face_rw.image import drawing
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.sampling import Picture
+from face_rw.io.cloud_messages import columns, stacked
+from face_rw.io.image_messages import intrinsics_of, picture_of, seconds
 from face_rw.nn.network import model_file
 from face_rw.ros import messages, tables
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
-from face_rw.ros.images import intrinsics_of, picture_of, seconds
 from face_rw.ros.node import FaceNode, spin, wanted
 from face_rw.shape.pose import Pose, fit_pose
 from face_rw.tracking.tracker import Primary
@@ -105,7 +106,7 @@ class ImageLandmarks(FaceNode):
         self._humans.publish(None, {})
 
     def _on_depth(self, message: PointCloud2) -> None:
-        self._measured = message.header, tables.columns(message, 'x', 'y', 'z', 'face_id', 'index')
+        self._measured = message.header, columns(message, 'x', 'y', 'z', 'face_id', 'index')
 
     def _camera(self, shape: tuple[int, ...]) -> tuple[Intrinsics, int]:
         cause = 'No camera_info has arrived'
@@ -132,7 +133,7 @@ class ImageLandmarks(FaceNode):
         if transform is None or not len(rows):
             return placed
         z = (
-            tables.stacked(rows, 'x', 'y', 'z') @ transform[2, :3] + transform[2, 3] - placed.pose.depths[rows['index']]
+            stacked(rows, 'x', 'y', 'z') @ transform[2, :3] + transform[2, 3] - placed.pose.depths[rows['index']]
         ).mean()
         return (
             _Placed(face, placed.pose._replace(scale=placed.pose.scale * placed.distance(camera) / z), tables.MEASURED)
@@ -198,7 +199,7 @@ class ImageLandmarks(FaceNode):
         if wanted(self._markers):
             markers = messages.Markers(header)
             for face, own in zip(faces, rows):
-                xyz = tables.stacked(own, 'x', 'y', 'z')
+                xyz = stacked(own, 'x', 'y', 'z')
                 for (name, part), where in zip(face.parts.items(), _ROWS[1:]):
                     if part.confidence >= HIDDEN:
                         markers.add(

@@ -14,7 +14,7 @@ from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from face_rw.ros.tables import DATATYPES
+from face_rw.io.cloud_messages import DATATYPES
 
 #: A position in metres and a (3, 3) rotation.
 Placement = tuple[np.ndarray, np.ndarray]

@@ -23,8 +23,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import SetBool
 
+from face_rw.io.image_messages import seconds
 from face_rw.ros.health import Health
-from face_rw.ros.images import seconds
 from face_rw.ros.inputs import Input
 
 _WARN_EVERY = 5.0

@@ -13,8 +13,8 @@ from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from face_rw.core.scheme import PARTS, POINTS
+from face_rw.io.image_messages import seconds
 from face_rw.ros import messages, tables
-from face_rw.ros.images import seconds
 from face_rw.ros.node import FaceNode, spin, wanted
 from face_rw.shape import Neutral, ShapeFeatures, ShapeModel, face_model, shape_features
 from face_rw.tracking.tracker import PATIENCE

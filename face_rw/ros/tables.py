@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from face_rw.core import scheme
 from face_rw.core.face import Face, Part
-from face_rw.core.limits import MOST_FACES, check_point_count
+from face_rw.core.limits import MOST_FACES
+from face_rw.io.cloud_messages import columns, stacked
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.measures import MEASURES, VECTOR_SIZE
 
-#: numpy's name for each PointField datatype, from 1.
-DATATYPES = ('i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8')
 _XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]
 _WHO = [('confidence', 'f4'), ('face_id', 'u4')]
 POINTS = np.dtype(
@@ -82,73 +81,6 @@ def shape_row(face: Face, primary: bool, features: ShapeFeatures, from_neutral: 
         features.vector,
         primary,
     )
-
-
-@lru_cache(maxsize=32)
-def _row_type(fields: tuple[tuple[str, int, int, int], ...], size: int, order: str) -> np.dtype:
-    formats = []
-    for name, offset, datatype, count in fields:
-        if not 1 <= datatype <= len(DATATYPES):
-            raise ValueError(f"the cloud's field {name!r} has the unknown datatype {datatype}")
-        if offset + max(count, 1) * int(DATATYPES[datatype - 1][1]) > size:
-            raise ValueError(f"the cloud's field {name!r} ends beyond its point_step of {size}")
-        formats.append((order + DATATYPES[datatype - 1], (count,) if count > 1 else ()))
-    names = [field[0] for field in fields]
-    if len(set(names)) < len(names):
-        raise ValueError(f'the cloud names a field twice: {", ".join(names)}')
-    return np.dtype({'names': names, 'formats': formats, 'offsets': [field[1] for field in fields], 'itemsize': size})
-
-
-def read_table(message: Any) -> np.recarray:
-    """Return a PointCloud2's rows as a record array that shares its data. A field of several values is a subarray."""
-    height, width, size = int(message.height), int(message.width), int(message.point_step)
-    check_point_count(height * width)
-    # Some drivers leave row_step at 0 in a cloud of one row.
-    step = int(message.row_step) if height > 1 else width * size
-    if height * width and (not size or step < width * size or len(message.data) < (height - 1) * step + width * size):
-        raise ValueError(
-            f'the cloud has {len(message.data)} bytes, which contradicts its {width}×{height} points, '
-            f'point_step {size} and row_step {message.row_step}'
-        )
-    if size >= 1 << 24:
-        raise ValueError(f"the cloud's point_step of {size} bytes is past the limit of 16 MiB")
-    fields = tuple(
-        (field.name, field.offset, field.datatype, field.count) for field in message.fields if field.name.strip('_')
-    )
-    row = _row_type(fields, size, '>' if message.is_bigendian else '<')
-    if not height * width:
-        return np.empty(0, row).view(np.recarray)
-    return np.ndarray((height, width), row, message.data, strides=(step, size)).reshape(-1).view(np.recarray)
-
-
-def columns(message: Any, *names: str) -> np.ndarray:
-    """Return a table's rows, or raise ValueError if it lacks a single value under one of the names."""
-    rows = np.asarray(read_table(message))
-    lacking = [name for name in names if name not in (rows.dtype.names or ()) or rows.dtype[name].shape]
-    if lacking and len(rows):
-        raise ValueError(
-            f'the cloud has no field {", ".join(lacking)}; it has {", ".join(rows.dtype.names or ()) or "none"}'
-        )
-    return np.zeros(0, [(name, 'f4') for name in names]) if lacking else rows
-
-
-def stacked(rows: np.ndarray, *names: str) -> np.ndarray:
-    """Return some fields side by side, as (n, len(names)) floats."""
-    out = np.empty((len(rows), len(names)))
-    for k, name in enumerate(names):
-        out[:, k] = rows[name]
-    return out
-
-
-def points_of(message: Any) -> np.ndarray:
-    """Return a cloud's (n, 3) points; without a copy where x, y and z lie side by side."""
-    rows = columns(message, 'x', 'y', 'z')
-    (kind, start), y, z = (rows.dtype.fields[name][:2] for name in 'xyz')  # type: ignore[index]
-    if kind.kind != 'f':
-        raise ValueError(f"the cloud's x, y and z must be floats in metres, not {kind.name}")
-    if y == (kind, start + kind.itemsize) and z == (kind, start + 2 * kind.itemsize):
-        return np.lib.stride_tricks.as_strided(rows['x'], (len(rows), 3), (rows.strides[0], kind.itemsize))
-    return stacked(rows, 'x', 'y', 'z')
 
 
 def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from face_rw.core.files import replacing
 from face_rw.core.linear import solve
-from face_rw.io.files import replacing
 from face_rw.shape.procrustes import as_shapes, as_weights, generalised_mean, register, tangent_coordinates
 
 FORMAT_VERSION = 1
