@@ -19,8 +19,10 @@ from face_rw.depth.patch import aim, cut, network_input
 from face_rw.depth.shape_map import map_at, standardised
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import pack
+from training.fitting import fit
 from training.heads import Heads, Mesh
-from training.networks import Layer, Network, dense, fit, save
+from training.networks import Network, conv, dense
+from training.quantise import save
 from training.raster import rasterise
 from training.scenes import Scene, random_scene
 
@@ -206,7 +208,7 @@ class _Lesson:
                 )[0]
             )
         out, target = (
-            self.network(torch.from_numpy(np.array(windows))),
+            self.network(torch.from_numpy(np.array(windows)))[0],
             torch.tensor(np.array(truth), dtype=torch.float32),
         )
         odds, face = out[:, 18 if self.close else 0], out[:count]
@@ -282,16 +284,16 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
         far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < _AVERTED else centres
         decoys += [np.r_[index, centre, DOWN] for centre in far]
     network = Network(
-        2,
+        (patch.OVERVIEW, patch.OVERVIEW, 2),
         [
-            Layer(16, 6, 2, 2),
-            Layer(32, stride=2),
-            Layer(32, residual=True),
-            Layer(64, stride=2),
-            dense(96, 3),
-            dense(6),
+            conv(16, 6, 2, 2),
+            conv(32, stride=2),
+            conv(32, add=-1),
+            conv(64, stride=2),
+            dense(96),
+            dense(6, relu=False),
         ],
-        scale=np.array([3, 0.05, 0.05, 0.03, 1, 1]),
+        scales=[np.array([3, 0.05, 0.05, 0.03, 1, 1])],
     )
     fit(
         nn.ModuleDict({'overview': network}),
@@ -312,34 +314,34 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     model = _paper_model(faces, rng)
     decoys = _decoys(scenes, model, rng)
     first = Network(
-        2,
+        (patch.GLANCE, patch.GLANCE, 2),
         [
-            Layer(16, 6, 2, 2),
-            Layer(32, stride=2),
-            Layer(32, residual=True),
-            Layer(48, stride=2),
-            Layer(64, stride=2),
-            dense(96, 2),
-            dense(6),
+            conv(16, 6, 2, 2),
+            conv(32, stride=2),
+            conv(32, add=-1),
+            conv(48, stride=2),
+            conv(64, stride=2),
+            dense(96),
+            dense(6, relu=False),
         ],
-        scale=np.array([3, 0.01, 0.01, 0.01, 1, 1]),
+        scales=[np.array([3, 0.01, 0.01, 0.01, 1, 1])],
     )
     lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng)
     fit(nn.ModuleDict({'glance': first}), lesson, steps // 2, work / 'depth_glance.pt')
     second = Network(
-        2,
+        (patch.CLOSE_UP, patch.CLOSE_UP, 2),
         [
-            Layer(32, 12, 4, 4),
-            Layer(32, residual=True),
-            Layer(64, stride=2),
-            Layer(64, residual=True),
-            Layer(96, stride=2),
-            Layer(96, residual=True),
-            dense(160, 3),
-            dense(19),
+            conv(32, 12, 4, 4),
+            conv(32, add=-1),
+            conv(64, stride=2),
+            conv(64, add=-1),
+            conv(96, stride=2),
+            conv(96, add=-1),
+            dense(160),
+            dense(19, relu=False),
         ],
-        np.r_[0, 0, 0, -0.01, -0.03, 0.03, 0.01, -0.03, 0.03, 0, 0, -0.7, 0, 1, 0, np.zeros(4)],
-        np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)],
+        [np.r_[0, 0, 0, -0.01, -0.03, 0.03, 0.01, -0.03, 0.03, 0, 0, -0.7, 0, 1, 0, np.zeros(4)]],
+        [np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)]],
     )
     lesson = _Lesson(
         scenes, [(scene, scene.marks[0]) for scene in faces], _surviving(scenes, decoys, first), second, _CLOSE_UP, rng

@@ -15,7 +15,9 @@ from face_rw.nn.jit import kernel
 from face_rw.nn.network import pack, run
 from training.atlas import SIDE, Atlas
 from training.augment import Augmenter
-from training.networks import Layer, Network, dense, fit, save
+from training.fitting import fit
+from training.networks import Layer, Network, dense
+from training.quantise import save
 
 _FACE = 112.0
 _MIDDLE = (SIDE - 1) / 2 * (1 + 1j)

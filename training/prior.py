@@ -23,7 +23,9 @@ from face_rw.image.sampling import sample, standardise
 from face_rw.nn.jit import kernel
 from training.atlas import SIDE, Atlas
 from training.augment import Augmenter
-from training.networks import Layer, Network, dense, fit, save
+from training.fitting import fit
+from training.networks import Layer, Network, dense
+from training.quantise import save
 
 _FACES, _FALSE = 88, 8
 _MIDDLE = (CROP - 1) / 2 * (1 + 1j)
