@@ -11,8 +11,8 @@ from face_rw.core import scheme
 from face_rw.core.face import Face, Part
 from face_rw.core.limits import MOST_FACES
 from face_rw.io.cloud_messages import columns, stacked
-from face_rw.shape.features import ShapeFeatures
-from face_rw.shape.measures import MEASURES, VECTOR_SIZE
+from face_rw.shape.features import MEASURES, ShapeFeatures
+from face_rw.shape.measures import VECTOR_SIZE
 
 _XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]
 _WHO = [('confidence', 'f4'), ('face_id', 'u4')]

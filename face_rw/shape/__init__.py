@@ -1,14 +1,15 @@
 """Statistical shape analysis in 2D and 3D, and the features of a face."""
 
-from face_rw.shape.features import ShapeFeatures, face_model, shape_features
-from face_rw.shape.measures import MEASURES
+from face_rw.shape.describer import Describer
+from face_rw.shape.features import MEASURES, ShapeFeatures, face_model, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.neutral import Neutral
-from face_rw.shape.pose import Pose, fit_pose
+from face_rw.shape.pose import Pose, fit_pose, head_pose
 from face_rw.shape.procrustes import Registration, generalised_mean, procrustes_distance, register, tangent_coordinates
 
 __all__ = [
     'MEASURES',
+    'Describer',
     'Neutral',
     'Pose',
     'Registration',
@@ -17,6 +18,7 @@ __all__ = [
     'face_model',
     'fit_pose',
     'generalised_mean',
+    'head_pose',
     'procrustes_distance',
     'register',
     'shape_features',

@@ -9,14 +9,20 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from face_rw.behaviour.action_units import ACTION_UNITS, UNIT_NAMES
+from face_rw.behaviour.gaze import GAZE, gaze_direction, gaze_measures
+from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import MODELS, model_file
-from face_rw.shape.measures import EXPRESSION, MEASURES, expression_measures, expression_vector
+from face_rw.shape.measures import EXPRESSION, expression_measures, expression_vector
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.pose import fit_pose
 from face_rw.shape.procrustes import as_shapes
+
+#: The named measures of a single frame.
+MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll', *GAZE, *UNIT_NAMES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,11 @@ class ShapeFeatures:
     part_distances: dict[str, float]  #: the same for each part's contour; NaN for a hidden part
     measures: dict[str, float]  #: by the names in ``MEASURES``; NaN where the part is hidden
     vector: np.ndarray  #: for a classifier; always finite and of one length
+
+    @property
+    def action_units(self) -> dict[int, float]:
+        """Each action unit's strength from 0 to 1 by its FACS number; NaN where its part is hidden."""
+        return {unit: self.measures[name] for unit, name in zip(ACTION_UNITS, UNIT_NAMES)}
 
 
 @cache
@@ -109,7 +120,10 @@ def _landmarks(face: Face | ArrayLike) -> np.ndarray:
 
 
 def shape_features(
-    face: Face | ArrayLike, neutral: Face | ShapeFeatures | ArrayLike | None = None, model: ShapeModel | None = None
+    face: Face | ArrayLike,
+    neutral: Face | ShapeFeatures | ArrayLike | None = None,
+    model: ShapeModel | None = None,
+    camera: Intrinsics | None = None,
 ) -> ShapeFeatures:
     """Return the features of a Face, or of (68, 2) landmarks.
 
@@ -156,6 +170,7 @@ def shape_features(
         if neutral is None
         else (neutral if isinstance(neutral, ShapeFeatures) else shape_features(neutral, model=model)).pose_free
     )
+    gaze = gaze_measures(gaze_direction(face) if isinstance(face, Face) else None)
     # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
     modes = model.components.dot(aligned.view(float)) / np.sqrt(model.variances)
     return ShapeFeatures(
@@ -168,6 +183,6 @@ def shape_features(
         modes,
         distance,
         dict(zip(PARTS, distances.tolist())),
-        dict(zip(MEASURES, (*values, *pose.angles))),
+        dict(zip(MEASURES, (*values, *pose.angles, *gaze, *[np.nan] * len(UNIT_NAMES)))),
         expression_vector(frontal, free_contours),
     )

@@ -17,7 +17,6 @@ EXPRESSION = {
     'mouth_width': 'mouth',
     'smile': 'mouth',
 }
-MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll')
 VECTOR_SIZE = 96
 # Pairs of landmarks, lower then upper: the lips' thicknesses, nose to lip, lip to chin, the brow's slope, brow to eye,
 # eye to nostril.

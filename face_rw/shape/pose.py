@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core.camera import Intrinsics, face_frame
+from face_rw.core.face import Face
 from face_rw.core.linear import solve
 from face_rw.nn.jit import inline, kernel
 from face_rw.nn.network import model_file
@@ -147,3 +148,8 @@ def fit_pose(
     head = head or model_file('head')
     trust = np.ones(68) if confidence is None else np.array(confidence, float)
     return Pose(*_fit(np.array(landmarks, float, order='C'), trust, head['mean'], head['modes']))
+
+
+def head_pose(face: Face, camera: Intrinsics | None = None) -> Pose:
+    """Return the pose of a face, from its points and its appearance."""
+    return fit_pose(face.landmarks, face.landmark_confidence)

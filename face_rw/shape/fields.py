@@ -1,0 +1,86 @@
+"""The one declaration of what is given out for a face. The tables, the CSV and the JSON lines follow from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from face_rw.core.face import Appearance, Face
+from face_rw.core.scheme import EXPRESSIONS, PARTS, POINTS
+from face_rw.shape.describer import COUNTS, OVER_TIME
+from face_rw.shape.features import MEASURES, ShapeFeatures
+from face_rw.shape.measures import VECTOR_SIZE
+
+
+class Field(NamedTuple):
+    """One output. ``read`` gives a float, or a flat array if ``count`` is above 1; NaN stands for not known."""
+
+    name: str
+    read: Callable[[ShapeFeatures], Any]
+    count: int = 1
+    kind: str = 'f4'  #: numpy's name for its type in a table
+    digits: int = 5  #: decimals worth writing in a text file; 0 for a whole number
+    measure: bool = False  #: whether it is among the named ``measures``
+
+
+def _measure(name: str) -> Field:
+    return Field(name, lambda face: face.measures.get(name, math.nan), digits=0 if name in COUNTS else 4, measure=True)
+
+
+def _part_distance(part: str) -> Field:
+    return Field(f'distance_{part}', lambda face: face.part_distances[part])
+
+
+def _shape(name: str) -> Field:
+    return Field(name, lambda face: getattr(face, name).ravel(), 2 * POINTS, digits=6)
+
+
+#: The named measures, in the order in which they are published.
+MEASURE_FIELDS = tuple(map(_measure, (*MEASURES, *OVER_TIME)))
+
+
+@cache
+def shape_fields(modes: int) -> tuple[Field, ...]:
+    """Return all that is given out of a face's features, for a shape model of so many modes."""
+    return (
+        Field('center_u', lambda face: float(face.center[0]), digits=2),
+        Field('center_v', lambda face: float(face.center[1]), digits=2),
+        Field('scale', attrgetter('scale'), digits=2),
+        Field('rotation', attrgetter('rotation')),
+        Field('distance', attrgetter('distance')),
+        *map(_part_distance, PARTS),
+        *MEASURE_FIELDS,
+        *map(_shape, ('aligned', 'pose_free', 'from_neutral')),
+        Field('modes', lambda face: face.modes if modes > 1 else float(face.modes[0]), modes, digits=4),
+        Field('vector', attrgetter('vector'), VECTOR_SIZE),
+    )
+
+
+_APPEARANCE_SHAPES = {'rotation': (3, 3), 'expression': (len(EXPRESSIONS),), 'gaze': (2, 3), 'eye_closure': (2,)}
+#: A face's pupils and ``Appearance`` as the fields of a numpy record.
+APPEARANCE_FIELDS = [
+    (name, 'f4', (math.prod(shape),)) for name, shape in {'pupils': (2, 2), **_APPEARANCE_SHAPES}.items()
+]
+
+
+def appearance_values(face: Face) -> tuple[np.ndarray, ...]:
+    """Return a face's values for ``APPEARANCE_FIELDS``. A face with no appearance has NaN for it."""
+    return face.pupils.ravel(), *(
+        np.full(shape, np.nan).ravel() if face.appearance is None else getattr(face.appearance, name).ravel()
+        for name, shape in _APPEARANCE_SHAPES.items()
+    )
+
+
+def read_appearance(row: np.void) -> tuple[np.ndarray, Appearance | None]:
+    """Return the (2, 2) pupils and the appearance in a record that has ``APPEARANCE_FIELDS``."""
+    for name, _, count in APPEARANCE_FIELDS:
+        if name not in (row.dtype.names or ()) or row.dtype[name].shape != count:
+            raise ValueError(f"a face's appearance needs the field {name} with {count[0]} values")
+    values = {name: row[name].astype(float).reshape(shape) for name, shape in _APPEARANCE_SHAPES.items()}
+    known = np.isfinite(values['rotation']).all()
+    return row['pupils'].astype(float).reshape(2, 2), Appearance(**values) if known else None
