@@ -2,6 +2,7 @@
 
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part
+from face_rw.core.lens import Lens
 from face_rw.depth.locator import DepthLocator, Head
 from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.shape.features import ShapeFeatures, shape_features
@@ -14,6 +15,7 @@ __all__ = [
     'FaceExtractor',
     'Head',
     'Intrinsics',
+    'Lens',
     'Part',
     'ShapeFeatures',
     'ShapeModel',
