@@ -2,8 +2,9 @@
 
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part
+from face_rw.core.head import Head
 from face_rw.core.lens import Lens
-from face_rw.depth.locator import DepthLocator, Head
+from face_rw.depth.locator import DepthLocator
 from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.shape.features import ShapeFeatures, shape_features
 from face_rw.shape.model import ShapeModel

@@ -29,7 +29,7 @@ class Scene(NamedTuple):
     @property
     def image(self) -> RangeImage:
         """The range image."""
-        return self.depth * np.float32(0.001), self.camera
+        return RangeImage(self.depth * np.float32(0.001), self.camera)
 
 
 def head_turn(yaw: float, pitch: float, roll: float) -> np.ndarray:

@@ -18,10 +18,10 @@ from matplotlib.figure import Figure
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 
 from face_rw.core.files import replacing
+from face_rw.core.head import Head
 from face_rw.depth import synthetic
-from face_rw.depth.cloud import View
 from face_rw.depth.drawing import draw_heads
-from face_rw.depth.locator import Head
+from face_rw.depth.view import View
 from face_rw.io.image_messages import picture_of, seconds
 from face_rw.io.video import frame_rate, open_video, video_writer
 from face_rw.ros import messages, read_table, tables

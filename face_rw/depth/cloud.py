@@ -9,19 +9,30 @@ from numpy.typing import ArrayLike
 
 from face_rw.core.limits import check_point_count
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim
+from face_rw.depth.view import View
 from face_rw.nn.jit import kernel
 
 # The tangent of the widest half angle that the camera takes in, its most pixels a side, and its finest pixel in metres.
 _WIDEST, _MOST_SIDE, _FINEST = 2.2, 1280, 0.0014
-_SAMPLE = 3000
+# So many points stand for the cloud when its camera is chosen; with fewer than the second there is no face to see.
+_SAMPLE, _FEWEST = 3000, 30
+# In metres: points of one pixel that are this close lie on one surface, and a gap between two this close is closed.
+_ONE_SURFACE, _BRIDGED = 0.015, 0.03
+# A sensor's cloud is at most twice its range across, while a face in millimetres spans 150.
+_LARGEST_SPAN = 2 * FARTHEST
+# In metres: a float32 this large still resolves a tenth of a millimetre.
+_EXACT_IN_FLOAT32 = 1000.0
+# A sensor sees nothing behind what it sees. Two sampled points count as in line within this angle, in radians, and as
+# hiding one another when their ranges differ by this factor. The edges of things put a few per cent of pairs so.
+_IN_LINE, _BEHIND, _MOST_HIDDEN = 0.006, 1.15, 0.2
 
 
-class View(NamedTuple):
-    """A range image, and where its camera is: ``cloud point = origin + camera point @ frame``."""
+class Sample(NamedTuple):
+    """Some of a cloud's valid points."""
 
-    image: RangeImage
-    origin: np.ndarray
-    frame: np.ndarray
+    offsets: np.ndarray  #: (n, 3) metres from the viewpoint
+    ranges: np.ndarray  #: (n,) their lengths
+    stands_for: float  #: how many of the cloud's points each one stands for
 
 
 @kernel
@@ -43,9 +54,9 @@ def _splat(
         u, v = (a * x + b * y + c * z) * inverse + cx, (d * x + e * y + f * z) * inverse + cy
         if 0 <= u < width and 0 <= v < height:
             pixel = np.uint64(int(v) * width + int(u))
-            if counts[pixel] == 0 or forward < depth[pixel] - 0.015:
+            if counts[pixel] == 0 or forward < depth[pixel] - _ONE_SURFACE:
                 depth[pixel], counts[pixel] = forward, 1
-            elif forward < depth[pixel] + 0.015 and counts[pixel] < 255:
+            elif forward < depth[pixel] + _ONE_SURFACE and counts[pixel] < 255:
                 counts[pixel] += 1
                 depth[pixel] += (forward - depth[pixel]) / counts[pixel]
     return depth.reshape(height, width)
@@ -59,11 +70,11 @@ def _close_gaps(depth: np.ndarray, reach: int) -> None:
         while column < depth.shape[1] - 2:
             near, start = depth[row, column], column
             column += 1
-            if near == 0 or 0 < depth[row, column] < near + np.float32(0.03):
+            if near == 0 or 0 < depth[row, column] < near + np.float32(_BRIDGED):
                 continue
             for end in range(column + 1, min(column + reach + 1, depth.shape[1])):
-                if 0 < depth[row, end] < near + np.float32(0.03):
-                    if depth[row, end] > near - np.float32(0.03):
+                if 0 < depth[row, end] < near + np.float32(_BRIDGED):
+                    if depth[row, end] > near - np.float32(_BRIDGED):
                         for gap in range(column, end):
                             depth[row, gap] = near + (depth[row, end] - near) * (gap - start) / (end - start)
                     column = end
@@ -79,15 +90,15 @@ def _flat(points: np.ndarray) -> tuple[np.ndarray, int]:
     return np.lib.stride_tricks.as_strided(points, ((len(points) - 1) * stride + 3,), (4,), writeable=False), stride
 
 
-def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
-    """Return what a camera at the viewpoint sees of (n, 3) or (h, w, 3) points in metres; None if too few are valid."""
-    points, origin = np.asarray(xyz), np.array(viewpoint, float)
-    if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in 'fiu':
-        raise ValueError(f'expected points as numbers of shape (n, 3) or (h, w, 3), not {points.dtype} {points.shape}')
-    if origin.shape != (3,) or not np.isfinite(origin).all():
-        raise ValueError(f'the viewpoint must be three finite numbers, not {viewpoint!r}')
-    check_point_count(points.size // 3)
-    points = points.reshape(-1, 3)
+def _vector(value: ArrayLike, name: str) -> np.ndarray:
+    vector = np.array(value, float)
+    if vector.shape != (3,) or not np.isfinite(vector).all():
+        raise ValueError(f'{name} must be three finite numbers, not {value!r}')
+    return vector
+
+
+def _sample(points: np.ndarray, origin: np.ndarray) -> Sample:
+    """Return an even sample of the valid points; a cloud that is mostly holes is sampled again, more densely."""
     for count in (_SAMPLE, 100 * _SAMPLE):
         # Steps of the golden ratio cannot fall in with the rows of an organised cloud.
         picked = (
@@ -96,41 +107,105 @@ def view_of(xyz: ArrayLike, viewpoint: ArrayLike) -> View | None:
             else points[(np.arange(count) * 0.6180339887498949 % 1 * len(points)).astype(int)]
         )
         with np.errstate(over='ignore', invalid='ignore'):
-            sample = picked - origin
-            ranges = np.sqrt(np.einsum('ij,ij->i', sample, sample))
-        valid = np.isfinite(ranges) & (ranges > NEAREST) & (ranges != np.linalg.norm(origin))
+            offsets = picked - origin
+            ranges = np.sqrt(np.einsum('ij,ij->i', offsets, offsets))
+        valid = np.isfinite(ranges) & (ranges > NEAREST) & picked.any(1)
         if valid.sum() > _SAMPLE / 5 or picked is points:
             break
-    sample, ranges = sample[valid], ranges[valid]
-    if len(sample) < 30:
-        return None
-    near, middle = np.partition(ranges, (len(ranges) // 20, len(ranges) // 2))[[len(ranges) // 20, len(ranges) // 2]]
-    if near > FARTHEST or (middle > 2 * FARTHEST and near > 5):
-        raise ValueError(
-            f'the points lie about {middle:.0f} from the viewpoint: '
-            'they seem to be in millimetres, and must be in metres'
-        )
-    forward = np.einsum('n,ni->i', 1 / ranges, sample) + 1e-9
-    # Only a guess at which way is down, for optical and for x-forward axes; faces are found at any roll.
-    frame = aim(
-        forward, np.array([0.0, 1.0, 0.0] if abs(forward[2]) >= np.abs(forward[:2]).max() else [0.0, 0.0, -1.0])
-    )
-    x, y, z = np.einsum('ij,nj->in', frame, sample)
+    return Sample(offsets[valid], ranges[valid], len(points) / max(len(picked), 1))
+
+
+def _check_reach(sample: Sample, viewpoint_given: bool) -> float:
+    """Return the range of the nearest points, or raise ValueError if no sensor could have seen them."""
+    ranks = [len(sample.ranges) // 20, len(sample.ranges) // 2]
+    near, middle = np.partition(sample.ranges, ranks)[ranks]
+    if near > FARTHEST or (middle > _LARGEST_SPAN and near > FARTHEST / 4):
+        span = np.ptp(np.percentile(sample.offsets, [2, 98], axis=0), axis=0).max()
+        if span > _LARGEST_SPAN:
+            raise ValueError(
+                f'the points span {span:.0f} and lie about {middle:.0f} from the viewpoint: '
+                'they seem to be in millimetres, and must be in metres'
+            )
+        if near > FARTHEST and not viewpoint_given:
+            raise ValueError(
+                f"the points lie about {middle:.0f} m from their frame's origin: "
+                "give the sensor's place as the viewpoint"
+            )
+    return float(near)
+
+
+def _camera_frame(sample: Sample, up: np.ndarray | None) -> np.ndarray:
+    """Return the frame of a camera that looks at the middle of the points, as level as can be told."""
+    forward = np.einsum('n,ni->i', 1 / sample.ranges, sample.offsets) + 1e-9
+    if up is not None and np.linalg.norm(np.cross(up, forward)) > 0.05 * np.linalg.norm(up) * np.linalg.norm(forward):
+        return aim(forward, -up)
+    # Optical frames look along z with y down, meshes against z with y up, and robots have z up. A wrong guess costs
+    # little: faces are found at any roll.
+    along_z = abs(forward[2]) >= np.abs(forward[:2]).max()
+    return aim(forward, np.array([0.0, np.sign(forward[2]), 0.0] if along_z else [0.0, 0.0, -1.0]))
+
+
+def _pinhole(sample: Sample, frame: np.ndarray, near: float) -> tuple[np.ndarray, int, int] | None:
+    """Return the fx, fy, cx, cy, the height and the width that give about one point a pixel."""
+    x, y, z = np.einsum('ij,nj->in', frame, sample.offsets)
     ahead = np.maximum(np.abs(x), np.abs(y)) < _WIDEST * z
-    if ahead.sum() < 30:
+    if ahead.sum() < _FEWEST:
         return None
     tangents = np.array([x[ahead], y[ahead]]) / z[ahead]
     low, span = tangents.min(1), np.ptp(tangents, axis=1) + 1e-6
     cells = int(np.sqrt(ahead.sum() / 8))
     column, row = ((tangents - low[:, None]) * (cells * 0.9999 / span[:, None])).astype(int)
     covered = np.count_nonzero(np.bincount(row * cells + column)) / cells**2 * span.prod()
-    # About one point a pixel.
-    focal = min(np.sqrt(len(points) * ahead.sum() / len(picked) / covered), near / _FINEST, _MOST_SIDE / span.max())
+    focal = min(np.sqrt(sample.stands_for * ahead.sum() / covered), near / _FINEST, _MOST_SIDE / span.max())
+    # The sample may miss the outermost points, hence the margins.
     width, height = (1.08 * span * focal + 6).astype(int).tolist()
-    camera = np.r_[focal, focal, 3 + (0.04 * span - low) * focal]
-    values, stride = _flat(points)
-    depth = _splat(values, stride, origin, frame, camera, height, width)
+    return np.r_[focal, focal, 3 + (0.04 * span - low) * focal], height, width
+
+
+def view_of_points(xyz: ArrayLike, viewpoint: ArrayLike | None, up: ArrayLike | None) -> tuple[View | None, Sample]:
+    """Return what a camera at the viewpoint sees of (n, 3) or (h, w, 3) points in metres, and a sample of them.
+
+    The view is None if too few points are valid.
+    """
+    points = np.asarray(xyz)
+    if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in 'fiu':
+        raise ValueError(f'expected points as numbers of shape (n, 3) or (h, w, 3), not {points.dtype} {points.shape}')
+    origin = np.zeros(3) if viewpoint is None else _vector(viewpoint, 'the viewpoint')
+    upward = None if up is None else _vector(up, 'up')
+    check_point_count(points.size // 3)
+    points = points.reshape(-1, 3)
+    sample = _sample(points, origin)
+    if len(sample.ranges) < _FEWEST:
+        return None, sample
+    near = _check_reach(sample, viewpoint is not None)
+    frame = _camera_frame(sample, upward)
+    if (pinhole := _pinhole(sample, frame, near)) is None:
+        return None, sample
+    camera, height, width = pinhole
+    if np.abs(origin).max() > _EXACT_IN_FLOAT32:
+        # Holes at (0, 0, 0) move out of range.
+        depth = _splat(*_flat(points - origin), np.zeros(3), frame, camera, height, width)
+    else:
+        depth = _splat(*_flat(points), origin, frame, camera, height, width)
     for _ in range(2):
-        _close_gaps(depth, int(min(0.009 * focal / near, 6)) + 1)
+        _close_gaps(depth, int(min(0.009 * camera[0] / near, 6)) + 1)
         depth = np.ascontiguousarray(depth.T)
-    return View((depth, camera), origin, frame)
+    return View(RangeImage(depth, camera), origin, frame), sample
+
+
+def hidden_share(sample: Sample) -> float:
+    """Return, of the sampled points that are in line with another, the share that lie well before or behind it."""
+    cells = np.floor(sample.offsets / (sample.ranges[:, None] * _IN_LINE)).astype(np.int64)
+    keys = (cells[:, 0] * 1024 + cells[:, 1]) * 1024 + cells[:, 2]
+    order = np.argsort(keys)
+    in_line, steps = np.diff(keys[order]) == 0, np.abs(np.diff(np.log(sample.ranges[order])))
+    return np.count_nonzero(steps[in_line] > np.log(_BEHIND)) / max(np.count_nonzero(in_line), _FEWEST)
+
+
+def check_seen_from_origin(sample: Sample) -> None:
+    """Raise ValueError for a cloud that a sensor at its frame's origin cannot have taken."""
+    if hidden_share(sample) > _MOST_HIDDEN:
+        raise ValueError(
+            "no head was found, and the cloud was not taken from its frame's origin, since from there its points hide "
+            "one another: give the sensor's place as the viewpoint"
+        )

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from face_rw.core.camera import Intrinsics, face_frame
-from face_rw.core.limits import check_image_size
+from face_rw.core.head import Head
 from face_rw.depth import patch, search, synthetic
 from face_rw.depth.candidates import PIECE, SPACING, pieces, surface
-from face_rw.depth.cloud import View, view_of
-from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim, cut
+from face_rw.depth.cloud import check_seen_from_origin, view_of_points
+from face_rw.depth.patch import RangeImage, aim, cut
+from face_rw.depth.view import View, view_of_depth
 from face_rw.nn.network import chance, model_file, shipped
 from face_rw.tracking.tracker import Track, Tracker, smooth
 
@@ -25,31 +25,6 @@ _NOSE_SQUARE = 19
 # Two noses are never nearer than this, and a head is about this large, in metres.
 _APART, _HEAD = 0.09, 0.2
 _ONE_GROUP = np.zeros(3, np.int64)
-#: The names of a head's points, in the order of ``Head.points``.
-POINT_NAMES = 'nose_tip', 'right_inner_eye', 'left_inner_eye'
-
-
-@dataclass(frozen=True, eq=False)
-class Head:
-    """A head's landmarks, each (3,) metres in the input's frame, or None where hidden.
-
-    Left and right are the subject's.
-    """
-
-    id: int
-    confidence: float
-    nose_tip: np.ndarray | None
-    right_inner_eye: np.ndarray | None
-    left_inner_eye: np.ndarray | None
-    point_confidence: np.ndarray  #: (3,) from 0 to 1, in the order above
-    #: The point between the eyes, and the (3, 3) rotation whose columns are out of the face, to its left and up.
-    #: None unless the nose and an eye corner are seen.
-    pose: tuple[np.ndarray, np.ndarray] | None
-
-    @property
-    def points(self) -> tuple[np.ndarray | None, ...]:
-        """The nose tip, and the right and the left inner eye corner."""
-        return self.nose_tip, self.right_inner_eye, self.left_inner_eye
 
 
 def _fits_one_face(look: np.ndarray) -> bool:
@@ -77,14 +52,22 @@ class DepthLocator:
         A local shape map's radius is the head's width over this: 5, 6 or 7.
     first_id
         The id of the first head.
+    networks
+        False leaves the networks out, and gives the best candidate of the shape maps.
     """
 
     def __init__(
-        self, max_heads: int = 16, min_confidence: float = 0.9, radius_divisor: int = 6, first_id: int = 1
+        self,
+        max_heads: int = 16,
+        min_confidence: float = 0.9,
+        radius_divisor: int = 6,
+        first_id: int = 1,
+        networks: bool = True,
     ) -> None:
         if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in search.DIVISORS:
             raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
         self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
+        self.networks = networks
         self._model = model_file('depth')
         self._overview, self._glance, self._close_up = (
             shipped('depth', name) for name in ('overview', 'glance', 'close_up')
@@ -106,34 +89,25 @@ class DepthLocator:
             locator.from_points(points, stamp)
         locator.curvature()
 
-    def from_depth(self, depth: np.ndarray, intrinsics: Intrinsics, stamp: float | None = None) -> list[Head]:
-        """Return the heads of a (h, w) depth image, best first, in its optical frame.
+    def from_depth(
+        self, depth: np.ndarray, intrinsics: Intrinsics, stamp: float | None = None, scale: float | None = None
+    ) -> list[Head]:
+        """Return the heads of a (h, w) depth image, best first, in its optical frame."""
+        return self._locate(view_of_depth(depth, intrinsics, scale), stamp)
 
-        ``depth`` is uint16 millimetres or float metres; 0, NaN and infinities are holes.
-        With a ``stamp`` in seconds heads are followed from frame to frame; without one, nothing is tracked.
-        """
-        camera, depth = np.array(Intrinsics(*intrinsics).checked(), float), np.asarray(depth)
-        if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
-            raise ValueError(
-                f'expected a (h, w) depth image of uint16 millimetres or float metres, not {depth.dtype} {depth.shape}'
-            )
-        check_image_size(*depth.shape)
-        with np.errstate(over='ignore', invalid='ignore'):
-            metres = depth.astype(np.float32, order='C')
-        if depth.dtype.kind == 'u':
-            metres *= np.float32(0.001)
-        else:
-            sample = metres[::8, ::8]
-            if not ((sample > NEAREST) & (sample < FARTHEST)).any() and ((sample > 100) & (sample < 65_000)).any():
-                raise ValueError('a float depth image must be in metres, but its values seem to be millimetres')
-        return self._locate(View((metres, camera), np.zeros(3), np.eye(3)), stamp)
-
-    def from_points(self, xyz: ArrayLike, stamp: float | None = None, viewpoint: ArrayLike = (0, 0, 0)) -> list[Head]:
-        """Return the heads of (n, 3) or (h, w, 3) points in metres, best first, in their frame.
-
-        ``viewpoint`` is where the sensor was. NaN and (0, 0, 0) are holes. ``stamp`` is as for ``from_depth``.
-        """
-        return self._locate(view_of(xyz, viewpoint), stamp)
+    def from_points(
+        self,
+        xyz: ArrayLike,
+        stamp: float | None = None,
+        viewpoint: ArrayLike | None = None,
+        up: ArrayLike | None = None,
+    ) -> list[Head]:
+        """Return the heads of (n, 3) or (h, w, 3) points in metres, best first, in their frame."""
+        self.view, sample = view_of_points(xyz, viewpoint, up)
+        heads = self._locate(self.view, stamp)
+        if viewpoint is None and not heads:
+            check_seen_from_origin(sample)
+        return heads
 
     def curvature(self) -> np.ndarray:
         """Return (n, 6) for the pieces of the last input.
@@ -171,6 +145,10 @@ class DepthLocator:
         if view is None:
             tracker.assign([], [])
             return []
+        if not self.networks:
+            noses = self.nose_candidates(view.image, pieces(view.image))[:1] @ view.frame + view.origin
+            tracks = tracker.assign(noses.tolist(), [_HEAD] * len(noses))
+            return [Head(t.id, 0.5, nose, None, None, np.array([0.5, 0, 0]), None) for t, nose in zip(tracks, noses)]
         looks: list[np.ndarray] = []
         followed = [track for track in tracker.tracks if track.missed <= 3]
         for track in followed:

@@ -6,6 +6,8 @@ rows right, down and forward; a height is the distance beyond the centre along f
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from face_rw.nn.jit import inline, kernel
@@ -19,8 +21,12 @@ OVERVIEW, OVERVIEW_SPACING = 24, 0.013
 GLANCE, GLANCE_SPACING = 32, 0.007
 CLOSE_UP, CLOSE_UP_SPACING = 48, 0.0035
 
-#: A (h, w) float32 image of z in metres, and its fx, fy, cx, cy.
-RangeImage = tuple[np.ndarray, np.ndarray]
+
+class RangeImage(NamedTuple):
+    """What a pinhole camera sees."""
+
+    depth: np.ndarray  #: (h, w) float32: z in metres
+    camera: np.ndarray  #: (4,) fx, fy, cx, cy
 
 
 @inline

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from face_rw.core.face import Face
+from face_rw.core.head import POINT_NAMES, Head
 from face_rw.core.scheme import PARTS, POINTS
-from face_rw.depth.locator import POINT_NAMES, Head
 from face_rw.io.sources import Result
 from face_rw.shape import MEASURES, shape_features
 

@@ -15,8 +15,9 @@ import numpy as np
 
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
+from face_rw.core.head import Head
 from face_rw.depth.drawing import draw_heads
-from face_rw.depth.locator import DepthLocator, Head
+from face_rw.depth.locator import DepthLocator
 from face_rw.image.drawing import canvas_of, draw_parts
 from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.image.sampling import Picture

@@ -13,9 +13,10 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 from face_rw.core.camera import Intrinsics
+from face_rw.core.head import POINT_NAMES, Head
 from face_rw.core.scheme import NOSE_TIP
 from face_rw.depth import drawing
-from face_rw.depth.locator import POINT_NAMES, DepthLocator, Head
+from face_rw.depth.locator import DepthLocator
 from face_rw.io.cloud_messages import columns, points_of, stacked
 from face_rw.io.image_messages import depth_of, intrinsics_of, seconds
 from face_rw.ros import messages, tables

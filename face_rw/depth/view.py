@@ -1,0 +1,61 @@
+"""The one form that every input takes: the range image of a pinhole camera, and where that camera is."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from face_rw.core.camera import Intrinsics
+from face_rw.core.limits import check_image_size
+from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage
+
+# Metres per unit: REP 118 has integer depth in millimetres, and float depth in metres.
+_USUAL_SCALE = {'u': 0.001, 'f': 1.0}
+
+
+class View(NamedTuple):
+    """A range image, and where its camera is in the input's frame."""
+
+    image: RangeImage
+    origin: np.ndarray  #: (3,) metres
+    frame: np.ndarray  #: (3, 3): the rows are the camera's right, down and forward
+
+    def to_input(self, points: np.ndarray) -> np.ndarray:
+        """Return (..., 3) points of the camera's frame in the input's."""
+        return self.origin + np.einsum('...i,ij->...j', points, self.frame)
+
+    def to_camera(self, points: np.ndarray) -> np.ndarray:
+        """Return (..., 3) points of the input's frame in the camera's."""
+        return np.einsum('...j,ij->...i', points - self.origin, self.frame)
+
+
+def _check_scale(depth: np.ndarray, scale: float) -> None:
+    """Raise ValueError for depth that holds values, none of which a sensor could measure at this scale."""
+    sample = depth[::8, ::8]
+    if ((sample > NEAREST / scale) & (sample < FARTHEST / scale)).any():
+        return
+    # The largest integer is what some sensors give for a hole.
+    values = sample[(sample > 0) & (sample < np.iinfo(np.uint16).max)]
+    if len(values) > sample.size / 20 and (middle := float(np.median(values)) * scale) > FARTHEST:
+        raise ValueError(
+            f'at a depth scale of {scale:g} m a unit the scene is about {middle:.0f} m away: '
+            'give the right scale, such as 0.001 for millimetres'
+        )
+
+
+def view_of_depth(depth: np.ndarray, intrinsics: Intrinsics, scale: float | None) -> View:
+    """Return the view of a (h, w) depth image whose unit is ``scale`` metres; None is the usual unit of its type."""
+    camera, depth = np.array(Intrinsics(*intrinsics).checked(), float), np.asarray(depth)
+    if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
+        raise ValueError(f'expected a (h, w) depth image of uint16 or floats, not {depth.dtype} {depth.shape}')
+    check_image_size(*depth.shape)
+    if scale is None:
+        scale = _USUAL_SCALE[depth.dtype.kind]
+    elif not 0 < scale < math.inf:
+        raise ValueError(f'the depth scale must be a positive number of metres a unit, not {scale!r}')
+    _check_scale(depth, scale)
+    with np.errstate(over='ignore', invalid='ignore'):
+        metres = np.multiply(depth, np.float32(scale), dtype=np.float32, order='C')
+    return View(RangeImage(metres, camera), np.zeros(3), np.eye(3))
