@@ -138,9 +138,9 @@ def test_nothing_is_found_in_empty_inputs():
         np.zeros((500, 3)),
         np.ones((500, 3)),
         np.full((9, 9, 3), np.nan),
-        rng.normal(0, 1, (5000, 3)),
     ):
         assert locator.from_points(points) == []
+    assert locator.from_points(rng.normal(0, 1, (5000, 3)), viewpoint=(0, 0, 0)) == []
 
 
 def test_bad_input_names_its_cause(frontal):

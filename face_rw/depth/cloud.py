@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from face_rw.core.limits import check_point_count
 from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim
-from face_rw.depth.view import View
+from face_rw.depth.view import WIDEST, View
 from face_rw.nn.jit import kernel
 
-# The tangent of the widest half angle that the camera takes in, its most pixels a side, and its finest pixel in metres.
-_WIDEST, _MOST_SIDE, _FINEST = 2.2, 1280, 0.0014
+# The camera's most pixels a side, and its finest pixel in metres.
+_MOST_SIDE, _FINEST = 1280, 0.0014
 # So many points stand for the cloud when its camera is chosen; with fewer than the second there is no face to see.
 _SAMPLE, _FEWEST = 3000, 30
 # In metres: points of one pixel that are this close lie on one surface, and a gap between two this close is closed.
@@ -23,8 +23,8 @@ _LARGEST_SPAN = 2 * FARTHEST
 # In metres: a float32 this large still resolves a tenth of a millimetre.
 _EXACT_IN_FLOAT32 = 1000.0
 # A sensor sees nothing behind what it sees. Two sampled points count as in line within this angle, in radians, and as
-# hiding one another when their ranges differ by this factor. The edges of things put a few per cent of pairs so.
-_IN_LINE, _BEHIND, _MOST_HIDDEN = 0.006, 1.15, 0.2
+# hiding one another when their ranges differ by this factor. The edges of things put up to 2 % of pairs so.
+_IN_LINE, _BEHIND, _MOST_HIDDEN = 0.006, 1.15, 0.06
 
 
 class Sample(NamedTuple):
@@ -148,7 +148,7 @@ def _camera_frame(sample: Sample, up: np.ndarray | None) -> np.ndarray:
 def _pinhole(sample: Sample, frame: np.ndarray, near: float) -> tuple[np.ndarray, int, int] | None:
     """Return the fx, fy, cx, cy, the height and the width that give about one point a pixel."""
     x, y, z = np.einsum('ij,nj->in', frame, sample.offsets)
-    ahead = np.maximum(np.abs(x), np.abs(y)) < _WIDEST * z
+    ahead = np.maximum(np.abs(x), np.abs(y)) < WIDEST * z
     if ahead.sum() < _FEWEST:
         return None
     tangents = np.array([x[ahead], y[ahead]]) / z[ahead]

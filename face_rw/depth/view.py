@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from face_rw.core.camera import Intrinsics
@@ -13,6 +15,10 @@ from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage
 
 # Metres per unit: REP 118 has integer depth in millimetres, and float depth in metres.
 _USUAL_SCALE = {'u': 0.001, 'f': 1.0}
+#: The tangent of the widest half angle that a view takes in: 65°.
+WIDEST = 2.2
+# Straightening a fisheye's image stretches its rim. It may grow by this factor, and to this many pixels a side.
+_MOST_GROWTH, _MOST_SIDE = 2.0, 4096
 
 
 class View(NamedTuple):
@@ -45,9 +51,23 @@ def _check_scale(depth: np.ndarray, scale: float) -> None:
         )
 
 
+@lru_cache(maxsize=2)
+def _rectification(camera: Intrinsics, height: int, width: int) -> tuple[Intrinsics, np.ndarray]:
+    """Return a pinhole camera that sees all that a real one does, and the real pixel for each of its own."""
+    border = np.stack(np.meshgrid(np.linspace(0, width - 1, 17), np.linspace(0, height - 1, 17)), -1).reshape(-1, 2)
+    plane = camera.rays(border)[:, :2].clip(-WIDEST, WIDEST)
+    low, span = plane.min(0), np.ptp(plane, axis=0) + 1e-6
+    most = np.minimum(_MOST_GROWTH * np.array([width, height]), _MOST_SIDE)
+    focal = np.minimum((camera.fx, camera.fy), most / span)
+    pinhole = Intrinsics(*focal, *np.round(-low * focal))
+    columns, rows = (np.arange(int(side) + 1) for side in span * focal)
+    pixels = np.array([camera.project(pinhole.rays(np.c_[columns, np.full(len(columns), row)])) for row in rows])
+    return pinhole, pixels.round().clip(-1, np.iinfo(np.int16).max).astype(np.int16)
+
+
 def view_of_depth(depth: np.ndarray, intrinsics: Intrinsics, scale: float | None) -> View:
     """Return the view of a (h, w) depth image whose unit is ``scale`` metres; None is the usual unit of its type."""
-    camera, depth = np.array(Intrinsics(*intrinsics).checked(), float), np.asarray(depth)
+    camera, depth = Intrinsics.of(intrinsics).checked(), np.asarray(depth)
     if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
         raise ValueError(f'expected a (h, w) depth image of uint16 or floats, not {depth.dtype} {depth.shape}')
     check_image_size(*depth.shape)
@@ -58,4 +78,8 @@ def view_of_depth(depth: np.ndarray, intrinsics: Intrinsics, scale: float | None
     _check_scale(depth, scale)
     with np.errstate(over='ignore', invalid='ignore'):
         metres = np.multiply(depth, np.float32(scale), dtype=np.float32, order='C')
-    return View(RangeImage(metres, camera), np.zeros(3), np.eye(3))
+    if camera.lens is not None:
+        camera, pixels = _rectification(camera, *depth.shape)
+        # Any other interpolation would mix a surface with what lies behind it.
+        metres = cv2.remap(metres, pixels, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+    return View(RangeImage(metres, np.array(camera, float)), np.zeros(3), np.eye(3))
