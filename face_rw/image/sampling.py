@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from face_rw.nn.jit import inline, kernel
@@ -22,36 +23,49 @@ class Picture(Protocol):
         """Height, width, and perhaps channels."""
 
     def __getitem__(self, region: tuple[slice, slice], /) -> np.ndarray:
-        """Return the pixels of some rows and columns."""
+        """Return the pixels of some rows and columns. Both slices have the same step, which is odd."""
 
 
 def cut(
     picture: Picture, centre: complex, axis: complex, rows: int, columns: int, mirrored: bool = False
 ) -> np.ndarray:
-    """Return a window of a picture as (rows, columns, 1 or 3) uint8, reading only the region under it."""
-    if isinstance(picture, np.ndarray) and picture.flags.c_contiguous:
-        region = picture
-    else:
-        height, width = picture.shape[:2]
-        tall, margin = rows / columns, abs(axis) / columns + 2
-        half_x, half_y = (
-            (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin,
-            (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin,
-        )
-        left, top = (
-            max(min(int(centre.real - half_x), width - 2), 0),
-            max(min(int(centre.imag - half_y), height - 2), 0),
-        )
-        region = np.ascontiguousarray(
-            picture[top : max(int(centre.imag + half_y), top + 2), left : max(int(centre.real + half_x), left + 2)]
-        )
-        centre -= complex(left, top)
-    region = region.reshape(*region.shape[:2], -1)
+    """Return a window of a picture as (rows, columns, 1 or 3) uint8, reading only the pixels that it needs."""
+    pixels, red_first = _packed(picture)
+    if pixels is None:
+        pixels, corner, step = _region_under(picture, centre, axis, rows, columns)
+        centre, axis = (centre - corner) / step, axis / step
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
     # Messages give read-only arrays; marking all so saves compiling a second kernel.
-    region.flags.writeable = False
-    out = np.empty((rows, columns, region.shape[2]), np.uint8)
-    sample(region, centre, axis, mirrored, out)
-    return out
+    pixels.flags.writeable = False
+    out = np.empty((rows, columns, min(pixels.shape[2], 3)), np.uint8)
+    sample(pixels, centre, axis, mirrored, out)
+    return cv2.cvtColor(out, cv2.COLOR_RGB2BGR) if red_first else out
+
+
+def _packed(picture: Picture) -> tuple[np.ndarray | None, bool]:
+    """Return a picture's pixels, if they can be sampled as they lie, and whether red comes first."""
+    if not isinstance(picture, np.ndarray):
+        return getattr(picture, 'packed', None) or (None, False)
+    if picture.flags.c_contiguous:
+        return picture, False
+    # ``rgb[..., ::-1]`` is how most programs make BGR.
+    return (picture[..., ::-1], True) if picture.ndim == 3 and picture[..., ::-1].flags.c_contiguous else (None, False)
+
+
+def _region_under(
+    picture: Picture, centre: complex, axis: complex, rows: int, columns: int
+) -> tuple[np.ndarray, complex, int]:
+    """Return the pixels under a window, the place of the first, and the step: a coarse window needs only a few."""
+    (height, width), shrink = picture.shape[:2], abs(axis) / columns
+    # The largest odd step that leaves a pixel or more for each of the window's, and a region that can be converted.
+    step = max(int(min(shrink / getattr(picture, 'grain', 1), height / 8, width / 8) + 1e-6) - 1 | 1, 1)
+    tall, margin = rows / columns, shrink + 2 * step
+    half_x = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin
+    half_y = (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin
+    left = max(min(int(centre.real - half_x), width - 4 * step), 0) & ~1
+    top = max(min(int(centre.imag - half_y), height - 4 * step), 0) & ~1
+    right, bottom = max(int(centre.real + half_x), left + 4 * step), max(int(centre.imag + half_y), top + 4 * step)
+    return np.ascontiguousarray(picture[top:bottom:step, left:right:step]), complex(left, top), step
 
 
 @inline
@@ -63,13 +77,13 @@ def _between(first: np.uint32, second: np.uint32, share: np.int32, shift: int) -
 
 @kernel
 def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, out: np.ndarray) -> None:
-    """Fill ``out`` (rows, columns, c) with a window of ``image`` (h, w, c).
+    """Fill ``out`` (rows, columns, 1 or 3) with a window of ``image`` (h, w, 1, 3 or 4), less its fourth channel.
 
-    Both are contiguous uint8, with c of 1 or 3, and h and w over 1.
+    Both are contiguous uint8, with h and w over 1.
     ``axis`` spans the columns. The image's edge is repeated beyond it. A window that shrinks the image
     much takes the mean of four spread pixels, which keeps out more noise than interpolation would.
     """
-    (rows, columns, channels), (height, width) = out.shape, image.shape[:2]
+    (rows, columns), (height, width, channels) = out.shape[:2], image.shape
     down, across = 1j * axis / columns, (-axis if mirrored else axis) / columns
     spread = min(int(abs(across) / 2 + 0.5) if abs(across) > 3 else 1, height - 1, width - 1)
     corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2 + ((1 - spread) / 2 + 1 / 128) * (1 + 1j)

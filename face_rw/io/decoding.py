@@ -31,19 +31,6 @@ def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     return pixels.reshape(*pixels.shape[:2], -1)
 
 
-def white_level(pixels: np.ndarray) -> int:
-    """Return the top of the range that a 16-bit image uses: infrared cameras fill only the low 10 or 12 bits."""
-    sample = pixels[:: max(len(pixels) // 40, 1), :: max(pixels.shape[1] // 40, 1)].ravel()
-    # A few glints may clip.
-    bright = int(np.partition(sample, len(sample) * 99 // 100)[len(sample) * 99 // 100])
-    return (1 << max(bright.bit_length(), 8)) - 1
-
-
-def to_8_bits(pixels: np.ndarray, white: int) -> np.ndarray:
-    """Return 16-bit (h, w, c) pixels of either byte order as uint8."""
-    return cv2.convertScaleAbs(pixels.astype(np.uint16), alpha=255 / white).reshape(pixels.shape)
-
-
 @kernel
 def _run_lengths(stream: np.ndarray, out: np.ndarray) -> bool:
     """Decode RVL (Wilson 2017): counts of zeros, counts of values, and the values' steps, 3 bits to a nibble."""

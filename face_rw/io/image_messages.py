@@ -9,7 +9,8 @@ import numpy as np
 
 from face_rw.core.camera import Intrinsics
 from face_rw.core.limits import check_image_size
-from face_rw.io.decoding import decode_image, decode_rvl, to_8_bits, white_level
+from face_rw.io.decoding import decode_image, decode_rvl
+from face_rw.io.frame import Frame
 
 
 class _Encoding(NamedTuple):
@@ -45,29 +46,6 @@ ENCODINGS = {
     **dict.fromkeys(('nv12', 'nv24'), _Encoding('u1', 1, cv2.COLOR_YUV2BGR_NV12)),
 }
 _DEPTH_TYPES = {'16uc1': 'u2', 'mono16': 'u2', '32fc1': 'f4'}
-
-
-class Frame:
-    """A camera frame that becomes 8-bit BGR or grey only where it is sliced."""
-
-    def __init__(self, pixels: np.ndarray, conversion: int | None, chroma: np.ndarray | None = None) -> None:
-        self._pixels, self._conversion, self._chroma = pixels, conversion, chroma
-        self._white = white_level(pixels) if pixels.itemsize == 2 else 0
-        self.shape = (*pixels.shape[:2], 1 if conversion is None and pixels.shape[2] == 1 else 3)
-
-    def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
-        (top, bottom, _), (left, right, _) = region[0].indices(self.shape[0]), region[1].indices(self.shape[1])
-        # Mosaics and shared chroma need an even corner, and neighbours round the region.
-        y, x = max(top - 2, 0) & ~1, max(left - 2, 0) & ~1
-        pixels = self._pixels[y : bottom + 3 & ~1, x : right + 3 & ~1]
-        if self._white:
-            pixels = to_8_bits(pixels, self._white)
-        if self._chroma is not None and self._conversion is not None:
-            chroma = self._chroma[y // 2 :, x // 2 :][: pixels.shape[0] // 2, : pixels.shape[1] // 2]
-            pixels = cv2.cvtColorTwoPlane(np.ascontiguousarray(pixels), np.ascontiguousarray(chroma), self._conversion)
-        elif self._conversion is not None:
-            pixels = cv2.cvtColor(pixels, self._conversion)
-        return pixels[top - y : bottom - y, left - x : right - x]
 
 
 def _plane(message: Any, dtype: str, channels: int, rows: int | None = None) -> np.ndarray:
@@ -107,11 +85,11 @@ def picture_of(message: Any) -> Frame | np.ndarray:
         full = name == 'nv24'
         rows = _plane(message, dtype, 1, height * 3 if full else height * 3 // 2)
         chroma = np.lib.stride_tricks.as_strided(
-            rows[height:], (height // 2, width // 2, 2), (rows.strides[0] * (1 + 3 * full), 2 + 2 * full, 1)
+            rows[height:], (height // 2, width // 2, 2 + 2 * full), (rows.strides[0] * (1 + 3 * full), 2 + 2 * full, 1)
         )
         return Frame(rows[:height], conversion, chroma)
     pixels = _plane(message, dtype, channels)
-    return pixels if conversion is None and dtype == 'u1' else Frame(pixels, conversion)
+    return pixels if conversion is None and dtype == 'u1' and pixels.flags.c_contiguous else Frame(pixels, conversion)
 
 
 def depth_of(message: Any) -> np.ndarray:

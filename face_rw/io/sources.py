@@ -23,7 +23,8 @@ from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.image.sampling import Picture
 from face_rw.io import scans
 from face_rw.io.cloud_messages import points_of
-from face_rw.io.decoding import decode_image, to_8_bits, white_level
+from face_rw.io.decoding import decode_image
+from face_rw.io.frame import Frame
 from face_rw.io.image_messages import depth_of, intrinsics_of, picture_of, seconds
 from face_rw.io.video import frame_rate, open_video
 
@@ -70,7 +71,7 @@ def _picture(path: Path, options: Namespace) -> Iterator[Result]:
         locator = DepthLocator()
         yield _of_heads(locator, locator.from_depth(pixels[..., 0], Intrinsics(*options.intrinsics)))
         return
-    picture = to_8_bits(pixels, white_level(pixels)) if pixels.dtype == np.uint16 else pixels
+    picture = Frame(pixels)
     faces = extract_faces(picture, min_face_size=options.min_face_size)
     if may_be_depth and not faces:
         raise ValueError(

@@ -1,0 +1,120 @@
+"""A camera's frame as it was stored, which becomes 8-bit BGR or grey only where it is read."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+# The pixels between the samples that find a region's brightest patch. A glint is narrower, and a face is wider.
+_PATCH_STEP = 6
+_PATCH = np.ones((2, 2), np.uint8)
+# A region that is darker than its frame by no more than this keeps the frame's scale, which is the steadier.
+_SPARE_BITS = 2
+# The conversions that at most reorder or drop channels, and whether red comes first.
+_RED_FIRST = {None: False, cv2.COLOR_RGB2BGR: True, cv2.COLOR_BGRA2BGR: False, cv2.COLOR_RGBA2BGR: True}
+
+
+@lru_cache(maxsize=16)
+def _tone_curve(usual_bits: int, peak_bits: int) -> np.ndarray:
+    """Return the uint8 level of each 16-bit one: straight among the usual levels, and logarithmic above."""
+    knee = 2.0 ** (usual_bits - 2)
+    curve = np.log1p(np.arange(1 << 16) / knee) / np.log1p(2**peak_bits / knee)
+    return np.minimum(255 * curve + 0.5, 255).astype(np.uint8)
+
+
+def _usual_bits(pixels: np.ndarray) -> int:
+    """Return the bits that hold 99 % of some 16-bit pixels; at least 8."""
+    sample = pixels[:: len(pixels) // 24 | 1, :: pixels.shape[1] // 24 | 1].ravel()
+    rank = len(sample) * 99 // 100
+    return max(int(np.partition(sample, rank)[rank]).bit_length(), 8)
+
+
+def _to_8_bits(region: np.ndarray, frame_bits: int) -> np.ndarray:
+    """Return (h, w, c) uint16 pixels as uint8, scaled to the range of their frame or, where that fails, their own.
+
+    Infrared cameras fill only the low 10 or 12 bits, and their light falls with the square of the distance. So a
+    small face may be far brighter than the room, or far darker than a lamp, and neither may be lost.
+    """
+    usual = _usual_bits(region)
+    peak = usual if usual == 16 else max(usual, int(cv2.erode(_every(region, _PATCH_STEP), _PATCH).max()).bit_length())
+    if frame_bits - _SPARE_BITS <= usual <= peak <= frame_bits:
+        peak = frame_bits
+    elif peak > usual + 1:
+        return _tone_curve(usual, peak).take(region)
+    return cv2.convertScaleAbs(region, alpha=255 / (2**peak - 1)).reshape(region.shape)
+
+
+def _every(pixels: np.ndarray, step: int) -> np.ndarray:
+    """Return ``pixels[::step, ::step]`` of (h, w, c) pixels, copied several times faster than numpy does."""
+    if step == 1:
+        return pixels
+    size = -(-pixels.shape[1] // step), -(-len(pixels) // step)
+    out = np.empty((size[1], size[0], pixels.shape[2]), pixels.dtype)
+    # OpenCV copies evenly only whole steps, so the last row and column are numpy's.
+    rows, columns = len(pixels) // step, pixels.shape[1] // step
+    if rows and columns:
+        whole = pixels[: rows * step, : columns * step]
+        out[:rows, :columns] = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_NEAREST).reshape(
+            rows, columns, -1
+        )
+    out[rows:], out[:, columns:] = pixels[rows * step :: step, ::step], pixels[::step, columns * step :: step]
+    return out
+
+
+class Frame:
+    """Pixels of any encoding, which slice as a uint8 BGR or grey array does, with one odd step for both axes.
+
+    Parameters
+    ----------
+    pixels
+        (h, w, c) of 8 or 16 bits, in either byte order.
+    conversion
+        OpenCV's code from their encoding to BGR.
+    chroma
+        (h / 2, w / 2, 2), for the encodings that keep it in a plane of its own. Further channels are passed over.
+    """
+
+    def __init__(self, pixels: np.ndarray, conversion: int | None = None, chroma: np.ndarray | None = None) -> None:
+        pixels = pixels if pixels.flags.aligned else pixels.copy()
+        # OpenCV takes every array for native, so the bytes are swapped only once they have been picked.
+        self._pixels, self._swapped = pixels.view(pixels.dtype.newbyteorder('=')), not pixels.dtype.isnative
+        self._conversion, self._chroma = conversion, chroma
+        self._bits = _usual_bits(pixels) if pixels.itemsize == 2 else 8
+        self.shape = (*pixels.shape[:2], 1 if conversion is None and pixels.shape[2] == 1 else 3)
+        #: The pixels across that it takes to tell a colour sharply: two in a mosaic.
+        self.grain = 2 if conversion is not None and chroma is None and pixels.shape[2] == 1 else 1
+        #: The pixels and whether red comes first, where they can be sampled as they lie.
+        self.packed: tuple[np.ndarray, bool] | None = None
+        if pixels.itemsize == 1 and pixels.flags.c_contiguous and conversion in _RED_FIRST:
+            self.packed = pixels, _RED_FIRST[conversion]
+
+    def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
+        (top, bottom, step), (left, right, _) = region[0].indices(self.shape[0]), region[1].indices(self.shape[1])
+        rows, columns = len(range(top, bottom, step)), len(range(left, right, step))
+        # Mosaics and shared chroma need an even corner, and neighbours round the region. An odd step keeps their order.
+        y, x = _even_start(top, step), _even_start(left, step)
+        below, beside = y + (-((y - bottom) // step) + 3 & ~1) * step, x + (-((x - right) // step) + 3 & ~1) * step
+        pixels = self._converted(y, below, x, beside, step)
+        down, across = round((top - y) / step), round((left - x) / step)
+        return pixels[down : down + rows, across : across + columns]
+
+    def _converted(self, top: int, bottom: int, left: int, right: int, step: int) -> np.ndarray:
+        pixels = _every(self._pixels[top:bottom, left:right], step)
+        if pixels.itemsize == 2:
+            pixels = _to_8_bits(pixels.byteswap() if self._swapped else pixels, self._bits)
+        if self._conversion is None:
+            return pixels
+        if self._chroma is None:
+            return cv2.cvtColor(pixels[:, : pixels.shape[1] & ~1] if pixels.shape[2] == 2 else pixels, self._conversion)
+        rows, columns = len(pixels) // 2, pixels.shape[1] // 2
+        chroma = _every(self._chroma[top // 2 : bottom // 2, left // 2 : right // 2], step)[:rows, :columns]
+        pairs = np.ascontiguousarray(chroma).view(f'<u{chroma.shape[2]}').astype('<u2', copy=False).view(np.uint8)
+        return cv2.cvtColorTwoPlane(np.ascontiguousarray(pixels[: 2 * rows, : 2 * columns]), pairs, self._conversion)
+
+
+def _even_start(start: int, step: int) -> int:
+    """Return an even place from which steps lead to ``start``, two or three of them where the frame has room."""
+    places = (start - count * step for count in (2, 3, 0, 1))
+    return next((place for place in places if place >= 0 and place % 2 == 0), start - 1)
