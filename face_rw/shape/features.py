@@ -13,6 +13,7 @@ from face_rw.behaviour.action_units import ACTION_UNITS, UNIT_NAMES
 from face_rw.behaviour.gaze import GAZE, gaze_direction, gaze_measures
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
+from face_rw.core.planar import align
 from face_rw.core.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import MODELS, model_file
@@ -55,23 +56,9 @@ def face_model() -> ShapeModel:
 
 @kernel
 def _align(points: np.ndarray, reference: np.ndarray) -> tuple[complex, complex, np.ndarray, float]:
-    """Return the centre, the scale and turn as one number, the aligned points, and the distance from the reference.
-
-    This is ``register`` for one 2D shape as complex numbers (eq. 7), which a kernel can call.
-    """
-    count = len(points)
-    centre, middle = points.sum() * (1 / count), reference.sum() * (1 / count)
-    cross, size, other = 0j, 1e-300, 1e-300
-    for i in range(count):
-        a, b = points[i] - centre, reference[i] - middle
-        cross, size, other = cross + a * b.conjugate(), size + a.real**2 + a.imag**2, other + b.real**2 + b.imag**2
-    turn = cross * (1 / abs(cross)) if cross else 1 + 0j
-    aligned, gap = np.empty(count, np.complex128), 0.0
-    for i in range(count):
-        aligned[i] = (points[i] - centre) * turn.conjugate() * (1 / np.sqrt(size))
-        miss = aligned[i] - (reference[i] - middle) * (1 / np.sqrt(other))
-        gap += miss.real**2 + miss.imag**2
-    return centre, turn * np.sqrt(size), aligned, 2 * np.arcsin(np.sqrt(gap) / 2)
+    """Return the centre, the scale and turn as one number, the aligned points, and the distance from the reference."""
+    found = align(points, reference)
+    return found.centre, found.axis, (points - found.centre) * (1 / found.axis), found.distance
 
 
 @kernel
