@@ -7,6 +7,8 @@ import json
 import numpy as np
 import pytest
 from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import minimize
+from scipy.spatial import procrustes
 from scipy.spatial.transform import Rotation
 from support import read_clip
 
@@ -60,6 +62,38 @@ def test_classic_sets_match_r_shapes(shared, name):
     model = ShapeModel.fit(shapes)
     assert procrustes_distance(model.mean, gpa['mshape']) < 1e-8
     np.testing.assert_allclose(100 * model.explained_variance_ratio, gpa['percent'][: len(model.variances)], atol=1e-5)
+
+
+@pytest.mark.parametrize('dimensions, seed', list(itertools.product((2, 3), range(3))))
+def test_distances_and_the_mean_agree_with_scipy(dimensions, seed):
+    rng = np.random.default_rng(seed)
+    shapes = rng.normal(size=(6, dimensions)) + rng.normal(0, 0.3, (8, 6, dimensions))
+    # scipy's disparity is the squared full distance, with mirroring allowed.
+    full = np.sqrt(procrustes(shapes[0], shapes[1])[2])
+    for kind, value in (('full', full), ('riemannian', np.arcsin(full)), ('partial', 2 * np.sin(np.arcsin(full) / 2))):
+        assert procrustes_distance(shapes[0], shapes[1], kind, reflect=True) == pytest.approx(value, abs=1e-10)
+    least = minimize(lambda x: sum(procrustes(x.reshape(6, -1), shape)[2] for shape in shapes), shapes[0].ravel())
+    mean = generalised_mean([moved(shape, rng) for shape in shapes], reflect=True)
+    assert procrustes(mean, least.x.reshape(6, -1))[2] < 1e-9
+
+
+@pytest.mark.parametrize('dimensions, missing', list(itertools.product((2, 3), (np.nan, np.inf))))
+def test_points_of_no_weight_may_be_missing(dimensions, missing):
+    rng = np.random.default_rng(0)
+    shapes, weights = rng.normal(size=(8, dimensions)) + rng.normal(0, 0.1, (12, 8, dimensions)), np.ones((12, 8))
+    weights[::3, :2] = 0
+    holed = np.where(weights[..., None] > 0, shapes, missing)
+    for call in (
+        lambda s: register(s, shapes[1], weights).aligned[:, 2:],
+        lambda s: register(shapes[1], s[0], weights[0]).rotation,
+        lambda s: procrustes_distance(s, s[::-1], weights=weights * weights[::-1]),
+        lambda s: generalised_mean(s, weights),
+        lambda s: ShapeModel.fit(s, 3, weights).components,
+    ):
+        np.testing.assert_allclose(call(holed), call(shapes), atol=1e-8)
+    assert np.isnan(register(holed[0], shapes[1], weights[0]).aligned[:2]).all()
+    with pytest.raises(ValueError, match='finite'):
+        register(holed, shapes[1], np.ones(8))
 
 
 def test_the_planar_mean_is_the_leading_eigenvector():

@@ -20,7 +20,17 @@ _MOST_BYTES = 1 << 30
 
 @dataclass(frozen=True, eq=False)
 class ShapeModel:
-    """The spread of a family of shapes of k points in m dimensions."""
+    """The spread of a family of shapes of k points in m dimensions.
+
+    Examples
+    --------
+    >>> triangles = np.array([[0, 0], [1, 0], [0, 1]]) + np.random.default_rng(0).normal(0, 0.05, (50, 3, 2))
+    >>> model = ShapeModel.fit(triangles)
+    >>> model.scores(triangles).shape
+    (50, 2)
+    >>> model.shape([2.0]).shape  # two standard deviations along the first mode
+    (3, 2)
+    """
 
     mean: np.ndarray  #: (k, m), centred and of size 1
     components: np.ndarray  #: (modes, k·m), orthonormal, the largest first
@@ -37,8 +47,9 @@ class ShapeModel:
         """Return the model of (n, k, m) shapes, with all the modes that vary or the first ``modes``.
 
         With (n, k) ``weights`` from 0 to 1, a doubtful point is drawn toward where the model expects it.
+        One of weight 0 may be NaN.
         """
-        batch = as_shapes(shapes)
+        batch = as_shapes(shapes, weights)
         if batch.ndim != 3 or len(batch) < 2:
             raise ValueError(f'a model needs two or more shapes as (n, k, m), got {batch.shape}')
         if modes is not None and modes < 1:

@@ -17,13 +17,16 @@ class Registration(NamedTuple):
     aligned: np.ndarray  #: (..., k, m), centred and of size 1
 
 
-def as_shapes(points: ArrayLike) -> np.ndarray:
-    """Return points as floats, or raise ValueError if they are no shape."""
+def as_shapes(points: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
+    """Return points as floats, or raise ValueError if they are no shape. Those of weight 0 may be NaN, and become 0."""
     shapes = np.asarray(points, float)
     if shapes.ndim < 2 or shapes.shape[-1] not in (2, 3) or shapes.shape[-2] < 2:
         raise ValueError(f'a shape is two or more points in 2D or 3D, as (k, 2) or (k, 3); got {shapes.shape}')
     if not np.isfinite(shapes).all():
-        raise ValueError('the points must be finite, but some are NaN or infinite')
+        if weights is not None:
+            shapes = np.where(as_weights(weights, shapes.shape[-2])[..., None] > 0, shapes, 0)
+        if not np.isfinite(shapes).all():
+            raise ValueError('the points must be finite, but some are NaN or infinite; give missing ones the weight 0')
     return shapes
 
 
@@ -66,7 +69,7 @@ def _best_rotation(cross: np.ndarray, reflect: bool) -> np.ndarray:
 def _register(
     points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None, reflect: bool
 ) -> tuple[Registration, np.ndarray, np.ndarray]:
-    shapes, target = as_shapes(points), as_shapes(reference)
+    shapes, target = as_shapes(points, weights), as_shapes(reference, weights)
     if shapes.shape[-2:] != target.shape[-2:]:
         raise ValueError(f'the shapes do not match: {shapes.shape[-2:]} and {target.shape[-2:]} points and dimensions')
     share = np.ones(shapes.shape[-2]) if weights is None else as_weights(weights, shapes.shape[-2])
@@ -81,9 +84,31 @@ def register(
 ) -> Registration:
     """Split points into their translation, scale and rotation, and their shape turned to meet a reference.
 
-    ``weights`` (..., k) lets points of low confidence count for less. Mirroring is allowed only with ``reflect``.
+    Parameters
+    ----------
+    points, reference
+        (..., k, m) labelled points, with m = 2 or 3.
+    weights
+        (..., k), not negative: how much each point counts. A point of weight 0 may be NaN, and stays so.
+    reflect
+        Whether the rotation may mirror the shape.
+
+    Returns
+    -------
+    Registration
+        ``translation``, ``scale``, ``rotation`` and the ``aligned`` shape.
+
+    Examples
+    --------
+    >>> found = register([[1, 1], [1, 3], [-1, 1]], [[0, 0], [1, 0], [0, 1]])
+    >>> found.rotation.round().astype(int).tolist()
+    [[0, -1], [1, 0]]
     """
-    return _register(points, reference, weights, reflect)[0]
+    found = _register(points, reference, weights, reflect)[0]
+    if weights is None:
+        return found
+    known = np.isfinite(np.asarray(points, float)).all(-1, keepdims=True)
+    return found._replace(aligned=np.where(known, found.aligned, np.nan))
 
 
 def procrustes_distance(
@@ -95,7 +120,24 @@ def procrustes_distance(
 ) -> np.ndarray:
     """Return the distance between two shapes, or between batches of them.
 
-    The Riemannian distance ρ is in radians, from 0 to π/2. The partial one is 2 sin(ρ/2), and the full one sin ρ.
+    Parameters
+    ----------
+    a, b
+        (..., k, m) labelled points, with m = 2 or 3.
+    kind
+        The Riemannian distance ρ is in radians, from 0 to π/2. The partial one is 2 sin(ρ/2), and the full one sin ρ.
+    weights, reflect
+        As for ``register``.
+
+    Returns
+    -------
+    numpy.ndarray
+        (...) distances.
+
+    Examples
+    --------
+    >>> float(procrustes_distance([[0, 0], [1, 0], [0, 1]], [[0, 0], [1, 0], [2, 0]]).round(4))
+    0.9117
     """
     if kind not in ('riemannian', 'partial', 'full'):
         raise ValueError(f"kind must be 'riemannian', 'partial' or 'full', not {kind!r}")
@@ -108,11 +150,26 @@ def procrustes_distance(
 
 
 def generalised_mean(shapes: ArrayLike, weights: ArrayLike | None = None, reflect: bool = False) -> np.ndarray:
-    """Return the (k, m) full Procrustes mean of (n, k, m) shapes (eq. 8), centred and of size 1.
+    """Return the full Procrustes mean of shapes (eq. 8).
 
-    It is turned like the first shape. ``weights`` is (k,) or (n, k).
+    Parameters
+    ----------
+    shapes
+        (n, k, m) labelled points, with m = 2 or 3.
+    weights, reflect
+        As for ``register``. Each point needs a weight above 0 in some shape.
+
+    Returns
+    -------
+    numpy.ndarray
+        (k, m), centred, of size 1, and turned like the first shape.
+
+    Examples
+    --------
+    >>> generalised_mean([[[0, 0], [2, 0]], [[5, 5], [5, 9]]]).round(3)[:, 0].tolist()
+    [-0.707, 0.707]
     """
-    batch = as_shapes(shapes)
+    batch = as_shapes(shapes, weights)
     if batch.ndim != 3 or not len(batch):
         raise ValueError(f'expected one or more shapes as (n, k, m), got {batch.shape}')
     start, _, share = _register(batch, batch[0], weights, reflect)
@@ -121,7 +178,8 @@ def generalised_mean(shapes: ArrayLike, weights: ArrayLike | None = None, reflec
     counted = np.broadcast_to(share, (*batch.shape[:2], 1)).sum(0)
     if not counted.all():
         raise ValueError('a point has weight zero in every shape, so it has no mean')
-    mean = _preshape(batch[0], even)[0]
+    first = share if share.ndim == 2 else share[0]
+    mean = _preshape(unit[0] * (first > 0), even)[0]
     for _ in range(500):
         cross = weighted.swapaxes(1, 2) @ mean
         rotation = _best_rotation(cross, reflect)
@@ -132,7 +190,7 @@ def generalised_mean(shapes: ArrayLike, weights: ArrayLike | None = None, reflec
         previous, mean = mean, _preshape(fitted.sum(0), even)[0]
         if np.abs(mean - previous).max() < 1e-12:
             break
-    return register(mean, batch[0]).aligned
+    return mean @ register(mean, batch[0], first[:, 0]).rotation
 
 
 def tangent_coordinates(aligned: np.ndarray, mean: np.ndarray) -> np.ndarray:
