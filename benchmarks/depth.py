@@ -15,7 +15,9 @@ import face_rw
 from benchmarks import datasets
 from benchmarks.report import Table, percent, verdict
 from face_rw.depth import search
-from face_rw.depth.candidates import PIECE, pieces
+from face_rw.depth.candidates import PIECE
+from face_rw.depth.patch import RangeImage
+from face_rw.depth.proposals import propose
 from face_rw.nn.network import model_file
 from training import heads
 from training.heads import Heads, Mesh
@@ -237,8 +239,8 @@ def _radii(renders: list[Render]) -> Table:
     for maps, divisor in zip(model['nose_maps'], search.DIVISORS):
         locator, alone = face_rw.DepthLocator(radius_divisor=divisor), np.full(len(renders), np.inf)
         for k, render in enumerate(renders):
-            image = render.depth * np.float32(0.001), np.array(render.camera, float)
-            found = search.scored(image, pieces(image), PIECE, model['nose_svm'], maps, float(divisor))
+            image = RangeImage(render.depth * np.float32(0.001), np.array(render.camera, float))
+            found = search.scored(image, propose(image), PIECE, model['nose_svm'], maps, float(divisor))
             if len(found):
                 alone[k] = 1000 * np.linalg.norm(found[found[:, 4].argmax(), :3] - render.marks[0])
         table.add(

@@ -13,9 +13,11 @@ from sklearn.svm import SVC
 from torch import nn
 from torch.nn import functional
 
-from face_rw.depth import patch, search
-from face_rw.depth.candidates import DOWN, MOST_CURVEDNESS, PIECE, candidates, pieces, surface
-from face_rw.depth.patch import aim, cut, network_input
+from face_rw.depth import search
+from face_rw.depth.candidates import DOWN, MOST_CURVEDNESS, PIECE, candidates, surface
+from face_rw.depth.patch import aim, cut
+from face_rw.depth.proposals import propose
+from face_rw.depth.refinement import CLOSE_UP, GLANCE, OVERVIEW, network_input
 from face_rw.depth.shape_map import map_at, standardised
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import pack
@@ -104,7 +106,7 @@ def _decoys(scenes: list[Scene], model: dict[str, np.ndarray], rng: np.random.Ge
     for index, scene in enumerate(scenes):
         image = scene.image
         found = search.scored(
-            image, rng.permutation(pieces(image))[:4], PIECE, model['nose_svm'], model['nose_maps'][1], 6.0
+            image, rng.permutation(propose(image))[:4], PIECE, model['nose_svm'], model['nose_maps'][1], 6.0
         )
         found = found[found[:, 4] > model['nose_threshold'][1], :3]
         if scene.facing < _AVERTED:
@@ -141,9 +143,9 @@ class _Stage(NamedTuple):
     misses: tuple[float, float]
 
 
-_OVERVIEW = _Stage(patch.OVERVIEW, patch.OVERVIEW_SPACING, (0.02, 0.012))
-_GLANCE = _Stage(patch.GLANCE, patch.GLANCE_SPACING, (0.006, 0.012))
-_CLOSE_UP = _Stage(patch.CLOSE_UP, patch.CLOSE_UP_SPACING, (0.002, 0.0065))
+_OVERVIEW = _Stage(OVERVIEW.side, OVERVIEW.spacing, (0.02, 0.012))
+_GLANCE = _Stage(GLANCE.side, GLANCE.spacing, (0.006, 0.012))
+_CLOSE_UP = _Stage(CLOSE_UP.side, CLOSE_UP.spacing, (0.002, 0.0065))
 
 
 class _Lesson:
@@ -276,7 +278,7 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
     torch.manual_seed(6)
     starts, decoys = [], []
     for index, scene in enumerate(scenes):
-        centres = pieces(scene.image)
+        centres = propose(scene.image)
         offsets = centres - scene.marks[0]
         if scene.facing < _FACING and scene.seen[0]:
             near = centres[(np.hypot(*offsets[:, :2].T) < 0.125) & (np.abs(offsets[:, 2]) < 0.14)]
@@ -284,7 +286,7 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
         far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < _AVERTED else centres
         decoys += [np.r_[index, centre, DOWN] for centre in far]
     network = Network(
-        (patch.OVERVIEW, patch.OVERVIEW, 2),
+        (OVERVIEW.side, OVERVIEW.side, 2),
         [
             conv(16, 6, 2, 2),
             conv(32, stride=2),
@@ -314,7 +316,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     model = _paper_model(faces, rng)
     decoys = _decoys(scenes, model, rng)
     first = Network(
-        (patch.GLANCE, patch.GLANCE, 2),
+        (GLANCE.side, GLANCE.side, 2),
         [
             conv(16, 6, 2, 2),
             conv(32, stride=2),
@@ -329,7 +331,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng)
     fit(nn.ModuleDict({'glance': first}), lesson, steps // 2, work / 'depth_glance.pt')
     second = Network(
-        (patch.CLOSE_UP, patch.CLOSE_UP, 2),
+        (CLOSE_UP.side, CLOSE_UP.side, 2),
         [
             conv(32, 12, 4, 4),
             conv(32, add=-1),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.depth.curvature import describe
-from face_rw.depth.patch import NEAREST, RangeImage, aim, cut, length, local_point, to_sensor
+from face_rw.depth.patch import DOWN, RangeImage, aim, cut, length, local_point, to_sensor
 from face_rw.nn.jit import inline, kernel
 
 #: A piece's side in samples, their spacing, and how far before or behind its centre it is looked at, in metres.
@@ -14,60 +14,6 @@ PIECE, SPACING, DEPTH_SPAN = 48, 0.005, 0.16
 REACH = 2.6
 #: The SVMs are stored as their decision values on a square grid over S, from -1 to 1, and C, from 0 to this, in 1/m.
 MOST_CURVEDNESS = 200.0
-DOWN = np.array([0.0, 1.0, 0.0])
-_MOST_PIECES = 200
-
-
-@inline
-def _behind(depth: np.ndarray, row: int, column: int, z: float) -> float:
-    """Return how far a pixel lies behind ``z``; holes and what is off the image count as far."""
-    other = depth[min(max(row, 0), depth.shape[0] - 1), min(max(column, 0), depth.shape[1] - 1)]
-    seen = (other > NEAREST) & (row >= 0) & (row < depth.shape[0]) & (column >= 0) & (column < depth.shape[1])
-    return max(min(other - z, 0.1), -0.07) if seen else 0.1
-
-
-@kernel
-def pieces(image: RangeImage) -> np.ndarray:
-    """Return the (n, 3) centres of patches that cover whatever bulges as a head does, nearest first."""
-    depth, (fx, fy, cx, cy) = image
-    stride = max(int(fx / 75), 1, max(depth.shape) // 400)
-    found = np.empty(((depth.shape[0] // stride + 1) * (depth.shape[1] // stride + 1), 3))
-    count = 0
-    for row in range(stride // 2, depth.shape[0], stride):
-        for column in range(stride // 2, depth.shape[1], stride):
-            z = depth[row, column]
-            if not NEAREST < z < REACH:
-                continue
-            # A sensor's depth steps grow with the square of the distance, and must not pass for a bulge.
-            a, b, bulge = 0.09 * fx / z, 0.09 * fy / z, 0.025 + 0.012 * z * z
-            for x, y in ((a, 0.0), (0.0, b), (0.7 * a, 0.7 * b), (0.7 * a, -0.7 * b)):
-                if (
-                    _behind(depth, row + int(y), column + int(x), z) + _behind(depth, row - int(y), column - int(x), z)
-                    < bulge
-                ):
-                    break
-            else:
-                found[count, 0], found[count, 1], found[count, 2] = (column - cx) / fx * z, (row - cy) / fy * z, z
-                count += 1
-    centres, kept = np.empty((_MOST_PIECES, 3)), 0
-    free = np.ones(count, np.bool_)
-    while kept < _MOST_PIECES:
-        nearest = -1
-        for i in range(count):
-            if free[i] and (nearest < 0 or found[i, 2] < found[nearest, 2]):
-                nearest = i
-        if nearest < 0:
-            break
-        x, y, z = found[nearest]
-        for i in range(count):
-            if (
-                found[i, 2] < z + 0.12
-                and max(abs(found[i, 0] * z / found[i, 2] - x), abs(found[i, 1] * z / found[i, 2] - y)) < 0.075
-            ):
-                free[i] = False
-        centres[kept, 0], centres[kept, 1], centres[kept, 2] = x, y, z
-        kept += 1
-    return centres[:kept]
 
 
 @inline

@@ -16,10 +16,8 @@ from face_rw.nn.jit import inline, kernel
 NEAREST, FARTHEST = 0.1, 20.0
 #: The height of a hole.
 HOLE = 1.0
-#: Side in samples and spacing in metres of what the three networks see.
-OVERVIEW, OVERVIEW_SPACING = 24, 0.013
-GLANCE, GLANCE_SPACING = 32, 0.007
-CLOSE_UP, CLOSE_UP_SPACING = 48, 0.0035
+#: Down, in an optical frame.
+DOWN = np.array([0.0, 1.0, 0.0])
 
 
 class RangeImage(NamedTuple):
@@ -106,22 +104,3 @@ def local_point(
     """Return a sample's place relative to the centre, in the patch's frame."""
     step = spacing * (1 + heights[row, column] / distance)
     return (column - (heights.shape[1] - 1) / 2) * step, (row - (heights.shape[0] - 1) / 2) * step, heights[row, column]
-
-
-@kernel
-def network_input(heights: np.ndarray, spacing: float) -> np.ndarray:
-    """Return (n, n, 2) float32: the height, in which a hole is like a far background, and the fine relief."""
-    side = len(heights)
-    out = np.zeros((side, side, 2), np.float32)
-    most = np.float32(3 * spacing)
-    for y in range(side):
-        for x in range(side):
-            here = heights[y, x]
-            out[y, x, 0] = min(max(here, np.float32(-0.12)), np.float32(0.14)) * np.float32(14) - np.float32(0.8)
-            if 0 < x < side - 1 and 0 < y < side - 1 and abs(here) < 0.14:
-                relief = np.float32(0)
-                for other in (heights[y, x - 1], heights[y, x + 1], heights[y - 1, x], heights[y + 1, x]):
-                    relief += min(max(other - here, -most), most)
-                relief /= np.float32(0.7 * spacing)
-                out[y, x, 1] = np.float32(1.5) * relief / (np.float32(1) + abs(relief))
-    return out
