@@ -17,7 +17,7 @@ from face_rw import ShapeModel, procrustes_distance, shape_features
 from face_rw.nn.network import model_file
 from face_rw.shape import Neutral, face_model, fit_pose, generalised_mean, register
 from face_rw.shape.measures import VECTOR_SIZE
-from face_rw.tracking.tracker import Primary
+from face_rw.tracking.primary import Primary
 
 
 def moved(shape, rng):

@@ -15,7 +15,8 @@ from face_rw.depth.pipeline import Settings, confirm, find_heads, nose_candidate
 from face_rw.depth.proposals import propose
 from face_rw.depth.view import View, view_of_depth
 from face_rw.nn.network import chance, model_file
-from face_rw.tracking.tracker import Track, Tracker, smooth
+from face_rw.tracking.smoothing import smooth
+from face_rw.tracking.tracker import Track, Tracker
 
 # The log odds that a piece and a candidate need to be looked at further.
 _LEAST_PIECE, _LEAST_GLANCE = -2.5, -1.5

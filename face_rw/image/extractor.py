@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ from face_rw.image.sampling import Picture, cut, grey
 from face_rw.image.snap import TRUST
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import chance, shipped
-from face_rw.tracking.tracker import Track, Tracker, smooth
+from face_rw.tracking.search import SearchBudget
+from face_rw.tracking.smoothing import smooth
+from face_rw.tracking.tracker import Track, Tracker
 
 # A face's points are kept in one array: the landmarks, the pupils, then the contours.
 _GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(scheme.CONTOUR_BOUNDS))].astype(np.int64)
@@ -124,6 +127,8 @@ class FaceExtractor:
         Scales the size of the moves that are taken for noise; 0 turns smoothing off.
     walk
         Whether the pixels refine the prior. Turn it off only to measure what they add.
+    first_id
+        The id of the first face.
     """
 
     def __init__(
@@ -133,6 +138,7 @@ class FaceExtractor:
         min_confidence: float = 0.9,
         smoothing: float = 1.0,
         walk: bool = True,
+        first_id: int = 1,
     ) -> None:
         if max_faces < 1 or not min_face_size >= 16 or not 0 < min_confidence < 1 or not smoothing >= 0:
             raise ValueError(
@@ -144,7 +150,7 @@ class FaceExtractor:
             shipped('prior', 'face'),
             (shipped('close_ups', 'eye'), shipped('close_ups', 'mouth')),
         )
-        self._tracker = Tracker()
+        self._tracker = Tracker(first_id)
         self._detector: Detector | None = None
 
     def reset(self) -> None:
@@ -166,7 +172,7 @@ class FaceExtractor:
         """Return the faces of the next frame, largest first.
 
         ``image`` is uint8, BGR (h, w, 3) or grey (h, w). ``stamp`` is its time in seconds, by default now.
-        A stamp that goes back, or a new size, starts afresh.
+        A stamp more than 1.5 s from the last, or a new size, starts afresh.
         """
         return self._process(image, time.monotonic() if stamp is None else float(stamp), False)
 
@@ -178,9 +184,9 @@ class FaceExtractor:
         if self._detector is None or self._detector.key != (height, width, self.min_face_size):
             self._detector = Detector(height, width, self.min_face_size)
             self.reset()
-        fresh = self._tracker.advance(stamp)
-        fits, lost = self._follow(picture)
-        self._discover(picture, self._detector, fits, fresh, lost)
+        fits = self._tracker.find(
+            stamp, self.min_confidence, partial(self._follow, picture), partial(self._search, picture, self._detector)
+        )
         fits = sorted(fits, key=lambda fit: -abs(fit.settled[1]))[: self.max_faces]
         tracks = self._tracker.assign(
             [(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
@@ -189,42 +195,31 @@ class FaceExtractor:
         )
         return [self._finish(picture, fit, track, still) for fit, track in zip(fits, tracks)]
 
-    def _follow(self, picture: Picture) -> tuple[list[_Fit], bool]:
-        """Return the fits of the known faces, and whether one has just been lost."""
-        fits: list[_Fit] = []
-        lost = False
-        for track in self._tracker.tracks:
-            if track.missed > 3:
-                continue
-            centre, axis = track.state.window
-            if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
-                centre = expected
-            fit = self._fit(picture, (centre, axis), 0.07, -1 if track.missed else _FOLLOWED)
-            if fit.score >= self.min_confidence / (1 if track.missed else 2) and not overlaps(
-                fit.settled, [f.settled for f in fits], 0.2
-            ):
-                fits.append(fit)
-            elif not track.missed:
-                lost = True
-        return fits, lost
+    def _follow(self, picture: Picture, track: Track, least_confidence: float, found: list[_Fit]) -> _Fit | None:
+        """Return the fit of a known face, if it is still about where it is expected."""
+        centre, axis = track.state.window
+        if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
+            centre = expected
+        fit = self._fit(picture, (centre, axis), 0.07, -1 if track.missed else _FOLLOWED)
+        if fit.score < least_confidence or overlaps(fit.settled, [other.settled for other in found], 0.2):
+            return None
+        return fit
 
-    def _discover(self, picture: Picture, detector: Detector, fits: list[_Fit], fresh: bool, lost: bool) -> None:
-        """Add new faces to the fits. While faces are followed, only a small share of the image is searched."""
-        pace = self._tracker.pace
-        if fits and not lost:
-            count, looks = pace * (1 + (detector.tile_count > 60)), 2 * pace
-        else:
-            count, looks = pace * _IDLE_TILES, 8 * pace + 2 * self.max_faces * lost
-        tiles = detector.whole if fresh or count >= detector.tile_count else detector.next_tiles(count)
-        if fresh:
+    def _search(self, picture: Picture, detector: Detector, budget: SearchBudget, found: list[_Fit]) -> list[_Fit]:
+        """Return the fits of new faces. While faces are followed, only a small share of the image is searched."""
+        count = budget.allow(1 + (detector.tile_count > 60), _IDLE_TILES)
+        looks = budget.allow(2, 8) + 2 * self.max_faces * budget.lost
+        tiles = detector.whole if budget.fresh or count >= detector.tile_count else detector.next_tiles(count)
+        if budget.fresh:
             looks = 40 + 4 * self.max_faces + 2 * detector.tile_count
-        known = [fit.settled for fit in fits]
+        known, fits = [fit.settled for fit in found], []
         for odds, window in detector.search(picture, tiles, known, looks):
             if not overlaps(window, known):
                 fit = self._fit(picture, window, 0.035, min(odds, 4) / 2 - 3)
                 if fit.score >= self.min_confidence and not overlaps(fit.settled, known):
                     fits.append(fit)
                     known.append(fit.settled)
+        return fits
 
     def _fit(self, picture: Picture, window: Window, tolerance: float, belief: float) -> _Fit:
         """Return the prior of the face about there, looking again while the window is more than ``tolerance`` off.

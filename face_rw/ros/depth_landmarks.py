@@ -23,7 +23,7 @@ from face_rw.ros import messages, tables
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
 from face_rw.ros.node import FaceNode, spin, wanted
-from face_rw.tracking.tracker import Primary
+from face_rw.tracking.primary import Primary
 
 #: Heads that match no face of the image node get ids from here on.
 FIRST_OWN_ID = 1_000_000_000

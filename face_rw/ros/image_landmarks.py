@@ -25,7 +25,7 @@ from face_rw.ros.frames import Frames
 from face_rw.ros.humans import Humans, Person, declare_prefix
 from face_rw.ros.node import FaceNode, spin, wanted
 from face_rw.shape.pose import Pose, fit_pose
-from face_rw.tracking.tracker import Primary
+from face_rw.tracking.primary import Primary
 
 _VIEWS = {'parts': drawing.draw_parts, 'walk': drawing.draw_walk}
 # A face's rows hold its landmarks, then each part's contour.

@@ -1,20 +1,37 @@
-"""Stable ids, the primary face and smoothing, for both the image and the depth pipeline."""
+"""Follows faces from frame to frame and gives them their ids, for both the image and the depth pipeline."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from face_rw.nn.jit import kernel
+from face_rw.tracking.clock import LARGEST_SLIP, Clock
+from face_rw.tracking.matching import match_greedily
+from face_rw.tracking.search import SearchBudget
 
-#: Seconds for which an unseen face keeps its id.
+#: Seconds for which a face that is looked for in vain keeps its id.
 PATIENCE = 1.0
-_USUAL_STEP = 1 / 30
+# A stream that is slower than a frame in so many seconds is a series of stills.
+_SLOWEST_PERIOD = 5.0
+# A face is looked for at its own place until it has been missed so often; then only the search can find it.
+_MOST_MISSES_FOLLOWED = 3
+# The share of a new face's confidence that one of the last frame's needs.
+_FOLLOWED_CONFIDENCE = 0.5
+# Seconds for which an unseen face is taken to move on as it did.
+_COASTING = 0.6
+# The weight of the last step in a track's velocity.
+_VELOCITY_GAIN = 0.3
+# A face may be so many of its sizes from where it is expected, and one more for each second unseen, up to a limit.
+_REACH, _MOST_EXTRA_REACH = 1.0, 0.5
+# Of two tracks that fit a face equally, the one that was seen last gets it.
+_MISSED_COST = 0.05
+
+Fit = TypeVar('Fit')
 
 
 @dataclass(eq=False)
@@ -26,49 +43,88 @@ class Track:
     size: float
     velocity: Sequence[float]
     look: np.ndarray | None = None
-    unseen: float = 0.0  # seconds since it was last seen
-    missed: int = 0  # frames since then
-    state: Any = None  # the pipeline's own
+    unseen: float = 0.0  #: seconds since it was last seen
+    missed: int = 0  #: frames between then and this one
+    state: Any = None  #: the pipeline's own; None for a new track
 
     @property
     def expected(self) -> list[float]:
         """Where it should be now."""
-        ahead = min(self.unseen, 0.6)
+        ahead = min(self.unseen, _COASTING)
         return [place + speed * ahead for place, speed in zip(self.position, self.velocity)]
 
 
 class Tracker:
-    """Gives the faces of successive frames their ids. An id is never given twice."""
+    """The faces of one stream. For each frame call ``find``, and then ``assign``. An id is never given twice."""
 
     def __init__(self, first_id: int = 1) -> None:
         self.tracks: list[Track] = []
-        self.step = _USUAL_STEP
+        self._clock = Clock()
         self._ids = itertools.count(first_id)
-        self._stamp: float | None = None
 
     @property
-    def pace(self) -> int:
-        """How many usual frames the last time step spans, from 1 to 30: a slow camera's frame gets more search."""
-        return min(max(round(self.step * 30), 1), 30)
+    def step(self) -> float:
+        """Seconds since the last frame."""
+        return self._clock.step
 
     def reset(self) -> None:
         """Forget every face."""
-        self.tracks, self._stamp = [], None
+        self.tracks = []
+        self._clock.reset()
+
+    def find(
+        self,
+        stamp: float,
+        min_confidence: float,
+        follow: Callable[[Track, float, list[Fit]], Fit | None],
+        search: Callable[[SearchBudget, list[Fit]], list[Fit]],
+    ) -> list[Fit]:
+        """Return a frame's faces: those found where the tracks expect them, then those that a search adds.
+
+        Parameters
+        ----------
+        stamp
+            The frame's time in seconds.
+        min_confidence
+            What a new face needs.
+        follow
+            ``follow(track, least_confidence, found)`` fits the face at ``track.expected``. It returns None
+            if the fit is less confident than that, or is one of those already found.
+        search
+            ``search(budget, found)`` returns further faces.
+        """
+        fresh = self.advance(stamp)
+        found: list[Fit] = []
+        lost = False
+        for track in self.tracks:
+            if track.missed <= _MOST_MISSES_FOLLOWED:
+                fit = follow(track, min_confidence * (1 if track.missed else _FOLLOWED_CONFIDENCE), found)
+                if fit is not None:
+                    found.append(fit)
+                elif not track.missed:
+                    lost = True
+        return found + search(SearchBudget(fresh, bool(found), lost, self.step), found)
 
     def advance(self, stamp: float) -> bool:
-        """Move on to a frame's time in seconds. Returns whether this is a fresh start, as when time jumps back."""
-        if not math.isfinite(stamp):
-            raise ValueError(f'the stamp must be a finite time in seconds, not {stamp}')
-        last, self._stamp = self._stamp, stamp
-        if last is None or stamp < last:
-            self.tracks, self.step = [], _USUAL_STEP
+        """Move on to a frame's time in seconds, and drop the tracks that have expired. Returns whether it is fresh."""
+        clock = self._clock
+        fresh = clock.advance(stamp)
+        if fresh or clock.step > max(LARGEST_SLIP, min(clock.period, _SLOWEST_PERIOD)) + min(clock.period, 0.1):
+            self.tracks = []
             return True
-        # Some drivers leave every stamp at zero.
-        self.step = stamp - last or _USUAL_STEP
         for track in self.tracks:
-            track.unseen += self.step
-        self.tracks = [track for track in self.tracks if not track.missed or track.unseen <= PATIENCE]
+            track.unseen += clock.step
+        self.tracks = [
+            track
+            for track in self.tracks
+            if not track.missed or (track.missed * clock.period <= PATIENCE and track.unseen <= PATIENCE + LARGEST_SLIP)
+        ]
         return False
+
+    @property
+    def pace(self) -> int:
+        """How many usual frames the last step spans."""
+        return SearchBudget(False, False, False, self.step).pace
 
     def assign(
         self, positions: Sequence[Sequence[float]], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None
@@ -79,17 +135,15 @@ class Tracker:
             expected = track.expected
             for k, (position, size) in enumerate(zip(positions, sizes)):
                 gap = math.dist(expected, position) / track.size + abs(math.log(size / track.size))
-                if gap < 1.0 + min(track.unseen, 0.5):
+                if gap < _REACH + min(track.unseen, _MOST_EXTRA_REACH):
                     unlike = 1 - float(looks[k].dot(track.look)) if looks and track.look is not None else 0
-                    pairs.append((gap + unlike + 0.05 * bool(track.missed), k, track))
-        chosen: dict[int, Track] = {}
-        for _, k, track in sorted(pairs, key=lambda pair: pair[0]):
-            if k not in chosen and track not in chosen.values():
-                chosen[k] = track
-                track.velocity = [
-                    0.7 * speed + 0.3 * (now - then) / track.unseen
-                    for speed, now, then in zip(track.velocity, positions[k], track.position)
-                ]
+                    pairs.append((gap + unlike + _MISSED_COST * bool(track.missed), k, track))
+        chosen = match_greedily(pairs)
+        for k, track in chosen.items():
+            track.velocity = [
+                speed + _VELOCITY_GAIN * ((now - then) / track.unseen - speed)
+                for speed, now, then in zip(track.velocity, positions[k], track.position)
+            ]
         for track in self.tracks:
             track.missed += 1
         for k, (position, size) in enumerate(zip(positions, sizes)):
@@ -101,49 +155,3 @@ class Tracker:
             if looks and track.look is not None:
                 track.look = 0.9 * track.look + 0.1 * looks[k]
         return [chosen[k] for k in range(len(positions))]
-
-
-class Primary:
-    """Picks the nearest face, and stays with it until another is clearly nearer."""
-
-    def __init__(self) -> None:
-        self.id: int | None = None
-        self._missed = 0
-
-    def choose(self, ranges: Mapping[int, float]) -> int | None:
-        """Return the primary id, given each face's distance from the camera."""
-        if not ranges:
-            return None
-        nearest = min(ranges, key=ranges.__getitem__)
-        if self.id is None or self.id not in ranges:
-            # Another face stands in, but one that was lost for a moment gets its place back.
-            self._missed += 1
-            if self.id is None or self._missed > 5:
-                self.id, self._missed = nearest, 0
-            return nearest
-        self._missed = 0
-        if ranges[nearest] < 0.85 * ranges[self.id]:
-            self.id = nearest
-        return self.id
-
-
-@kernel
-def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float) -> np.ndarray:
-    """Return (n, m) points smoothed over a time step in seconds.
-
-    Moves about as small as ``noise`` are averaged over a third of a second; larger ones are followed at once.
-    Each of the ``groups`` decides for itself, so a blink does not let the jaw shake.
-    """
-    moves, totals, counts = np.zeros(len(now)), np.zeros(groups.max() + 1), np.zeros(groups.max() + 1)
-    for i in range(len(now)):
-        for k in range(now.shape[1]):
-            moves[i] += (now[i, k] - before[i, k]) ** 2 / noise**2
-        totals[groups[i]] += moves[i]
-        counts[groups[i]] += 1
-    out, slow = np.empty_like(now), step / (step + 0.3)
-    for i in range(len(now)):
-        size = (0.75 * totals[groups[i]] / counts[groups[i]] + 0.25 * moves[i]) ** 2
-        share = slow + (1 - slow) * size / (1 + size)
-        for k in range(now.shape[1]):
-            out[i, k] = before[i, k] + share * (now[i, k] - before[i, k])
-    return out

@@ -1,0 +1,181 @@
+"""Reads the depth under a face: how far it is, how it is tilted, and whether it is a head or a picture of one.
+
+All is worked out in the view aimed at the face, where z is depth and x and y are metres across the face.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from face_rw.core import scheme
+from face_rw.core.camera import aim
+from face_rw.core.face import HIDDEN
+from face_rw.fusion.sightings import SELLION, Sighting
+from face_rw.fusion.surfaces import Surface
+from face_rw.fusion.transforms import inverse, moved
+
+#: A row for each face that was measured: the stamp of its colour frame, then the numbers of its ``Measurement``.
+RANGES = np.dtype(
+    [
+        ('stamp', 'f8'),
+        ('face_id', 'u4'),
+        ('distance', 'f4'),
+        ('slope_x', 'f4'),
+        ('slope_y', 'f4'),
+        ('slope_error', 'f4'),
+    ],
+    align=True,
+)
+
+#: The sizes that a head may seem to have, as shares of the size that it was placed with: from an infant's, to
+#: a large one seen through a lens that is wider than was assumed. Anything else is a picture, or not the face at all.
+SMALLEST, LARGEST = 0.45, 1.7
+# Depth is averaged in square cells of this side in metres, so many of them across: a head with room round it.
+_CELL, _CELLS = 0.01, 41
+# Metres before and behind the face within which depth is kept. Farther things are background, or cover.
+_SLAB = 0.2
+# The jaw's landmarks lie on the silhouette, so the cheeks are read this share of the way in toward the nose.
+_CHEEK_INSET = 0.3
+# Fewer points on the face than this measure nothing.
+_FEWEST_POINTS = 12
+# Metres by which a point may miss the fitted face before it is taken for cover or background, and the least
+# scatter that is believed: faces differ from the model by that much.
+_OUTLIER, _LEAST_SCATTER = 0.03, 0.003
+# Neighbouring landmarks share cells and a sensor's blur, so about one in so many is independent.
+_CORRELATION = 4
+# Pairs of opposite places, just clear of a head. On a poster, the face lies midway between the two of a pair.
+_RING = 0.16 * np.exp(1j * np.pi * np.arange(12).reshape(2, 6) / 6)
+_COPLANAR, _FEWEST_COPLANAR = 0.035, 2
+# The share of a face's relief that depth must show. Sensors flatten it with range, so its absence counts only nearby.
+_LEAST_RELIEF, _RELIEF_RANGE = 0.3, 1.5
+
+# Each place where depth is read, as weights on the landmarks.
+_PLACES = np.eye(scheme.POINTS)
+_PLACES[scheme.PART_POINTS['outline']] *= 1 - _CHEEK_INSET
+_PLACES[scheme.PART_POINTS['outline'], scheme.NOSE_TIP] = _CHEEK_INSET
+# Nothing is read between the lips, where the mouth may be open.
+_PLACES = _PLACES[:60]
+_CORNERS = np.array([(x, y) for x in (-1, 1) for y in (-1, 1)]) * _CELL * _CELLS / 2
+
+
+class Measurement(NamedTuple):
+    """What depth says of a face as the colour camera placed it."""
+
+    distance: float  #: metres from the colour camera to the landmark between the eyes
+    slope_x: float  #: the depth to add to the face's, for each metre to the right in the aimed view
+    slope_y: float  #: and for each metre down
+    slope_error: float  #: their standard error
+    solid: bool  #: False for a picture
+
+
+class _Fit(NamedTuple):
+    """A least-squares fit of depths: a constant, slopes along x and y, and perhaps more."""
+
+    coefficients: np.ndarray
+    errors: np.ndarray
+    inliers: np.ndarray
+
+
+def measure(face: Sighting, surface: Surface, to_colour: np.ndarray) -> Measurement | None:
+    """Return what the depth under a face says, or None if nothing of a head's size is there.
+
+    ``to_colour`` is the (4, 4) map from the surface's frame to the colour camera's.
+    """
+    origin = face.points[SELLION]
+    distance, to_view = float(np.linalg.norm(origin)), np.eye(4)
+    to_view[:3, :3] = aim(origin).T
+    places = moved(_PLACES[face.confidence[: len(_PLACES)] >= HIDDEN] @ face.points, to_view)
+    if len(places) < _FEWEST_POINTS:
+        return None
+    across = places[:, :2] * (distance / places[:, 2:])
+    middle = (across.min(0) + across.max(0)) / 2
+    cells, depths = _cells_under(surface, to_view @ to_colour, middle, distance)
+    own_cells = _cell_of(across - middle)
+    front = _frontmost(cells, depths)[own_cells]
+    if np.isfinite(front).sum() < _FEWEST_POINTS / 3:
+        return None
+    size = float(np.nanmedian(front / places[:, 2]))
+    near = np.abs(depths - size * distance) < _SLAB
+    grid = _averaged(cells[near], depths[near])
+    measured = grid[own_cells]
+    known = np.isfinite(measured)
+    # The face's own depths, were it of this size.
+    expected, design = size * places[:, 2], np.column_stack([np.ones(len(places)), size * across])
+    tilt = _robust_fit(design[known], (measured - expected)[known])
+    if tilt is None:
+        return None
+    design, measured, expected = (values[known][tilt.inliers] for values in (design, measured, expected))
+    solid = _is_solid(grid, design, measured, expected)
+    offset, slope_x, slope_y = tilt.coefficients.tolist()
+    return Measurement(size * distance + offset, slope_x, slope_y, tilt.errors[1:].max(), solid)
+
+
+def _cells_under(
+    surface: Surface, to_view: np.ndarray, middle: np.ndarray, distance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cell and the depth of each point that lies about the face's ray, where a head could be."""
+    corners = np.column_stack([_CORNERS + middle, np.full(4, distance)])
+    frustum = np.concatenate([SMALLEST * corners, LARGEST * corners])
+    points = moved(surface.points_within(moved(frustum, inverse(to_view))), to_view)
+    points = points[(points[:, 2] > SMALLEST * distance) & (points[:, 2] < LARGEST * distance)]
+    across = points[:, :2] * (distance / points[:, 2:]) - middle
+    inside = np.maximum(np.abs(across[:, 0]), np.abs(across[:, 1])) < _CELL * _CELLS / 2
+    return _cell_of(across[inside]), points[inside, 2]
+
+
+def _cell_of(across: np.ndarray) -> np.ndarray:
+    index = np.clip((across * (1 / _CELL) + _CELLS / 2).astype(np.intp), 0, _CELLS - 1)
+    return index[..., 1] * _CELLS + index[..., 0]
+
+
+def _frontmost(cells: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Return each cell's least depth, or NaN. A sensor beside the colour camera also sees what the face hides."""
+    grid, order = np.full(_CELLS**2, np.nan), np.argsort(-depths)
+    grid[cells[order]] = depths[order]
+    return grid
+
+
+def _averaged(cells: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """Return each cell's mean depth on the nearest surface. An empty cell takes its neighbours', or else is NaN."""
+    front = depths < _frontmost(cells, depths)[cells] + 2 * _OUTLIER
+    sums = np.column_stack([np.bincount(cells[front], weights, _CELLS**2) for weights in (depths[front], None)])
+    around = cv2.blur(sums.astype(float).reshape(_CELLS, _CELLS, 2), (3, 3)).reshape(-1, 2)
+    total, count = np.where(sums[:, 1:] > 0, sums, around).T
+    return total / np.where(count > 1e-6, count, np.nan)
+
+
+def _robust_fit(design: np.ndarray, values: np.ndarray) -> _Fit | None:
+    """Return the fit to the values that lie near it, or None if they are too few."""
+    misses = values - np.median(values) if len(values) else values
+    for tolerance in (2 * _OUTLIER, _OUTLIER):
+        inliers = np.abs(misses) < tolerance
+        if inliers.sum() < max(_FEWEST_POINTS, len(values) / 2):
+            return None
+        coefficients, errors = _least_squares(design[inliers], values[inliers])
+        misses = values - design @ coefficients
+    return _Fit(coefficients, errors, inliers)
+
+
+def _least_squares(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the coefficients and their standard errors."""
+    covariance = cv2.invert(design.T @ design + 1e-9 * np.eye(design.shape[1]), flags=cv2.DECOMP_SVD)[1]
+    coefficients = covariance @ (values @ design)
+    misses = values - design @ coefficients
+    variance = max(misses @ misses / len(misses), _LEAST_SCATTER**2)
+    return coefficients, np.sqrt(_CORRELATION * variance * np.abs(covariance.diagonal()))
+
+
+def _is_solid(grid: np.ndarray, design: np.ndarray, measured: np.ndarray, expected: np.ndarray) -> bool:
+    """Return whether a face has relief or, where the sensor could not show that, stands clear of its setting."""
+    coefficients, errors = _least_squares(np.column_stack([design, expected - expected.mean()]), measured)
+    relief, error, depth = coefficients[-1], errors[-1], measured.mean()
+    if relief - 2 * error > _LEAST_RELIEF:
+        return True
+    if relief < _LEAST_RELIEF and depth < _RELIEF_RANGE:
+        return False
+    # On a plane it is the inverse of depth that is linear across the view.
+    midway = 2 / (1 / grid[_cell_of(_RING[..., None].view(float))]).sum(0)
+    return bool((np.abs(midway - depth) < _COPLANAR).sum() < _FEWEST_COPLANAR)

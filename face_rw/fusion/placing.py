@@ -1,0 +1,195 @@
+"""Puts the faces of a colour camera in space: by an average head's size, or by the size that depth has measured."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from face_rw.core import scheme
+from face_rw.core.camera import Intrinsics, aim
+from face_rw.core.face import Face
+from face_rw.fusion.sightings import ASSUMED, CALIBRATED, MEASURED, SELLION, Sighting
+from face_rw.nn.network import model_file
+from face_rw.shape.pose import head_pose
+from face_rw.tracking.clock import Clock
+from face_rw.tracking.primary import Primary
+from face_rw.tracking.tracker import PATIENCE
+
+# A measurement holds for so many times the wait before it, within these bounds in seconds.
+_HOLD_WAITS, _LEAST_HOLD, _MOST_HOLD = 3, 0.6, 3.0
+# Frames that are remembered, for a measurement to be compared with the one that it was made on: 2 s at 60 Hz.
+_REMEMBERED = 120
+# The standard error in radians of a head's yaw or pitch from colour, and of the plane that depth fits to a face,
+# since faces lean differently from brow to chin.
+_COLOUR_ERROR, _SHAPE_ERROR = math.radians(4), math.radians(2)
+# Each measurement moves the tilt this share of the way, which averages the sensor's noise.
+_TILT_GAIN = 0.5
+# Colour errs differently in another pose, so a tilt fades as the head turns by about this angle.
+_TILT_REACH = math.radians(20)
+_NO_SLOPE = np.zeros(2)
+
+
+@cache
+def _depth_weights() -> np.ndarray:
+    """Return the (n, 68) weights by which landmarks, contours and pupils take their depth from the landmarks."""
+    landmarks = np.eye(scheme.POINTS)
+    pupils = [landmarks[scheme.PART_POINTS[eye]].mean(0) for eye in ('right_eye', 'left_eye')]
+    return np.vstack([landmarks, model_file('head')['contour_guess'], pupils])
+
+
+@dataclass(eq=False)
+class PlacedFace:
+    """A face in metres, in its camera's optical frame."""
+
+    face: Face
+    camera: Intrinsics
+    position: np.ndarray  #: (3,) the point between the eyes
+    rotation: np.ndarray  #: (3, 3), whose columns point out of the face, to its left and up
+    depth_source: int  #: ASSUMED, CALIBRATED or MEASURED
+    depths: np.ndarray  #: (68,) by which each landmark lies beyond ``position``, along the ray to it
+    slope: np.ndarray  #: (2,) what depth adds to those, for each metre right and down
+    primary: bool = False
+
+    @property
+    def pose(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position and the rotation."""
+        return self.position, self.rotation
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        """The (n, 2) landmarks, then each part's contour, then the two pupils."""
+        face = self.face
+        return np.concatenate([face.landmarks, *(part.contour for part in face.parts.values()), face.pupils])
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The (n, 3) points that ``pixels`` see."""
+        rays, distance = self.camera.rays(self.pixels), math.hypot(*self.position)
+        depths = np.maximum(np.einsum('ij,j->i', _depth_weights(), self.depths) + distance, 0.01)
+        # The tilted face is where z = depth + slope · (x, y) in the aimed view.
+        return rays * (depths / (rays @ (aim(self.position) @ (*-self.slope, 1.0))))[:, None]
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        """The (68, 3) landmarks."""
+        return self.points[: scheme.POINTS]
+
+    @property
+    def sighting(self) -> Sighting:
+        """What ``DepthFusion`` takes."""
+        return Sighting(self.face.id, self.landmarks, self.face.landmark_confidence, self.depth_source)
+
+
+class _Placing(NamedTuple):
+    """How a face was placed in one frame."""
+
+    stamp: float
+    distance: float  #: for a head of average size
+    facing: np.ndarray  #: (3,) as colour alone has it
+    slope: np.ndarray  #: (2,) that was applied
+
+
+@dataclass(eq=False)
+class _Head:
+    """What depth has taught about one face. Its size holds from frame to frame, whatever the two cameras' rates."""
+
+    seen_at: float = 0.0
+    placings: deque[_Placing] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
+    size: float = 1.0  #: as a share of the average
+    slope: np.ndarray = field(default_factory=lambda: _NO_SLOPE)
+    facing: np.ndarray | None = None  #: when that was measured
+    measured_at: float = -math.inf
+    hold: float = 0.0
+
+    def slope_when(self, facing: np.ndarray) -> np.ndarray:
+        """Return the slope to apply to a head that faces this way."""
+        if self.facing is None:
+            return _NO_SLOPE
+        return self.slope * math.exp(-((math.dist(facing, self.facing) / _TILT_REACH) ** 2))
+
+    def learn(self, then: _Placing, distance: float, slope: np.ndarray, slope_error: float, now: float) -> None:
+        """Take a measurement that was made on an earlier placing."""
+        trust = _COLOUR_ERROR**2 / (_COLOUR_ERROR**2 + _SHAPE_ERROR**2 + slope_error**2)
+        wait, held = now - self.measured_at, self.slope_when(then.facing)
+        self.slope = held + (_TILT_GAIN if wait <= self.hold else 1) * (trust * (then.slope + slope) - held)
+        self.size, self.facing, self.measured_at = distance / then.distance, then.facing, now
+        self.hold = min(max(_HOLD_WAITS * wait, self.hold / 2, _LEAST_HOLD), _MOST_HOLD)
+
+
+class FacePlacer:
+    """Gives the faces of one colour camera in metres.
+
+    Examples
+    --------
+    >>> placer = FacePlacer()
+    >>> for placed in placer.place(extractor.process(image, stamp), image.shape, stamp, camera):  # doctest: +SKIP
+    ...     print(placed.position, placed.landmarks[30])
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every face."""
+        self._clock, self._primary = Clock(), Primary()
+        self._heads: dict[int, _Head] = {}
+
+    def place(
+        self, faces: list[Face], shape: tuple[int, ...], stamp: float = 0.0, camera: Intrinsics | None = None
+    ) -> list[PlacedFace]:
+        """Return a frame's faces in space, in the same order.
+
+        Parameters
+        ----------
+        faces
+            The frame's faces.
+        shape
+            Its height and width.
+        stamp
+            Its time in seconds.
+        camera
+            Its calibration. Without one, a 60° field of view is assumed.
+        """
+        self._clock.advance(stamp)
+        now, source = self._clock.now, ASSUMED if camera is None else CALIBRATED
+        placed = [self._placed(face, camera or Intrinsics.assumed(*shape[:2]), source, stamp) for face in faces]
+        self._heads = {key: head for key, head in self._heads.items() if now - head.seen_at <= 2 * PATIENCE}
+        primary = self._primary.choose({each.face.id: math.hypot(*each.position) for each in placed})
+        for each in placed:
+            each.primary = each.face.id == primary
+        return placed
+
+    def take(self, ranges: np.ndarray) -> None:
+        """Take the ``RANGES`` rows that ``DepthFusion`` gave. They apply from the next frame on."""
+        for row in ranges:
+            head, slope = self._heads.get(int(row['face_id'])), np.array([row['slope_x'], row['slope_y']], float)
+            distance, error = float(row['distance']), float(row['slope_error'])
+            if head is not None and distance > 0 and math.isfinite(distance + error + slope.sum()):
+                then = next((each for each in reversed(head.placings) if abs(each.stamp - row['stamp']) < 1e-5), None)
+                if then is not None:
+                    head.learn(then, distance, slope, error, self._clock.now)
+
+    def _placed(self, face: Face, camera: Intrinsics, source: int, stamp: float) -> PlacedFace:
+        pose, head = head_pose(face, camera), self._heads.get(face.id) or self._heads.setdefault(face.id, _Head())
+        position, rotation = pose.in_camera(camera)
+        head.seen_at = self._clock.now
+        if head.seen_at - head.measured_at > head.hold:
+            head.size, head.facing = 1.0, None
+        slope = head.slope_when(rotation[:, 0])
+        head.placings.append(_Placing(stamp, math.hypot(*position) + pose.depths[SELLION], rotation[:, 0], slope))
+        if head.facing is not None:
+            source, rotation = MEASURED, _tilt(slope, position) @ rotation
+        return PlacedFace(face, camera, head.size * position, rotation, source, head.size * pose.depths, slope)
+
+
+def _tilt(slope: np.ndarray, ray: np.ndarray) -> np.ndarray:
+    """Return the (3, 3) turn, in the camera's frame, that gives a face on this ray a slope."""
+    steepness = math.hypot(*slope) + 1e-12
+    axis = aim(ray) @ (slope[1], -slope[0], 0.0)
+    return cv2.Rodrigues(axis * (math.atan(steepness) / steepness))[0]

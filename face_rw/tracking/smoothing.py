@@ -1,0 +1,34 @@
+"""Takes the jitter out of followed points, without lag when they move."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.nn.jit import kernel
+
+# Seconds over which moves as small as the noise are averaged.
+_TIME_CONSTANT = 0.3
+# How much a point's group, and not the point itself, decides whether it has moved. A group's mean is less noisy.
+_GROUP_SHARE = 0.75
+
+
+@kernel
+def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float) -> np.ndarray:
+    """Return (n, m) points smoothed over a time step in seconds.
+
+    Moves about as small as ``noise`` are averaged; larger ones are followed at once.
+    ``groups`` gives each point a number below n. Each group decides for itself, so a blink does not shake the jaw.
+    """
+    moves, totals, counts = np.zeros(len(now)), np.zeros(len(now)), np.zeros(len(now))
+    for i in range(len(now)):
+        for k in range(now.shape[1]):
+            moves[i] += (now[i, k] - before[i, k]) ** 2 / noise**2
+        totals[groups[i]] += moves[i]
+        counts[groups[i]] += 1
+    out, least_gain = np.empty_like(now), step / (step + _TIME_CONSTANT)
+    for i in range(len(now)):
+        motion = (_GROUP_SHARE * totals[groups[i]] / counts[groups[i]] + (1 - _GROUP_SHARE) * moves[i]) ** 2
+        gain = least_gain + (1 - least_gain) * motion / (1 + motion)
+        for k in range(now.shape[1]):
+            out[i, k] = before[i, k] + gain * (now[i, k] - before[i, k])
+    return out
