@@ -7,13 +7,16 @@ import importlib
 import os
 import platform
 import re
+import sys
+import time
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 
 import cv2
-from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
-from benchmarks.report import Table
+from benchmarks import options, page
 
 SECTIONS = [
     'speed.headline',
@@ -21,78 +24,90 @@ SECTIONS = [
     'speed.command',
     'nodes.nodes',
     'accuracy.landmarks',
-    'accuracy.parts',
-    'accuracy.detection',
-    'accuracy.fairness',
-    'accuracy.expression',
+    'finding.faces',
+    'finding.cover',
+    'finding.fairness',
+    'pose.side_views',
+    'pose.profiles',
+    'pose.roll',
+    'pose.confidence',
+    'masks.parts',
+    'masks.visible_face',
+    'masks.ablation',
     'robustness.conditions',
     'robustness.occlusion',
     'robustness.steadiness',
+    'eyes.pupils',
+    'eyes.eye_contact',
+    'accuracy.expression',
     'depth.real_frames',
     'depth.poses',
     'depth.reach',
 ]
+# The modules whose figures depend on the machine.
+_TIMED = ('speed', 'nodes')
 _PAGE = Path(__file__).parent.parent / 'docs' / 'benchmarks.md'
-_MARK = '<!-- What follows is written by `python -m benchmarks --write`. -->\n'
-# The table, its row, and the axis label of each bar chart.
-_CHARTS = (
-    ('Time a frame', 'Mean, wall', 'ms a frame (less is better)'),
-    ('Landmarks', 'Error, %', '300-W error, % (less is better)'),
-    ('Part masks', 'Mean', 'Part F1'),
-    ('Expression', 'Accuracy, %', 'CK+ accuracy, %'),
-)
 
 
-def _hardware() -> str:
-    processor = re.findall(r'model name\s*: (.*)', Path('/proc/cpuinfo').read_text()) or [platform.machine()]
-    wide = ' with AVX-512' * ('avx512f' in Path('/proc/cpuinfo').read_text())
+def _machine() -> str:
+    cpuinfo = Path('/proc/cpuinfo').read_text()
+    processor = (re.findall(r'model name\s*: (.*)', cpuinfo) or [platform.machine()])[0]
     packages = ', '.join(f'{name} {version(name)}' for name in ('numpy', 'numba', 'mediapipe', 'dlib-bin'))
-    machine = f'{os.cpu_count()} cores of an {processor[0]}{wide}'
-    return f'Measured on {machine}; Python {platform.python_version()}, {packages}.\n'
+    return (
+        f'Timed on {processor}{" with AVX-512" * ("avx512f" in cpuinfo)}, {os.cpu_count()} cores; '
+        f'Python {platform.python_version()}, {packages}, OpenCV {cv2.__version__}.'
+    )
 
 
-def _plot(tables: list[Table], path: Path) -> None:
-    figure, names = Figure((11, 2.2), layout='constrained'), ['dlib', 'MediaPipe', 'face_rw']
-    for axes, (title, row_name, label) in zip(figure.subplots(1, len(_CHARTS), sharey=True), _CHARTS):
-        table = next(table for table in tables if table.title == title)
-        row = next(row for row in table.rows if row[0] == row_name)
-        axes.bar_label(
-            axes.barh(
-                names, [float(row[table.columns.index(name)]) for name in names], color=['0.7', '0.7', 'tab:blue']
-            ),
-            padding=2,
-        )
-        axes.set_xlabel(label)
-        axes.margins(x=0.25)
-    figure.savefig(path)
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser('python -m benchmarks', description=__doc__)
+    parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
+    parser.add_argument(
+        '--only',
+        nargs='+',
+        choices=[*SECTIONS, *dict.fromkeys(section.split('.')[0] for section in SECTIONS)],
+        metavar='SECTION',
+        help=f'sections, or what comes before their dot: {" ".join(SECTIONS)}',
+    )
+    parser.add_argument('--write', action='store_true', help="rewrite those sections' tables, and the plot, in docs/")
+    parser.add_argument('--avx2', type=Path, metavar='PROGRAM', help='runs its arguments with no more than AVX2')
+    parser.add_argument('--failures', type=Path, metavar='FOLDER', help='write contact sheets of the failures there')
+    return parser
+
+
+def _run(section: str, data: Path, write: bool) -> None:
+    module, name = section.split('.')
+    measure, text = getattr(importlib.import_module(f'benchmarks.{module}'), name), []
+    with threadpool_limits(1):
+        for table in measure(data):
+            text.append(table.markdown())
+            print(text[-1], flush=True)
+    if write:
+        page.write(_PAGE, ['machine', *SECTIONS], section, '\n'.join(text))
+        if module in _TIMED:
+            page.write(_PAGE, ['machine', *SECTIONS], 'machine', _machine())
 
 
 def main() -> None:
-    """Run from the command line."""
-    parser = argparse.ArgumentParser('python -m benchmarks', description=__doc__)
-    parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
-    choice = parser.add_mutually_exclusive_group()
-    choice.add_argument(
-        '--only', nargs='+', choices=SECTIONS, default=SECTIONS, metavar='SECTION', help=' '.join(SECTIONS)
-    )
-    choice.add_argument(
-        '--write', action='store_true', help='run everything, and rewrite the tables and the plot in docs/'
-    )
-    options = parser.parse_args()
+    """Run from the command line. A section that fails keeps its old tables, and the others go on."""
+    arguments = _parser().parse_args()
+    options.avx2_wrapper, options.failures = arguments.avx2 and arguments.avx2.resolve(), arguments.failures
     cv2.setNumThreads(1)
-    tables = []
-    for module, name in (section.split('.') for section in options.only):
-        for table in getattr(importlib.import_module(f'benchmarks.{module}'), name)(options.data):
-            print(table.markdown(), flush=True)
-            tables.append(table)
-    if options.write:
-        _plot(tables, _PAGE.with_name('images') / 'benchmarks.png')
-        _PAGE.write_text(
-            _PAGE.read_text().split(_MARK)[0]
-            + _MARK
-            + '\n'
-            + '\n'.join([_hardware(), *(table.markdown() for table in tables)])
-        )
+    failed = []
+    for section in SECTIONS:
+        if arguments.only and not {section, section.split('.')[0]} & set(arguments.only):
+            continue
+        started = time.perf_counter()
+        try:
+            _run(section, arguments.data.resolve(), arguments.write)
+        except Exception:  # noqa: BLE001
+            traceback.print_exc()
+            failed.append(section)
+        print(f'{section}: {time.perf_counter() - started:.0f} s', file=sys.stderr)
+    if arguments.write:
+        page.plot(_PAGE, _PAGE.with_name('images') / 'benchmarks.png')
+    if failed:
+        sys.exit(f'failed: {" ".join(failed)}')
 
 
 if __name__ == '__main__':

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+#: The heading of our column.
+OURS = 'face_rw'
+MISSED = ': **missed**'
 
 
 @dataclass
@@ -20,8 +25,24 @@ class Table:
     rows: list[list[str]] = field(default_factory=list)
 
     def add(self, *cells: object) -> None:
-        """Append a row. Floats get two decimals."""
-        self.rows.append([f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in cells])
+        """Append a row, whose last cells may be left out. Floats get two decimals, and None is blank."""
+        self.rows.append([_text(cell) for cell in cells] + [''] * (len(self.columns) - len(cells)))
+
+    def compare(self, name: str, values: Sequence[float | None], target: str, digits: int = 2) -> None:
+        """Append a row of our figure and then the peers', in bold where one is ahead.
+
+        ``target`` is like '≥ 91' or '≤ 2', and its verdict goes in the last column. A bare '≥' or '≤' only says
+        whether more or less is better.
+        """
+        sign = 1 if target[0] == '≥' else -1
+        ours, *theirs = [math.nan if value is None else sign * round(value, digits) for value in values]
+        cells = [_text(None if value is None else float(value), digits) for value in values]
+        for column, value in enumerate(theirs, 1):
+            if not math.isnan(value) and not ours >= value:
+                cells[column] = f'**{cells[column]}**'
+        self.add(name, *cells)
+        if target[1:]:
+            self.rows[-1][-1] = verdict(target, meets(values[0], target))
 
     def markdown(self) -> str:
         """Return the table under its heading."""
@@ -29,14 +50,35 @@ class Table:
         return f'### {self.title}\n\n{" ".join(self.method.split())}\n\n' + '\n'.join(lines) + '\n'
 
 
+def _text(cell: object, digits: int = 2) -> str:
+    if isinstance(cell, float):
+        return 'none' if math.isnan(cell) else 'never' if math.isinf(cell) else f'{cell:.{digits}f}'
+    return '' if cell is None else str(cell)
+
+
+def meets(value: float, target: str) -> bool:
+    """Return whether a figure meets a target like '≥ 91' or '≤ 2'. NaN meets none."""
+    return value >= float(target[1:]) if target[0] == '≥' else value <= float(target[1:])
+
+
 def verdict(target: str, met: object) -> str:
     """Return a target with whether it is met."""
-    return f'{target}: met' if met else f'{target}: **missed**'
+    return f'{target}: met' if met else target + MISSED
+
+
+def judged(value: float, target: str, digits: int = 2) -> str:
+    """Return a figure, its target and the verdict, for one cell."""
+    return verdict(f'{_text(float(value), digits)}, {target}', meets(value, target))
+
+
+def mean(values: Any) -> float:
+    """Return the mean; NaN of nothing."""
+    return float(np.mean(values)) if len(values) else math.nan
 
 
 def percent(flags: Any) -> float:
     """Return the share of true values in per cent; NaN for none."""
-    return 100 * float(np.mean(flags)) if len(flags) else float('nan')
+    return 100 * mean(flags)
 
 
 def timed(call: Callable[[Any], object], inputs: Iterable[Any]) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""How fast the library and the command are."""
+"""How fast the library and the command are.
+
+The functions that return a dict are run by ``timing.on_one_core``, each in a process of its own.
+"""
 
 from __future__ import annotations
 
@@ -15,78 +18,85 @@ from typing import Any
 
 import cv2
 import numpy as np
-from mediapipe.python.solutions.face_mesh import FaceMesh
 
 import face_rw
-from benchmarks import datasets, peers
+from benchmarks import changes, datasets, peers, videos
 from benchmarks.depth import scene
-from benchmarks.report import Table, timed, verdict
+from benchmarks.found import box_of, in_box
+from benchmarks.report import OURS, Table, judged, timed
+from benchmarks.timing import RUNS, on_one_core
+from face_rw.core.face import label_image
 from face_rw.io.image_messages import ENCODINGS, picture_of
-from face_rw.shape import face_model
+from face_rw.shape import Describer, face_model
+
+_VGA, _FULL_HD = (640, 480), (1920, 1080)
+_EVERYTHING, _FACES_ALONE = OURS, f'{OURS}, faces alone'
+# The slower peers see only so many clips, as their time does not depend on the face.
+_FEW_CLIPS = 2
+# Where a newcomer appears, as shares of the way across and down. The face that is followed is in the middle.
+_ENTRANCES = list(itertools.product((0, 0.15, 0.85, 1), (0, 0.5, 1)))
 
 
-def _tracking(frames: list[Any], count: int = 0, read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
-    """Return the times of a fresh extractor over some frames, played to and fro up to ``count``."""
-    extractor, order = face_rw.FaceExtractor(), itertools.cycle(frames + frames[::-1])
-    return timed(lambda pair: extractor.process(read(pair[1]), pair[0] / 30), zip(range(count or len(frames)), order))
+def _faces_alone(frames: list[Any], read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
+    """Return the times of a fresh extractor over some frames."""
+    extractor = face_rw.FaceExtractor()
+    return timed(lambda k: extractor.process(read(frames[k]), k / 30), range(len(frames)))
 
 
-def _mediapipe(frames: list[np.ndarray], **options: Any) -> np.ndarray:
-    """Return MediaPipe's times. It is handed RGB frames, and has seen one blank frame, so that it pays for neither."""
-    with FaceMesh(**options) as network:
+def _everything(frames: list[np.ndarray]) -> np.ndarray:
+    """Return the times of a fresh pipeline that also paints the masks and gives all the features."""
+    extractor, describer = face_rw.FaceExtractor(), Describer()
+
+    def step(k: int) -> None:
+        faces = extractor.process(frames[k], k / 30)
+        label_image(faces, frames[k].shape)
+        describer.describe(faces, k / 30, None)
+
+    return timed(step, range(len(frames)))
+
+
+def _face_mesh(frames: list[np.ndarray], **options: Any) -> np.ndarray:
+    """Return Face Mesh's times. It is handed RGB frames, and has seen one blank frame, so that it pays for neither."""
+    with peers.open_face_mesh(**options) as network:
         network.process(np.zeros_like(frames[0]))
         return timed(network.process, [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for frame in frames])
 
 
-def headline(data: Path) -> Iterator[Table]:
-    """A VGA frame beside the peers, and the other pipelines in MediaPipe's frames."""
-    face_rw.FaceExtractor().compile()
-    runs: dict[str, list[np.ndarray]] = {'face_rw': [], 'MediaPipe': [], 'MediaPipe, refined': [], 'dlib': []}
-    clips = [datasets.clip(path, (640, 480)) for path in datasets.files(data, 'grid/*.mpg')]
-    for frames in clips * 3:
-        for times, run in zip(
-            runs.values(),
-            (
-                _tracking(frames),
-                _mediapipe(frames),
-                _mediapipe(frames, refine_landmarks=True),
-                timed(peers.dlib_68(), frames[::15]),
-            ),
-        ):
-            times.append(run)
-    wall, cpu = ([np.concatenate(times)[:, k] for times in runs.values()] for k in (0, 1))
-    table = Table(
-        'Time a frame',
-        f"""The {len(clips)} GRID clips at 640×480, three times each, taking turns. Each clip starts afresh, so the
-        first detection counts. Ours includes all contours. Milliseconds.""",
-        ['Measure', *runs, 'Ours over MediaPipe'],
-    )
-    for name, values, most in (
-        ('Mean, wall', map(np.mean, wall), 0.5),
-        ('Mean, CPU', map(np.mean, cpu), 0.5),
-        ('99th percentile, wall', (np.percentile(times, 99) for times in wall), 1),
-    ):
-        ours, peer, *rest = map(float, values)
-        table.add(name, ours, peer, *rest, verdict(f'{ours / peer:.2f}, ≤ {most}', ours <= most * peer))
-    yield table
-    unit, locator, (depth, camera) = float(wall[1].mean()), face_rw.DepthLocator(), scene(data, 'person.png')
-    locator.compile()
-    face = face_rw.extract_faces(clips[0][0])[0]
-    face_rw.shape_features(face)
-    table = Table(
-        'Depth and shape',
-        'Depth is `person.png`, 640×480. The unit is the mean MediaPipe frame above.',
-        ['Work', 'ms', 'In MediaPipe frames'],
-    )
-    works: tuple[tuple[str, Callable[[int], object], float], ...] = (
-        ('Depth, following a head', lambda k: locator.from_depth(depth, camera, k / 30), 1),
-        ('Depth, searching the whole frame', lambda _: locator.from_depth(depth, camera), 8),
-        ('Shape features of one face', lambda _: face_rw.shape_features(face), 0.1),
-    )
-    for name, work, most in works:
-        mean = float(timed(work, range(300))[:, 0].mean())
-        table.add(name, f'{mean:.3f}', verdict(f'{mean / unit:.2f}, ≤ {most}', mean <= most * unit))
-    yield table
+def _landmarker(data: Path, frames: list[np.ndarray]) -> np.ndarray:
+    """Return the Landmarker's times, on the same terms."""
+    images = [peers.landmarker_image(frame) for frame in (np.zeros_like(frames[0]), *frames)]
+    with peers.open_landmarker(data, video=True) as network:
+        return timed(lambda k: network.detect_for_video(images[k], 33 * k), range(len(images)))[1:]
+
+
+def frame_times(data: Path) -> dict[str, list[float]]:
+    """Return each contender's mean wall, mean CPU and 99th percentile wall ms for a VGA frame."""
+    clips, (depth, camera) = datasets.grid_clips(data), scene(data, 'person.png')
+    locator = face_rw.DepthLocator()
+    on_all = {_EVERYTHING: _everything, _FACES_ALONE: _faces_alone, 'Face Mesh': _face_mesh}
+    on_a_few = {
+        'Face Mesh, refined': lambda frames: _face_mesh(frames, refine_landmarks=True),
+        'Landmarker': lambda frames: _landmarker(data, frames),
+        'dlib': lambda frames: timed(peers.dlib_points, frames[::15]),
+        'depth following': lambda frames: timed(
+            lambda k: locator.from_depth(depth, camera, k / 30), range(len(frames))
+        ),
+        'depth searching': lambda frames: timed(lambda _: locator.from_depth(depth, camera), frames[::5]),
+    }
+    best = {}
+    for _ in range(RUNS):
+        run = {name: [] for name in {**on_all, **on_a_few}}
+        for number, frames in enumerate(clips):
+            for name, time_it in ({**on_all, **on_a_few} if number < _FEW_CLIPS else on_all).items():
+                run[name].append(time_it(frames))
+        for name, times in run.items():
+            wall, cpu = np.concatenate(times).T
+            best[name] = np.minimum(best.get(name, np.inf), (wall.mean(), cpu.mean(), np.percentile(wall, 99)))
+    return {name: figures.tolist() for name, figures in best.items()}
+
+
+def _to_and_fro(frames: list[Any], count: int) -> list[Any]:
+    return list(itertools.islice(itertools.cycle(frames + frames[::-1]), count))
 
 
 def _crowd(frames: list[np.ndarray], size: tuple[int, int], count: int) -> list[np.ndarray]:
@@ -116,59 +126,173 @@ def _message(frame: np.ndarray, encoding: str) -> SimpleNamespace:
     )
 
 
-def breadth(data: Path) -> Iterator[Table]:
-    """Other sizes, counts and encodings."""
-    frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:20]
+def _following(*clips: list[Any], time_it: Callable[[list[Any]], np.ndarray]) -> list[float]:
+    """Return the best mean ms of each clip's frames after its first, taking turns."""
+    return np.min([[time_it(frames)[1:, 0].mean() for frames in clips] for _ in range(RUNS)], 0).tolist()
+
+
+def encoding_times(data: Path) -> dict[str, list[float]]:
+    """Return the ms from a message to its faces at VGA and at 1080p, by encoding."""
+    frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:10]
+    names = ['bgr8', 'rgb8', 'bgra8', 'mono8', 'mono16', 'rgb16', 'yuv422_yuy2', 'nv21', 'bayer_rggb8', 'jpeg']
+    crowds = [_crowd(frames, size, 1) for size in (_VGA, _FULL_HD)]
+    return {
+        name: _following(
+            *(_to_and_fro([_message(frame, name) for frame in crowd], 30) for crowd in crowds),
+            time_it=lambda messages: _faces_alone(messages, picture_of),
+        )
+        for name in names
+    }
+
+
+def _newcomer_wait(data: Path, size: tuple[int, int]) -> float:
+    """Return the longest wait in seconds for a small face that appears while another is followed."""
+    (known, newcomer), waits = videos.talking_faces(data, 2), []
+    for k, entrance in enumerate(_ENTRANCES):
+        stage, extractor = videos.Stage(size), face_rw.FaceExtractor()
+        stage.place(changes.resized(known, 140), (0.5, 0.5))
+        stage.run(extractor, 0.5 + k / 10)
+        box = box_of(stage.place(changes.resized(newcomer, datasets.LEAST_WIDTH), entrance))
+        waits.append(stage.wait(extractor, lambda faces, box=box: in_box(faces, box)))
+    return max(waits)
+
+
+def _command_seconds(arguments: list[Any], folder: str, runs: int) -> float:
+    """Return the best time of `face-rw run`, whose compiled kernels and output go in a folder."""
+    command, times = [sys.executable, '-m', 'face_rw.cli', 'run', *map(str, arguments)], []
+    for _ in range(runs):
+        started = time.perf_counter()
+        result = subprocess.run(
+            [*command, '-o', f'{folder}/out.csv'],
+            capture_output=True,
+            text=True,
+            env={**os.environ, 'NUMBA_CACHE_DIR': folder},
+        )
+        times.append(time.perf_counter() - started)
+        if result.returncode:
+            raise RuntimeError(f'{" ".join(command)} failed: {result.stderr}')
+    return min(times)
+
+
+def command_times(data: Path) -> dict[str, float]:
+    """Return the seconds for each job of the command."""
+    picture, clip = datasets.files(data, 'ckplus/Emotions_t/*.png')[0], datasets.files(data, 'grid/*.mpg')[0]
+    depth = [data / 'scenes' / 'person.png', '--intrinsics', 525, 525, 319.5, 239.5]
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = (
+            ('A photo, with nothing compiled', [picture], 1),
+            ('A photo', [picture], RUNS),
+            ('A depth image, with its kernels not compiled', depth, 1),
+            ('A depth image', depth, 3),
+            ('A clip of 75 frames, annotated', [clip, '--annotate', f'{folder}/out.mp4'], 2),
+            ('A folder of 327 VGA photos', [picture.parent], 1),
+            ('A mesh of 10,000 vertices', [data / 'scans' / 'DemoFace_10K.obj', '--unit', 'mm'], 2),
+        )
+        return {name: _command_seconds(arguments, folder, runs) for name, arguments, runs in jobs}
+
+
+def speed_figures(data: Path) -> dict[str, Any]:
+    """Return all that the headline's tables need."""
+    upright = datasets.grid_clips(data, 1)[0]
+    rolled = [cv2.rotate(frame, cv2.ROTATE_180) for frame in upright]
+    # A video in which nobody is found would time something else.
+    follows = face_rw.extract_faces(rolled[0])
+    return {
+        'frames': frame_times(data),
+        'encodings': encoding_times(data),
+        'rolled': np.divide(*_following(rolled, upright, time_it=_everything)) if follows else np.nan,
+        'newcomer': [_newcomer_wait(data, size) for size in (_VGA, _FULL_HD)],
+    }
+
+
+def _speed_rows(figures: dict[str, Any]) -> Iterator[tuple[str, float, str]]:
+    """Yield each row's name, figure and target."""
+    frames = {name: np.array(times) for name, times in figures['frames'].items()}
+    wall, cpu, slowest = frames[_EVERYTHING] / frames['Face Mesh']
+    yield 'A VGA frame with everything, over Face Mesh', wall, '≤ 0.5'
+    yield 'The same in CPU time', cpu, '≤ 0.5'
+    yield 'The same at the 99th percentile', slowest, '≤ 1'
+    yield (
+        'A VGA frame with everything, over the Landmarker',
+        frames[_EVERYTHING][0] / frames['Landmarker'][0],
+        '≤ 0.125',
+    )
+    yield 'A face upside down, over an upright one', figures['rolled'], '≤ 1.1'
+    ratios = {name: large / small for name, (small, large) in figures['encodings'].items() if name != 'jpeg'}
+    yield '1080p over VGA, in the worst raw encoding', max(ratios.values()), '≤ 1.5'
+    yield 'Seconds until a 40 px newcomer is found, VGA', figures['newcomer'][0], '≤ 0.3'
+    yield 'The same at 1080p', figures['newcomer'][1], '≤ 1'
+    yield 'Depth, following a head, over Face Mesh', frames['depth following'][0] / frames['Face Mesh'][0], '≤ 1'
+    yield 'Depth, searching a frame, over Face Mesh', frames['depth searching'][0] / frames['Face Mesh'][0], '≤ 8'
+
+
+def headline(data: Path) -> Iterator[Table]:
+    """A VGA frame beside the peers, larger frames, and newcomers."""
+    results = on_one_core(speed_figures, data)
+    table = Table(
+        'Speed',
+        f"""Both sides on one core, taking turns, the best of {RUNS} runs. Everything is the faces with their contours,
+        `label_image`, and the shape features with gaze, action units and the signals over time. The newcomer appears
+        at {videos.RATE} fps while another face is followed; the wait is the longest over {len(_ENTRANCES)} places and
+        moments. Depth is `person.png`, 640×480.""",
+        ['Measure', *results],
+    )
+    for cells in zip(*map(_speed_rows, results.values())):
+        table.add(cells[0][0], *(judged(figure, target, 3) for _, figure, target in cells))
+    yield table
+    peer_names = ['Face Mesh', 'Face Mesh, refined', 'Landmarker', 'dlib']
+    table = Table(
+        'Time a frame',
+        f"""Milliseconds, from the same runs: the 11 GRID clips at 640×480, of which the last three peers see
+        {_FEW_CLIPS}. Each clip starts afresh, so the first detection counts. Face Mesh is in its faster mode, and the
+        Landmarker gives its blendshapes and pose. MediaPipe is not charged for converting to RGB.""",
+        ['Measure', OURS, *peer_names, 'Ours without masks and features'],
+    )
+    for heading, figures in results.items():
+        for k, measure in enumerate(('Mean, wall', 'Mean, CPU', '99th percentile, wall')):
+            times = {name: values[k] for name, values in figures['frames'].items()}
+            name = measure if heading == 'Native' else f'{measure}, {heading}'
+            table.compare(name, [times[name] for name in (_EVERYTHING, *peer_names)], '≤')
+            table.rows[-1][-1] = f'{times[_FACES_ALONE]:.2f}'
+    yield table
+    encodings = results['Native']['encodings']
+    table = Table('Encodings', 'Mean ms from a message to its faces, following one face.', ['Size', *encodings])
+    for k, size in enumerate((_VGA, _FULL_HD)):
+        table.add(f'{size[0]}×{size[1]}', *(times[k] for times in encodings.values()))
+    yield table
+
+
+def command(data: Path) -> Iterator[Table]:
+    """The command line, start-up included."""
+    results = on_one_core(command_times, data)
+    table = Table(
+        'The command',
+        'Seconds for the whole of `face-rw run` on one core, start-up included. A first start is timed once.',
+        ['Input', *results],
+    )
+    for name, target in itertools.zip_longest(results['Native'], ('≤ 15', '≤ 1', '≤ 30', '≤ 3')):
+        table.add(name, *(judged(times[name], target) if target else times[name] for times in results.values()))
+    yield table
+
+
+def _sizes(data: Path) -> Table:
+    frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:15]
     table = Table(
         'Image sizes and faces',
-        """Median ms a video frame, with MediaPipe's in brackets (its `max_num_faces` set to the count), and
-        the ms for one still. The faces are copies of one clip, as large as fits.
-        MediaPipe finds no face that is small in the frame, which is why some of its times are short.""",
-        ['Size', '0 faces', '1', '4', '10', 'A still of 1'],
+        """Median ms a video frame, without masks and features, on all cores. The faces are copies of one clip, as large
+        as fits. Face Mesh's `max_num_faces` is set to their count; it has no figure where it misses any.""",
+        ['Frame', OURS, 'Face Mesh', 'Ours as a still'],
     )
-    single = {}
-    for size in ((320, 240), (640, 480), (1920, 1080), (3840, 2160)):
-        cells = []
-        for count in (0, 1, 4, 10):
-            crowd = _crowd(frames, size, count)
-            ours = float(np.median(_tracking(crowd, 60)[:, 0]))
-            cells.append(f'{ours:.2f} ({np.median(_mediapipe(crowd, max_num_faces=max(count, 1))[:, 0]):.2f})')
-            if count == 1:
-                single[size[1]], still = ours, float(np.median(timed(face_rw.extract_faces, crowd[:7])[:, 0]))
-        table.add(f'{size[0]}×{size[1]}', *cells, still)
-    table.add(
-        '1080p over VGA',
-        '',
-        verdict(f'{single[1080] / single[480]:.2f}, ≤ 1.5', single[1080] <= 1.5 * single[480]),
-        '',
-        '',
-        '',
-    )
-    yield table
-    encodings = ['bgr8', 'rgb8', 'bgra8', 'mono8', 'mono16', 'rgb16', 'yuv422_yuy2', 'nv21', 'bayer_rggb8', 'jpeg']
-    table = Table('Encodings', 'Mean ms from a message to its faces, following one face.', ['Size', *encodings])
-    for size in ((640, 480), (1920, 1080)):
-        crowd = _crowd(frames[:10], size, 1)
-        table.add(
-            f'{size[0]}×{size[1]}',
-            *(
-                float(_tracking([_message(f, name) for f in crowd], 100, picture_of)[1:, 0].mean())
-                for name in encodings
-            ),
-        )
-    yield table
-    yield _clouds(data)
-    table = Table(
-        'Batches of shapes',
-        'Milliseconds for random faces of 68 points.',
-        ['Shapes', '`ShapeModel.fit`', '`procrustes_distance`', '`scores`'],
-    )
-    model, rng = face_model(), np.random.default_rng(0)
-    for count in (100, 10_000, 100_000):
-        shapes = model.shape(rng.normal(0, 1, (count, 40))) + rng.normal(0, 1e-3, (count, 68, 2))
-        works = face_rw.ShapeModel.fit, lambda batch: face_rw.procrustes_distance(batch, model.mean), model.scores
-        table.add(f'{count:,}', *(float(timed(work, [shapes] * 2)[:, 0].min()) for work in works))
-    yield table
+    for size, count in itertools.product(((320, 240), _VGA, _FULL_HD, (3840, 2160)), (0, 1, 4, 10)):
+        crowd = _crowd(frames, size, count)
+        with peers.open_face_mesh(max_num_faces=max(count, 1)) as network:
+            found = network.process(cv2.cvtColor(crowd[0], cv2.COLOR_BGR2RGB)).multi_face_landmarks or []
+        video = _to_and_fro(crowd, 45)
+        theirs = np.median(_face_mesh(video, max_num_faces=max(count, 1))[:, 0]) if len(found) == count else None
+        name = f'{size[0]}×{size[1]}, {count} face{"s" * (count != 1)}'
+        table.compare(name, [np.median(_faces_alone(video)[:, 0]), theirs], '≤')
+        table.rows[-1][-1] = f'{np.median(timed(face_rw.extract_faces, crowd[:3])[:, 0]):.2f}'
+    return table
 
 
 def _clouds(data: Path) -> Table:
@@ -191,32 +315,22 @@ def _clouds(data: Path) -> Table:
     return table
 
 
-def command(data: Path) -> Iterator[Table]:
-    """The command line, start-up included."""
+def _batches() -> Table:
     table = Table(
-        'The command', 'Seconds for the whole of `face-rw run`, start-up included.', ['Input', 'Seconds', 'Target']
+        'Batches of shapes',
+        'Milliseconds for random faces of 68 points.',
+        ['Shapes', '`ShapeModel.fit`', '`procrustes_distance`', '`scores`'],
     )
-    picture, clip = datasets.files(data, 'ckplus/Emotions_t/*.png')[0], datasets.files(data, 'grid/*.mpg')[0]
-    depth = [data / 'scenes' / 'person.png', '--intrinsics', 525, 525, 319.5, 239.5]
-    with tempfile.TemporaryDirectory() as folder:
-        jobs = (
-            ('A picture, with nothing compiled', [picture], 'csv', 30),
-            ('A picture', [picture], 'csv', 3),
-            ('A depth image, with nothing compiled', depth, 'csv', 30),
-            ('A depth image', depth, 'csv', 3),
-            ('A clip of 75 frames, annotated', [clip, '--annotate', f'{folder}/out.mp4'], 'jsonl', None),
-            ('A folder of 327 VGA pictures', [picture.parent], 'csv', None),
-            ('A mesh of 10,000 vertices', [data / 'scans' / 'DemoFace_10K.obj', '--unit', 'mm'], 'csv', None),
-        )
-        for name, arguments, ending, most in jobs:
-            for _ in range(1 if most else 2):
-                started = time.perf_counter()
-                subprocess.run(
-                    [sys.executable, '-m', 'face_rw.cli', 'run', *map(str, arguments), '-o', f'{folder}/out.{ending}'],
-                    check=True,
-                    capture_output=True,
-                    env={**os.environ, 'NUMBA_CACHE_DIR': folder},
-                )
-                seconds = time.perf_counter() - started
-            table.add(name, seconds, verdict(f'≤ {most}', seconds <= most) if most else '')
-    yield table
+    model, rng = face_model(), np.random.default_rng(0)
+    for count in (100, 10_000, 100_000):
+        shapes = model.shape(rng.normal(0, 1, (count, 40))) + rng.normal(0, 1e-3, (count, 68, 2))
+        works = face_rw.ShapeModel.fit, lambda batch: face_rw.procrustes_distance(batch, model.mean), model.scores
+        table.add(f'{count:,}', *(float(timed(work, [shapes] * 2)[:, 0].min()) for work in works))
+    return table
+
+
+def breadth(data: Path) -> Iterator[Table]:
+    """Other sizes and counts."""
+    yield _sizes(data)
+    yield _clouds(data)
+    yield _batches()
