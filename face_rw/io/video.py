@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
+import numpy as np
 
+from face_rw.core.files import replacing
 from face_rw.core.limits import check_image_size
+
+
+def _name(path: str | Path) -> str:
+    """Return a path as OpenCV needs it: absolute, lest it pass for a URL. One that is no UTF-8 would crash it."""
+    name = str(Path(path).absolute())
+    if any('\ud800' <= letter <= '\udfff' for letter in name):
+        raise ValueError('OpenCV cannot open a video whose path is not UTF-8; rename it')
+    return name
 
 
 def open_video(source: str | Path) -> cv2.VideoCapture:
@@ -14,7 +26,12 @@ def open_video(source: str | Path) -> cv2.VideoCapture:
     number = isinstance(source, str) and source.isdigit()
     if not number and not Path(source).exists():
         raise ValueError(f'there is no file or device {source}')
-    capture = cv2.VideoCapture(int(str(source))) if number else cv2.VideoCapture(str(Path(source).absolute()))
+    if Path(source).is_file() and not number:
+        # Older releases have no such setting, and decode on every core.
+        one_core = [cv2.CAP_PROP_N_THREADS, 1] if hasattr(cv2, 'CAP_PROP_N_THREADS') else []
+        capture = cv2.VideoCapture(_name(source), cv2.CAP_FFMPEG, one_core)
+    else:
+        capture = cv2.VideoCapture(int(str(source))) if number else cv2.VideoCapture(_name(source))
     if not capture.isOpened():
         raise ValueError(f'{source} cannot be opened as a video or a webcam')
     check_image_size(int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)))
@@ -31,7 +48,48 @@ def frame_rate(capture: cv2.VideoCapture) -> float:
 
 def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> cv2.VideoWriter:
     """Return a writer of BGR frames of this shape."""
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*'mp4v'), rate, (shape[1], shape[0]))  # type: ignore[attr-defined]
+    writer = cv2.VideoWriter(_name(path), cv2.VideoWriter_fourcc(*'mp4v'), rate, (shape[1], shape[0]))  # type: ignore[attr-defined]
     if not writer.isOpened():
         raise ValueError(f'cannot write a {path.suffix} video in {path.parent}; .mp4, .avi and .mkv work')
     return writer
+
+
+@contextmanager
+def writing_video(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], None]]:
+    """Give a writer of BGR frames, which it scales to ``shape``. The clip takes its name only if it reads back whole.
+
+    OpenCV does not say when a write fails, as on a full disk.
+    """
+    size, written = (shape[1], shape[0]), 0
+
+    def write(frame: np.ndarray) -> None:
+        nonlocal written
+        writer.write(frame if frame.shape[1::-1] == size else cv2.resize(frame, size))
+        written += 1
+
+    with replacing(path) as draft:
+        writer = video_writer(draft, rate, shape)
+        try:
+            yield write
+        finally:
+            writer.release()
+        _check_room(draft)
+        if (found := _packet_count(draft)) != written:
+            raise OSError(f'{path} was not written: only {found} of its {written} frames reached the disk. Is it full?')
+
+
+def _check_room(path: Path) -> None:
+    """Raise OSError if a file cannot grow, in which case its last bytes may be missing too."""
+    with path.open('r+b') as file:
+        size = file.seek(0, 2)
+        file.write(bytes(4096))
+        file.truncate(size)
+
+
+def _packet_count(path: Path) -> int:
+    capture, count = cv2.VideoCapture(_name(path), cv2.CAP_FFMPEG), 0
+    # This format leaves the packets undecoded.
+    capture.set(cv2.CAP_PROP_FORMAT, -1)
+    while capture.grab():
+        count += 1
+    return count
