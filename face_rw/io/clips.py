@@ -22,6 +22,8 @@ _GAP = 2.5
 _SILENT_FAILURES, _FAILURES = 8, 100_000
 # A clip that has given no frame after so many tries has a codec that cannot be decoded.
 _FIRST_TRIES = 1000
+# Each packet of a transport stream has this byte. Where it stands, and the packets' size, depend on the variant.
+_SYNC, _TRANSPORT_PACKETS = 0x47, ((0, 188), (4, 192), (0, 204))
 _CODECS = {'av01': 'AV1'}
 
 
@@ -70,10 +72,10 @@ class Clip:
         damage = damage or doubts * (longest * self.rate > _GAP)
         if damage:
             when, line = damage[0]
-            where = 'cut off' if _CUT_OFF.search(line) else f'damaged from about {when:.1f} s on'
+            where = 'cut off' if _CUT_OFF.search(line) else 'damaged' + f' from about {when:.1f} s on' * (when > 0)
             raise ValueError(f'the video is {where} ({_cause(line)}); {count} frames could be read')
         if not self._is_whole(first + stamp + longest):
-            raise ValueError(f'the video is cut off or damaged: it ends early, after {count} frames')
+            raise ValueError(f'the video is cut off or has holes; {count} frames could be read')
 
     def _read(self, tries: int) -> tuple[np.ndarray | None, list[str]]:
         """Return the next frame that can be decoded, or None at the end, and what the decoder said on the way."""
@@ -117,7 +119,8 @@ class Clip:
             page = tail[tail.rfind(b'OggS\0') :]
             return len(page) > 27 and bool(page[5] & 4) and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
         if self._path.suffix.lower() in ('.ts', '.mts', '.m2ts'):
-            return any(size % packet == 0 for packet in (188, 192, 204))
+            data = np.memmap(self._path, np.uint8, 'r')
+            return any(size % step == 0 and (data[at::step] == _SYNC).all() for at, step in _TRANSPORT_PACKETS)
         return True
 
 

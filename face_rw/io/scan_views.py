@@ -1,0 +1,152 @@
+"""Works out from where to look at a scan, and what a sensor there would see of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from face_rw.io.scans import Scan
+from face_rw.nn.jit import kernel
+
+#: In metres: the least size of a face, the most of a whole person, and the most of a place.
+SMALLEST, PERSON, LARGEST = 0.08, 3.0, 100.0
+# In metres: how far off a scan is looked at, and the ranges at which a sensor may have taken it.
+_STAND_OFF, _SENSOR_RANGE = 0.7, (0.25, 10.0)
+# So many points or triangles stand for a scan when its size and direction are judged.
+_SAMPLE = 20_000
+# The normals of a face alone agree: their mean is longer than this. Those of a whole head cancel.
+_AGREE = 0.15
+# A sensor sees every triangle from the same side, but for this share that noise has turned.
+_TURNED = 0.1
+# A mesh is drawn with pixels this many metres wide, or this many to a side, up to this tangent off the axis.
+_PIXEL, _MOST_SIDE, _WIDEST = 0.001, 1200, 2.2
+
+
+class Extent(NamedTuple):
+    """Where a scan lies, leaving out stray points."""
+
+    centre: np.ndarray  #: (3,) metres
+    sides: np.ndarray  #: (3,) metres along each axis
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
+def _valid_sample(scan: Scan) -> np.ndarray:
+    return _some(scan.points[~np.isnan(scan.points[:, 0])])
+
+
+def extent_of(scan: Scan) -> Extent:
+    """Return the box that holds all but the outermost thousandth of a scan's points on each side."""
+    low, high = np.percentile(_valid_sample(scan), [0.1, 99.9], axis=0)
+    return Extent((low + high) / 2, high - low)
+
+
+def _oriented(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """Return (n, 3) places on a scan, and normals there as long as the area that they stand for; perhaps none."""
+    if len(scan.triangles):
+        places, second, third = scan.points[_some(scan.triangles).T]
+        normals = np.cross(second - places, third - places)
+    elif scan.normals is not None:
+        places, normals = _some(scan.points), _some(scan.normals)
+    else:
+        places = normals = np.zeros((0, 3))
+    usable = np.isfinite(places + normals).all(1) & normals.any(1)
+    return places[usable], normals[usable]
+
+
+def from_sensor(scan: Scan) -> bool:
+    """Return whether a sensor at the file's origin, or at the viewpoint that it states, may have taken a scan."""
+    nearest, farthest = _SENSOR_RANGE
+    if not nearest < np.median(np.linalg.norm(_valid_sample(scan) - scan.sensor, axis=1)) < farthest:
+        return False
+    places, normals = _oriented(scan)
+    if not len(scan.triangles) or not len(places):
+        return True
+    facing = (np.einsum('ij,ij->i', normals, scan.sensor - places) > 0).mean()
+    return min(facing, 1 - facing) < _TURNED
+
+
+def viewpoints(scan: Scan) -> Iterator[np.ndarray]:
+    """Give the (3,) places from which a scan's face may be seen, likeliest first."""
+    centre, sides = extent_of(scan)
+    if from_sensor(scan):
+        yield scan.sensor
+        if sides.max() > PERSON:
+            return
+    normals = _oriented(scan)[1]
+    front = normals.sum(0)
+    if not np.linalg.norm(front) > _AGREE * np.linalg.norm(normals, axis=1).sum():
+        # A face alone is thinnest from its front to its back.
+        front = np.linalg.eigh(np.cov(_valid_sample(scan).T))[1][:, 0]
+    front = front / np.linalg.norm(front)
+    # Files wind their triangles either way, so the back is as likely as the front.
+    axes = [axis for axis in np.eye(3)[::-1] if abs(axis @ front) < np.cos(np.radians(20))]
+    for direction in (sign * axis for axis in (front, *axes) for sign in (1, -1)):
+        yield centre + direction * (_STAND_OFF + np.abs(direction) @ sides / 2)
+
+
+def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
+    """Return (n, 3) points of a scan as a sensor would sample them. Of a cloud, some may yet hide others."""
+    if len(scan.triangles):
+        return _drawn(scan, viewpoint)
+    if scan.normals is None:
+        return scan.points
+    rays = viewpoint - scan.points
+    facing, ranges = np.einsum('ij,ij->i', scan.normals, rays), np.linalg.norm(rays, axis=1)
+    front, back = facing > 0, facing < 0
+    # Normals that were never oriented say nothing. Those that were put the side that is seen well before the other.
+    if not front.any() or not back.any() or abs(ranges[front].mean() - ranges[back].mean()) < 0.5 * np.nanstd(ranges):
+        return scan.points
+    near = front if ranges[front].mean() < ranges[back].mean() else back
+    return scan.points[near] if near.mean() > 0.3 else scan.points
+
+
+def _drawn(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
+    """Return the point of a mesh that each pixel of a camera at the viewpoint sees."""
+    offsets = _valid_sample(scan) - viewpoint
+    ranges = np.linalg.norm(offsets, axis=1) + 1e-9
+    forward = (offsets / ranges[:, None]).mean(0) + 1e-9
+    forward /= np.linalg.norm(forward)
+    right = np.cross(np.eye(3)[np.abs(forward).argmin()], forward)
+    right /= np.linalg.norm(right)
+    frame = np.array([right, np.cross(forward, right), forward])
+    local = np.einsum('ij,nj->ni', frame, scan.points - viewpoint)
+    ahead = local[:, 2] > 1e-3
+    if not ahead.any():
+        return np.zeros((0, 3))
+    tangents = local[:, :2] / np.where(ahead, local[:, 2], np.nan)[:, None]
+    low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -_WIDEST, _WIDEST)
+    focal = min(np.percentile(ranges, 5) / _PIXEL, _MOST_SIDE / ((high - low).max() + 1e-9))
+    nearness = np.zeros(((high - low) * focal + 2).astype(int)[::-1])
+    corners = np.c_[(tangents - low) * focal, 1 / np.maximum(local[:, 2], 1e-3)]
+    _rasterise(corners, scan.triangles[ahead[scan.triangles].all(1)], nearness)
+    row, column = np.nonzero(nearness)
+    rays = np.c_[column / focal + low[0], row / focal + low[1], np.ones(len(row))]
+    return viewpoint + np.einsum('ni,ij->nj', rays / nearness[row, column][:, None], frame)
+
+
+@kernel
+def _rasterise(corners: np.ndarray, triangles: np.ndarray, nearness: np.ndarray) -> None:
+    """Keep in each pixel the largest 1 / z of any triangle. ``corners`` is (n, 3): column, row and 1 / z."""
+    height, width = nearness.shape
+    for k in range(len(triangles)):
+        a, b, c = triangles[k, 0], triangles[k, 1], triangles[k, 2]
+        x, y = corners[a, 0], corners[a, 1]
+        bx, by, cx, cy = corners[b, 0] - x, corners[b, 1] - y, corners[c, 0] - x, corners[c, 1] - y
+        area = bx * cy - cx * by
+        if area == 0:
+            continue
+        left, right = max(x + min(0.0, bx, cx), 0.0), min(x + max(0.0, bx, cx), width - 1.0)
+        top, bottom = max(y + min(0.0, by, cy), 0.0), min(y + max(0.0, by, cy), height - 1.0)
+        if right < left or bottom < top:
+            continue
+        for row in range(int(top), int(bottom) + 1):
+            for column in range(int(left), int(right) + 1):
+                s, t = ((column - x) * cy - (row - y) * cx) / area, ((row - y) * bx - (column - x) * by) / area
+                if s >= -1e-9 and t >= -1e-9 and s + t <= 1 + 1e-9:
+                    near = (1 - s - t) * corners[a, 2] + s * corners[b, 2] + t * corners[c, 2]
+                    nearness[row, column] = max(nearness[row, column], near)
