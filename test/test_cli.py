@@ -16,8 +16,8 @@ from support import cloud_of, gap, image_fields, read_clip
 
 from face_rw import ShapeModel
 from face_rw.cli.__main__ import main
-from face_rw.cli.fit_shapes import read_shapes
 from face_rw.depth.synthetic import CAMERA, mean_face, render
+from face_rw.io.shape_files import read_shapes
 
 
 def run(*arguments):

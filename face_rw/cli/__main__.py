@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import math
 import signal
 import sys
 from pathlib import Path
@@ -11,48 +12,59 @@ from pathlib import Path
 import cv2
 
 from face_rw.cli import explain, interrupted
+from face_rw.core.limits import MOST_FACES
+
+
+def _positive(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f'{text} is not a positive number')
+    return value
+
+
+def _switch(group: argparse._ArgumentGroup, name: str, meaning: str) -> None:
+    group.add_argument(f'--no-{name}', dest=name.replace('-', '_'), action='store_false', help=meaning)
+
+
+def _run_options(run: argparse.ArgumentParser) -> None:
+    add = run.add_argument
+    add('inputs', type=Path, nargs='+', help='pictures, videos, depth PNGs, PLY, PCD or OBJ files, bags, or folders')
+    add('-o', '--output', type=Path, required=True, help='a .csv or .jsonl file')
+    add('--faces-only', action='store_true', help='write nothing for a frame with no face')
+    add('--annotate', type=Path, metavar='PATH', help='also draw the results: into a folder, or one picture or video')
+    add('--view', choices=['parts', 'walk'], default='parts', help='what --annotate shows of a face (default: parts)')
+    add('--labels', type=Path, metavar='FOLDER', help="also write each frame's part labels, as PNG")
+
+    group = run.add_argument_group('faces in images')
+    add = group.add_argument
+    add('--max-faces', type=int, default=MOST_FACES, metavar='N', help='the most for a frame (default: %(default)s)')
+    add('--min-face-size', type=_positive, default=40, metavar='PIXELS', help='the least width (default: 40)')
+    add('--min-confidence', type=float, default=0.9, metavar='C', help='what a new face or head needs (default: 0.9)')
+    add('--smoothing', type=float, default=1.0, metavar='S', help='0 turns it off (default: 1)')
+    add('--calibration', type=Path, metavar='YAML', help="the camera's, as ROS's camera_calibration writes it")
+    add('--model', type=Path, metavar='NPZ', help='a shape model from fit-shapes')
+    _switch(group, 'learn-neutral', "take each face's first frame for its neutral shape")
+    _switch(group, 'walk', 'leave out the random walks, to measure what they add')
+
+    group = run.add_argument_group('heads in depth')
+    add = group.add_argument
+    add('--max-heads', type=int, default=100, metavar='N', help='the most for a frame (default: %(default)s)')
+    _switch(group, 'networks', 'use curvature, the SVM and the local shape maps alone')
+    add('--radius-divisor', type=int, choices=[5, 6, 7], default=6, help="head width over a map's radius (default: 6)")
+    add('--intrinsics', type=float, nargs=4, metavar=('FX', 'FY', 'CX', 'CY'), help='16-bit pictures are depth of this')
+    add('--depth-scale', type=_positive, metavar='METRES', help='the unit of depth (default: 0.001, and 1 for floats)')
+    add('--unit', choices=['m', 'cm', 'mm'], default='m', help='the unit of a mesh or cloud file (default: m)')
+    add('--viewpoint', type=float, nargs=3, metavar=('X', 'Y', 'Z'), help='where a mesh or cloud is seen from')
+
+    add = run.add_argument_group('bags', 'Each may be repeated. By default every image and cloud is read.').add_argument
+    add('--topic', action='append', help='a topic to read')
+    add('--image-topic', action='append', metavar='TOPIC', help='one to read as colour or infrared')
+    add('--depth-topic', action='append', metavar='TOPIC', help='one to read as depth')
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser('face-rw', description='Face parts, 3D landmarks and shape features.')
     commands = parser.add_subparsers(dest='command', required=True)
-    run = commands.add_parser('run', help='find the faces in files, with no running ROS')
-    run.add_argument(
-        'input', type=Path, help='a picture, a folder, a video, a depth PNG, a PLY, PCD or OBJ, or a rosbag2'
-    )
-    run.add_argument('-o', '--output', type=Path, required=True, help='a .csv or .jsonl file')
-    run.add_argument(
-        '--annotate',
-        type=Path,
-        metavar='PATH',
-        help='also draw the results: into a folder, or for one input a picture or video file',
-    )
-    run.add_argument(
-        '--min-face-size', type=float, default=40, metavar='PIXELS', help='the smallest face to look for (default: 40)'
-    )
-    run.add_argument(
-        '--intrinsics',
-        type=float,
-        nargs=4,
-        metavar=('FX', 'FY', 'CX', 'CY'),
-        help='read 16-bit grey pictures as depth in mm, from this camera',
-    )
-    run.add_argument(
-        '--unit',
-        choices=['m', 'cm', 'mm'],
-        default='m',
-        help='the unit of a mesh or cloud file (default: m); results are in metres',
-    )
-    run.add_argument(
-        '--viewpoint',
-        type=float,
-        nargs=3,
-        metavar=('X', 'Y', 'Z'),
-        help="where a mesh or cloud is seen from, in the file's unit",
-    )
-    run.add_argument(
-        '--topic', action='append', help="a bag's topic to read; may be repeated (default: every image and cloud)"
-    )
+    _run_options(commands.add_parser('run', help='find the faces in files, with no running ROS'))
     fit = commands.add_parser('fit-shapes', help='fit a shape model to landmarks')
     fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, .pts files, or folders of them')
     fit.add_argument('-o', '--output', type=Path, required=True, help='the model file (.npz)')

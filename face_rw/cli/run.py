@@ -2,118 +2,93 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
-import cv2
 from tqdm import tqdm
 
-from face_rw.cli import explain, interrupted
+from face_rw.cli import explain, interrupted, replay, sources
+from face_rw.cli.annotate import Drawings
+from face_rw.cli.streams import Job
 from face_rw.core.files import replacing
+from face_rw.io.inputs import inputs_in, kind_of
 from face_rw.io.records import WRITERS
-from face_rw.io.sources import PICTURES, VIDEOS, Result, inputs_in, reader_of
-from face_rw.io.video import video_writer
+from face_rw.io.results import Result
+
+_RUNNERS: dict[str | None, Callable[[Path, Job], Iterator[Result]]] = {
+    'picture': sources.picture,
+    'video': sources.video,
+    'scan': sources.scan,
+    'bag': replay.bag,
+}
 
 
-class _Annotator(ExitStack):
-    """Writes one input's annotated picture or videos."""
-
-    def __init__(self, target: Path, name: Path, inputs: set[Path]) -> None:
-        super().__init__()
-        self._target, self._name, self._inputs = target, name, inputs
-        self._videos: dict[str, tuple[cv2.VideoWriter, tuple[int, ...]]] = {}
-
-    def _path(self, result: Result) -> Path:
-        endings, usual = (PICTURES, '.png') if result.stamp is None else (VIDEOS, '.mp4')
-        path, topic = self._target, result.topic.replace('/', '_')
-        if not _is_file(path):
-            # The input's own ending stays in the name, so that a.jpg and a.png do not meet.
-            path = path / f'{self._name}{topic}{".jpg" if self._name.suffix.lower() in (".jpg", ".jpeg") else usual}'
-        elif path.suffix.lower() not in endings:
-            raise ValueError(f'--annotate needs a folder or a name such as out{usual} for this input')
-        elif self._videos:
-            path = path.with_stem(path.stem + topic)
-        if path.resolve() in self._inputs:
-            raise ValueError(f'--annotate would write over the input {path}')
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def add(self, result: Result) -> None:
-        """Draw a frame."""
-        canvas = result.draw()
-        if result.stamp is None:
-            with replacing(self._path(result)) as draft:
-                draft.write_bytes(cv2.imencode(draft.suffix.lower().replace('jfif', 'jpg'), canvas)[1].tobytes())
-            return
-        if result.topic not in self._videos:
-            writer = video_writer(self.enter_context(replacing(self._path(result))), result.rate, canvas.shape)
-            self.callback(writer.release)
-            self._videos[result.topic] = writer, canvas.shape[1::-1]
-        writer, size = self._videos[result.topic]
-        writer.write(canvas if canvas.shape[1::-1] == size else cv2.resize(canvas, size))
-
-
-def _is_file(annotate: Path) -> bool:
-    return annotate.suffix.lower() in PICTURES | VIDEOS
-
-
-def _results(path: Path, options: Namespace) -> Iterator[Result | Exception]:
-    """Give an input's results, and then the error if one stops its reader."""
+def _results(path: Path, job: Job) -> Iterator[Result]:
+    """Give an input's results, and report the error if one stops them."""
     try:
-        reader = reader_of(path)
-        if reader is None:
-            raise ValueError('the folder cannot be read')
-        yield from reader(path, options)
+        if not (path.is_file() or path.is_dir()):
+            raise ValueError('it is a broken link, or not a plain file')
+        yield from _RUNNERS[kind_of(path)](path, job)
     except Exception as error:  # noqa: BLE001 - each file format's reader has errors of its own
-        yield error
+        if not interrupted.is_set():
+            job.error(explain(error))
+
+
+def _drawn(path: Path, job: Job, drawings: Drawings) -> Generator[Result, None, None]:
+    """Give an input's results, and draw them. A drawing that fails is reported, and costs the table nothing."""
+    results = _results(path, job)
+    try:
+        with drawings.of(path) as draw:
+            for result in results:
+                yield result
+                draw(result)
+            _stop_if_interrupted()
+    except (ValueError, OSError) as error:
+        job.error(explain(error))
+        yield from results
+
+
+def _stop_if_interrupted() -> None:
+    if interrupted.is_set():
+        raise KeyboardInterrupt
 
 
 def main(options: Namespace) -> int:
     """Run the command, and return its exit status."""
     if options.output.suffix.lower() not in WRITERS:
         raise ValueError(f'--output must end in .csv or .jsonl, unlike {options.output}')
-    paths, annotate = inputs_in(options.input), options.annotate
-    single = paths == [options.input]
-    if annotate and not single:
-        if _is_file(annotate) or annotate.resolve() == options.input.resolve():
-            raise ValueError('for a folder of inputs, --annotate needs another folder')
-        if options.input.resolve() in annotate.resolve().parents:
-            paths = [path for path in paths if annotate.resolve() not in path.resolve().parents]
-    inputs = {path.resolve() for path in paths}
-    faults: dict[str, None] = {}
-    frames = faces = 0
+    job = Job(options)
+    found, others = inputs_in(options.inputs, lambda error: job.error(explain(error)))
+    drawings = Drawings(options.inputs, found, options.annotate, options.labels)
+    paths, frames, faces = drawings.inputs, 0, 0
+    single = len(paths) == 1
     with (
         replacing(options.output) as draft,
         draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
         tqdm(total=None if single else len(paths), unit='frame' if single else 'file', disable=None) as progress,
     ):
-        write = WRITERS[options.output.suffix.lower()](file)
+        write = WRITERS[options.output.suffix.lower()](file, len(job.model.variances))
         for path in paths:
-            with _Annotator(
-                annotate, Path(path.name) if single else path.relative_to(options.input), inputs
-            ) as annotator:
-                for result in _results(path, options):
-                    if interrupted.is_set():
-                        raise KeyboardInterrupt
-                    if isinstance(result, Exception):
-                        if (fault := f'{path}: {explain(result)}') not in faults:
-                            faults[fault] = progress.write(f'face-rw: {fault}', file=sys.stderr)
-                        continue
-                    write(str(path), result)
+            job.source = str(path)
+            with closing(_drawn(path, job, drawings)) as results:
+                for result in results:
+                    _stop_if_interrupted()
+                    if result.faces or result.heads or not options.faces_only:
+                        write(path, result)
                     frames, faces = frames + 1, faces + len(result.faces) + len(result.heads)
-                    if annotate:
-                        annotator.add(result)
                     if single:
                         progress.total = result.total
                         progress.update()
             progress.update(not single)
+        _stop_if_interrupted()
         if not frames:
             raise ValueError(f'nothing could be read, so {options.output} was not written')
+    endings = ' '.join(ending or '(none)' for ending, _ in others.most_common(8))
     print(
         f'Found {faces} face(s) in {frames} frame(s); wrote {options.output}'
-        + f'; {len(faults)} error(s)' * bool(faults)
+        + f'; passed over {others.total()} file(s) with other endings: {endings}' * bool(others)
+        + f'; {job.errors} error(s)' * bool(job.errors)
     )
-    return int(bool(faults))
+    return int(bool(job.errors))

@@ -101,12 +101,14 @@ def depth_of(message: Any) -> np.ndarray:
             )
         return _plane(message, _DEPTH_TYPES[message.encoding.lower()], 1)[..., 0]
     data = np.frombuffer(message.data, np.uint8)
-    if 'compressedDepth' not in message.format or len(data) < 20:
+    # The plain transport carries 16-bit depth too, as a PNG with no header before it.
+    start = 12 * ('compressedDepth' in message.format)
+    if len(data) < 20:
         raise ValueError(f'expected compressedDepth, but got {len(data)} bytes of format {message.format!r}')
-    values = decode_rvl(data[12:]) if 'rvl' in message.format else decode_image(data[12:])
+    values = decode_rvl(data[start:]) if 'rvl' in message.format else decode_image(data[start:])
     if values.dtype != np.uint16 or values.shape[2] != 1:
-        raise ValueError('a compressedDepth message must hold a 16-bit grey image')
-    if not message.format.startswith('32FC1'):
+        raise ValueError(f'compressed depth must be a 16-bit grey image, unlike this one of format {message.format!r}')
+    if not (start and message.format.startswith('32FC1')):
         return values[..., 0]
     gain, offset = data[4:12].view('<f4')
     with np.errstate(all='ignore'):

@@ -1,114 +1,133 @@
-"""The CSV and JSON Lines files that ``face-rw run`` writes."""
+"""Writes the CSV and the JSON lines of ``face-rw run``."""
 
 from __future__ import annotations
 
 import csv
+import io
+import itertools
 import json
 import math
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from face_rw.core.face import Face
-from face_rw.core.head import POINT_NAMES, Head
-from face_rw.core.scheme import PARTS, POINTS
-from face_rw.io.sources import Result
-from face_rw.shape import MEASURES, shape_features
+from face_rw.core.scheme import POINTS
+from face_rw.io.results import HEAD_OUTPUTS, FoundFace, Output, Result, face_outputs
 
-_FACE_COLUMNS = [
-    *MEASURES,
-    *(f'{part}_confidence' for part in PARTS),
-    *(f'{axis}{k}' for k in range(POINTS) for axis in 'uvc'),
-]
-_COLUMNS = [
-    'source',
-    'topic',
-    'frame',
-    'stamp',
-    'face_id',
-    'confidence',
-    *(f'{name}_{axis}' for name in POINT_NAMES for axis in 'xyz'),
-    *_FACE_COLUMNS,
-]
+#: Takes an input's path and one of its frames.
+Writer = Callable[[Path, Result], None]
 
 
-def _rounded(values: Any, digits: int) -> Any:
-    return np.round(values, digits).tolist()
+def _label(source: Path) -> str:
+    """Return the name of the folder that holds an input."""
+    return os.path.basename(os.path.dirname(os.path.abspath(source)))
 
 
-def _measures(face: Face) -> dict[str, float | None]:
+def _rounded(value: Any, digits: int) -> Any:
+    """Return a number or nested lists for JSON: None for NaN, and for an array that is all NaN."""
+    if not isinstance(value, (np.ndarray, list, tuple)):
+        return round(float(value), digits or None) if math.isfinite(value) else None
+    values = np.asarray(value, float).round(digits)
+    known = np.isfinite(values)
+    if known.all():
+        return values.tolist()
+    return np.where(known, values.astype(object), np.array(None)).tolist() if known.any() else None
+
+
+def _record(outputs: Sequence[Output], found: Any) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for output in outputs:
+        if output.key:
+            place = record.setdefault('measures', {}) if output.measure else record
+            place[output.key] = _rounded(output.read(found), output.digits)
+    return record
+
+
+def _parts(found: FoundFace) -> dict[str, Any]:
+    parts = found.placed.face.parts
+    starts = itertools.accumulate((len(part.contour) for part in parts.values()), initial=POINTS)
     return {
-        name: None if math.isnan(value) else round(value, 4) for name, value in shape_features(face).measures.items()
+        name: {
+            'confidence': _rounded(part.confidence, 3),
+            'contour': _rounded(part.contour, 2),
+            'contour_3d': _rounded(found.placed.points[start : start + len(part.contour)], 5),
+        }
+        for (name, part), start in zip(parts.items(), starts)
     }
 
 
-def _face(face: Face) -> dict[str, Any]:
-    return {
-        'id': face.id,
-        'confidence': round(face.confidence, 3),
-        'landmarks': _rounded(face.landmarks, 2),
-        'landmark_confidence': _rounded(face.landmark_confidence, 3),
-        'measures': _measures(face),
-        'parts': {
-            name: {'confidence': round(part.confidence, 3), 'contour': _rounded(part.contour, 2)}
-            for name, part in face.parts.items()
-        },
-    }
+def json_lines(file: TextIO, modes: int) -> Writer:
+    """Return a writer of one line for each frame. ``modes`` is the shape model's count."""
+    outputs = face_outputs(modes)
 
-
-def _head(head: Head) -> dict[str, Any]:
-    return {
-        'id': head.id,
-        'confidence': round(head.confidence, 3),
-        **{name: None if point is None else _rounded(point, 5) for name, point in zip(POINT_NAMES, head.points)},
-    }
-
-
-def json_lines(file: TextIO) -> Callable[[str, Result], None]:
-    """Return a writer of one line for each frame."""
-
-    def write(source: str, result: Result) -> None:
+    def write(source: Path, result: Result) -> None:
         record = {
-            'source': source,
+            'source': str(source),
             'topic': result.topic,
             'frame': result.frame,
             'stamp': result.stamp,
-            'faces': list(map(_face, result.faces)),
-            'heads': list(map(_head, result.heads)),
+            'recorded': result.recorded,
+            'frame_id': result.frame_id,
+            'label': _label(source),
+            'faces': [{**_record(outputs, found), 'parts': _parts(found)} for found in result.faces],
+            'heads': [_record(HEAD_OUTPUTS, found) for found in result.heads],
         }
-        file.write(json.dumps(record, ensure_ascii=False, separators=(',', ':')) + '\n')
+        file.write(json.dumps(record, ensure_ascii=False, separators=(',', ':'), check_circular=False) + '\n')
 
     return write
 
 
 def _as_text(text: str) -> str:
     """Return text that a spreadsheet will not run as a formula; as a path it still names the same file."""
-    return f'./{text}' if text.lstrip()[:1] in ('=', '+', '-', '@') else text
+    return f'./{text}' if re.match(r'\s*[-=+@]', text) and not re.fullmatch(r'[-+]\d+', text) else text
 
 
-def comma_separated(file: TextIO) -> Callable[[str, Result], None]:
-    """Return a writer of one row for each face or head."""
-    rows = csv.writer(file)
-    rows.writerow(_COLUMNS)
+class _Cells:
+    """Writes the values of a face or of a head under a CSV's columns. One format does a row's thousand numbers."""
 
-    def write(source: str, result: Result) -> None:
-        start = _as_text(source), _as_text(result.topic), result.frame, result.stamp
-        for face in result.faces:
-            rows.writerow(
-                [
-                    *start,
-                    face.id,
-                    round(face.confidence, 3),
-                    *[None] * 9,
-                    *_measures(face).values(),
-                    *(round(part.confidence, 3) for part in face.parts.values()),
-                    *_rounded(np.column_stack([face.landmarks, face.landmark_confidence]).ravel(), 2),
-                ]
-            )
-        for head in result.heads:
-            points = [value for point in head.points for value in ([None] * 3 if point is None else _rounded(point, 5))]
-            rows.writerow([*start, head.id, round(head.confidence, 3), *points, *[None] * len(_FACE_COLUMNS)])
+    def __init__(self, outputs: Sequence[Output], columns: list[str]) -> None:
+        self._outputs = outputs
+        digits = {column: output.digits for output in outputs for column in output.columns}
+        places = {column: place for place, column in enumerate(digits)}
+        self._order = np.array([places[column] for column in columns if column in places])
+        self._format = ','.join(f'%.{digits[column]}f' if column in digits else '' for column in columns)
+
+    def of(self, found: Any) -> str:
+        """Return the cells with their commas. What is not known is empty."""
+        values = np.concatenate([output.read(found) for output in self._outputs], None)
+        return (self._format % tuple(values[self._order].tolist())).replace('nan', '')
+
+
+def _line(cells: Sequence[Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().removesuffix('\r\n')
+
+
+def comma_separated(file: TextIO, modes: int) -> Writer:
+    """Return a writer of one row for each face or head, and one for a frame that has none."""
+    outputs = face_outputs(modes)
+    # A landmark's u, v and c stand side by side.
+    first = [
+        *(c for output in HEAD_OUTPUTS for c in output.columns),
+        *(c for output in outputs for c in output.columns),
+    ]
+    start = first.index('u0')
+    first[start:start] = [f'{axis}{k}' for k in range(POINTS) for axis in 'uvc']
+    columns = list(dict.fromkeys(first))
+    faces, heads = _Cells(outputs, columns), _Cells(HEAD_OUTPUTS, columns)
+    before, after = ['source', 'topic', 'frame', 'stamp'], ['face_count', 'label', 'frame_id', 'recorded']
+    file.write(_line([*before, *columns, *after]) + '\r\n')
+
+    def write(source: Path, result: Result) -> None:
+        rows = [*map(faces.of, result.faces), *map(heads.of, result.heads)]
+        opening = _line([_as_text(str(source)), _as_text(result.topic), result.frame, result.stamp])
+        closing = _line([len(rows), _as_text(_label(source)), _as_text(result.frame_id), result.recorded])
+        file.writelines(f'{opening},{row},{closing}\r\n' for row in rows or [',' * (len(columns) - 1)])
 
     return write
 

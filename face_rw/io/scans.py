@@ -89,7 +89,9 @@ def _read_ply(path: Path) -> Scan:
     data, start = _tidy_header(path.read_bytes(), rb'end_header', rb'comment|obj_info')
     counts = {name: int(count) for name, count in re.findall(rb'(?m)^element (\w+) (\d+)', data[:start])}
     if b'format ascii' in data[:start] and (held := data.count(b'\n', start)) < sum(counts.values()):
-        raise ValueError(f'the file is cut off: its header promises {sum(counts.values()):,} lines, and it has {held:,}')
+        raise ValueError(
+            f'the file is cut off: its header promises {sum(counts.values()):,} lines, and it has {held:,}'
+        )
     try:
         read: dict[str, Any] = trimesh.exchange.ply.load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True)
         points = np.asarray(read.get('vertices', ()), float).reshape(-1, 3)

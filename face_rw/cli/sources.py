@@ -1,0 +1,92 @@
+"""Runs the pipelines on a picture, a video or a scan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from face_rw.cli.streams import ImageStream, Job, result_of_heads
+from face_rw.core.camera import Intrinsics
+from face_rw.fusion import ASSUMED
+from face_rw.io.clips import Clip
+from face_rw.io.frame import Frame
+from face_rw.io.pictures import read_picture
+from face_rw.io.results import Result
+from face_rw.io.scans import METRES, read_scan
+from face_rw.io.topics import looks_like_depth
+
+# The sum of a head's three confidences that ends the search for a better side of a scan.
+_PLAINLY_SEEN = 2.5
+
+
+def _camera(job: Job, shape: tuple[int, ...]) -> Intrinsics | None:
+    return Intrinsics.from_camera_info(job.calibration, shape) if job.calibration else None
+
+
+def picture(path: Path, job: Job) -> Iterator[Result]:
+    """Give the faces of a photo, or the heads of a depth image."""
+    pixels, pages, damage = read_picture(path)
+    if damage:
+        job.error(f'part of the picture is lost ({damage})')
+    if pages > 1:
+        job.note(f'only the first of its {pages} pages or frames is read')
+    may_be_depth, scale = pixels.dtype == np.uint16 and pixels.shape[2] == 1, job.options.depth_scale
+    if may_be_depth and (job.intrinsics or scale):
+        camera, locator = job.intrinsics or _camera(job, pixels.shape), job.locator()
+        if camera is None:
+            raise ValueError('a depth image needs its camera: give --intrinsics FX FY CX CY or --calibration')
+        yield result_of_heads(job, locator, locator.from_depth(pixels[..., 0], camera, scale=scale))
+        return
+    result = ImageStream(job).process(Frame(pixels), None, _camera(job, pixels.shape))
+    if may_be_depth and not result.faces and looks_like_depth(pixels[..., 0]):
+        raise ValueError(
+            'this 16-bit grey picture shows no face; '
+            'if it is a depth image, give its camera with --intrinsics FX FY CX CY'
+        )
+    yield result
+
+
+def video(path: Path, job: Job) -> Iterator[Result]:
+    """Give the faces of each frame of a clip."""
+    clip, stream = Clip(path), ImageStream(job)
+    where = {'rate': clip.rate, 'total': clip.total or None, 'pixel_aspect': clip.pixel_aspect}
+    for number, (stamp, frame) in enumerate(clip):
+        camera = _camera(job, frame.shape)
+        if assumed := camera is None and clip.pixel_aspect != 1:
+            camera = _stretched(frame.shape, clip.pixel_aspect)
+        result = stream.process(frame, stamp, camera, frame=number, **where)
+        for found in result.faces * assumed:
+            found.placed.depth_source = ASSUMED
+        yield result
+
+
+def _stretched(shape: tuple[int, ...], pixel_aspect: float) -> Intrinsics:
+    """Return the camera that is assumed for an image whose pixels are so many times as wide as they are high."""
+    shown = Intrinsics.assumed(shape[0], round(shape[1] * pixel_aspect))
+    return Intrinsics(shown.fx / pixel_aspect, shown.fy, (shape[1] - 1) / 2, shown.cy)
+
+
+def scan(path: Path, job: Job) -> Iterator[Result]:
+    """Give the heads of a mesh or a cloud, from the side that shows one best."""
+    from face_rw.io import scan_views
+
+    unit, given = job.options.unit, job.options.viewpoint
+    surface = read_scan(path, unit)
+    size = scan_views.extent_of(surface).sides.max()
+    odd_size = f'the scan is {size:.3g} m across if its unit is {unit}, a size that no head has; give the right --unit'
+    if not scan_views.SMALLEST < size < scan_views.LARGEST:
+        raise ValueError(odd_size)
+    best: tuple[float, Result] | None = None
+    for viewpoint in [np.array(given) * METRES[unit]] if given else scan_views.viewpoints(surface):
+        locator = job.locator()
+        heads = locator.from_points(scan_views.seen_from(surface, viewpoint), viewpoint=viewpoint)
+        seen = max((head.point_confidence.sum() for head in heads), default=0)
+        if best is None or seen > best[0]:
+            best = seen, result_of_heads(job, locator, heads, upright=True)
+        if seen > _PLAINLY_SEEN:
+            break
+    if best is None or not (best[0] or given or size < scan_views.PERSON or scan_views.from_sensor(surface)):
+        raise ValueError(f"no head was found, and {odd_size}, or for a room the sensor's place as --viewpoint")
+    yield best[1]
