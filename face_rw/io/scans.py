@@ -57,7 +57,8 @@ def _check_header(path: Path) -> None:
 def _read_pcd(path: Path) -> Scan:
     from pypcd4 import PointCloud
 
-    cloud = PointCloud.from_fileobj(io.BytesIO(_tidy_header(path.read_bytes(), rb'DATA', rb'#')[0]))
+    file: Any = io.BytesIO(_tidy_header(path.read_bytes(), rb'DATA', rb'#')[0])
+    cloud = PointCloud.from_fileobj(file)
     points = cloud.numpy(('x', 'y', 'z'))
     if len(points) != cloud.metadata.points:
         raise ValueError(f'the header promises {cloud.metadata.points:,} points, but the file holds {len(points):,}')
