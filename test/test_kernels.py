@@ -5,12 +5,10 @@ import itertools
 import cv2
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from face_rw import Part
 from face_rw.image import fill, graph, parts, sampling, walk
-from face_rw.nn import network
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
 
@@ -105,29 +103,6 @@ def test_diffusion_converges_to_the_linear_solve():
             system[i, [i, j]] += np.exp(-beta * (level[i] - level[j]) ** 2) * np.array([1, -1])
     found = fill.diffuse(fill.gaussian_weights(level, width, beta), start, width, 0.5, 300)
     np.testing.assert_allclose(found, np.linalg.solve(system, 0.5 * start), atol=2e-3)
-
-
-@pytest.mark.parametrize(
-    'file, name, shape',
-    [
-        ('prior', 'face', (80, 80, 1)),
-        ('close_ups', 'eye', (48, 48, 1)),
-        ('detector', 'proposal', (44, 60, 1)),
-        ('depth', 'glance', (32, 32, 2)),
-    ],
-)
-def test_networks_match_plain_numpy(file, name, shape):
-    arrays, given = network.model_file(file), np.random.default_rng(0).normal(0, 1, shape).astype('f4')
-    x, layers = given.astype(float), arrays[f'{name}.layers']
-    for i, (size, stride, pad, residual) in enumerate(layers):
-        windows = sliding_window_view(np.pad(x, ((pad, pad), (pad, pad), (0, 0))), (size, size), (0, 1))[
-            ::stride, ::stride
-        ]
-        y = np.einsum('yxcij,ijco->yxo', windows, arrays[f'{name}.weight{i}'].astype(float)) + arrays[f'{name}.bias{i}']
-        x = y if i == len(layers) - 1 else np.maximum(y + x if residual else y, 0)
-    np.testing.assert_allclose(
-        network.run(network.shipped(file, name), given)[..., : x.shape[2]], x, rtol=1e-3, atol=1e-3
-    )
 
 
 @pytest.mark.parametrize('channels, seed', list(itertools.product((1, 3), range(4))))

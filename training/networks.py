@@ -93,15 +93,6 @@ class Network(nn.Module):
             weight, bias = weight * scale, bias * scale + getattr(self, f'offset{index}')
         return weight.cpu().numpy(), bias.cpu().numpy()
 
-    def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """Return the arrays of a plain chain of layers that ``face_rw.nn.network.pack`` reads."""
-        arrays, table = {}, []
-        for i, layer in enumerate(self.layers):
-            weight, arrays[f'{name}.bias{i}'] = self.plain_weights(i)
-            arrays[f'{name}.weight{i}'] = weight.astype(np.float16)
-            table.append([len(weight), layer.stride, layer.pad, layer.add is not None])
-        return {f'{name}.layers': np.array(table, np.int32), **arrays}
-
 
 def _convolution(node: Node, block: int) -> nn.Module:
     layer = node.layer
@@ -110,8 +101,7 @@ def _convolution(node: Node, block: int) -> nn.Module:
     if block > 1:
         convolution = nn.Conv2d(node.reads[2] * block**2, layer.channels, layer.size // block)
     else:
-        size = node.reads[:2] if layer.kind == 'dense' else layer.size
-        convolution = nn.Conv2d(node.reads[2], layer.channels, size, layer.stride, layer.pad)
+        convolution = nn.Conv2d(node.reads[2], layer.channels, node.extent, layer.stride, layer.pad)
     nn.init.kaiming_normal_(convolution.weight)
     nn.init.zeros_(convolution.bias)
     convolution.weight.data *= 0.05 if not layer.relu else 1 if layer.add is None else 0.3

@@ -16,10 +16,17 @@ from typing import Any
 _coverage = sys.modules.pop('coverage', None)
 sys.modules['coverage'] = None  # type: ignore[assignment]
 import numba  # noqa: E402
+from numba import extending, from_dtype, types  # noqa: E402
+from numba.core import cgutils, codegen  # noqa: E402
 
 del sys.modules['coverage']
 if _coverage:
     sys.modules['coverage'] = _coverage
+
+__all__ = ['cgutils', 'from_dtype', 'types']
+
+# An intrinsic is called without its first argument, which no annotation can say.
+intrinsic: Any = extending.intrinsic
 
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 _FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
@@ -51,8 +58,17 @@ def _checksum(module: str) -> int:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba: cached on disk, and free of the interpreter lock."""
+    return _cached(function, _OPTIONS)
+
+
+def exact_kernel(function: Callable[..., Any]) -> Any:
+    """Compile a kernel whose floats are rounded alike on every processor."""
+    return _cached(function, {**_OPTIONS, 'fastmath': False})
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     function.__qualname__ += f'_{_checksum(function.__module__):08x}'
-    compile_ = numba.njit(cache=True, nogil=True, **_OPTIONS)
+    compile_ = numba.njit(cache=True, nogil=True, **options)
     try:
         return compile_(function)
     except RuntimeError:
@@ -65,6 +81,48 @@ def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper that only kernels call. It gets no entry from Python, which saves compiling time."""
     options: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
     return numba.njit(**options)(function)
+
+
+def pasted(function: Callable[..., Any]) -> Any:
+    """Mark a stage that one kernel calls once. It is compiled as part of that kernel, not first on its own."""
+    return numba.njit(inline='always')(function)
+
+
+def processor_features() -> set[str]:
+    """Return LLVM's names for what the processor that numba compiles for can do."""
+    chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = codegen.get_host_cpu_features() if chosen is None else chosen
+    return {feature[1:] for feature in features.split(',') if feature.startswith('+')}
+
+
+def address_of(compiled: Any, signature: Any) -> int:
+    """Compile or load a kernel, and return its address for ``call_at``."""
+    compiled.compile(signature.args)
+    result = compiled.overloads[signature.args]
+    if result.signature != signature:
+        raise TypeError(f'{compiled.__name__} is {result.signature}, not {signature}')
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def call_at(signature: Any) -> Any:
+    """Return a function of an address and a tuple of arguments, with which kernels call a kernel of this signature.
+
+    A kernel that is called by name is copied into each caller, and compiled again there.
+    """
+
+    def call(_typing: Any, address: Any, arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            convention, result = context.call_conv, signature.return_type
+            target = builder.inttoptr(values[0], convention.get_function_type(result, signature.args).as_pointer())
+            given = cgutils.unpack_tuple(builder, values[1])
+            status, value = convention.call_function(builder, target, result, signature.args, given)
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return value
+
+        return signature.return_type(types.intp, types.Tuple(signature.args)), emit
+
+    return intrinsic(call)
 
 
 def _private_folder() -> str:

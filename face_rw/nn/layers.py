@@ -51,6 +51,11 @@ class Node(NamedTuple):
     reads: Shape
     writes: Shape
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The rows and columns that the layer reads for one place."""
+        return self.reads[:2] if self.layer.kind == 'dense' else (self.layer.size, self.layer.size)
+
 
 def connect(input_shape: Sequence[int], layers: Sequence[Layer]) -> list[Node]:
     """Return the layers with their links and shapes, or raise a ValueError that names the one that does not fit."""
@@ -86,6 +91,8 @@ def _writes(layer: Layer, reads: Shape) -> Shape:
     height, width, channels = reads
     if layer.kind not in KINDS:
         raise ValueError(f'the kinds are {", ".join(KINDS)}')
+    if layer.kind != 'conv' and layer[2:5] != (int(layer.kind == 'upsample'), 1, 0):
+        raise ValueError('only a convolution has a size, stride and pad of its own')
     if layer.kind == 'upsample':
         if not layer.relu:
             raise ValueError('it cannot be an output')

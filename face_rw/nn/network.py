@@ -1,21 +1,58 @@
-"""Loads the shipped models, and runs their small convolutional networks on one core."""
+"""Loads the shipped models, and runs their small 8-bit networks on one core.
+
+A network ``name`` is these arrays of a model file:
+
+- ``name.format``; ``name.input``, a height, width and channels that it takes; ``name.gain`` and ``name.zero``, which
+  turn its input into bytes; ``name.layers``, a ``STORED_LAYER`` each.
+- For layer i, ``name.weight{i}`` (height, width, in, out), int8 or fine int16, which an upsampling has not; and float32
+  ``name.factors{i}`` (3, out): the scale of the sums, the bias, and the scale of the added layer. The result is an
+  output as it is, or else rounded down to a byte.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from face_rw.nn.jit import inline, kernel
-from face_rw.nn.simd import LANES, TILE, convolve_tile, prefetch
+from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
+from face_rw.nn.jit import address_of, call_at, kernel, pasted
+from face_rw.nn.layers import Layer, Node, connect
+from face_rw.nn.products import METHOD
+from face_rw.nn.weights import LANES, MOST_IN_GROUP, in_groups, in_passes, in_steps, largest_group, whole_lanes
 
-FORMAT_VERSION = 1
+#: Of a model file, and of each network in one.
+FORMAT_VERSION, NETWORK_FORMAT = 1, 2
 MODELS = Path(__file__).parents[1] / 'models'
+#: A ``Layer`` in a file. ``add`` counts only if ``adds``.
+STORED_LAYER = np.dtype([('kind', 'U8'), *((name, 'i4') for name in Layer._fields[1:]), ('adds', '?')])
 
-#: A row for each layer (size, stride, pad, residual, dense, channels, start of its numbers), and the numbers.
-Network = tuple[np.ndarray, np.ndarray]
+_evaluate_at = call_at(SIGNATURE)
+
+
+class Network(NamedTuple):
+    """A network as ``run`` takes it."""
+
+    layers: np.ndarray  # of ``engine.LAYER``
+    numbers: np.ndarray  # the bytes of the weights and factors
+    outputs: np.ndarray  # their rows in ``layers``
+    engine: int  # its address in this process
+
+    def __reduce__(self) -> Any:
+        """Leave the address out of a copy, which may go to another process."""
+        return _linked, self[:3]
+
+
+def _linked(layers: np.ndarray, numbers: np.ndarray, outputs: np.ndarray) -> Network:
+    # A vector that straddles two cache lines costs two loads.
+    room = np.empty(len(numbers) + 64, np.uint8)
+    aligned = room[-room.ctypes.data % 64 :][: len(numbers)]
+    aligned[:] = numbers
+    return Network(layers, aligned, outputs, address_of(evaluate, SIGNATURE))
 
 
 @cache
@@ -27,33 +64,77 @@ def model_file(name: str) -> dict[str, np.ndarray]:
         return dict(file)
 
 
-def pack(arrays: dict[str, np.ndarray], name: str) -> Network:
-    """Lay out a network's (size, size, in, out) weights as ``run`` reads them.
-
-    The bias comes first, and for a convolution 16 outputs at a time.
-    """
-    table: list[list[int]] = []
-    blocks, start = [], 0
-    for i, layer in enumerate(arrays[f'{name}.layers']):
-        bias = arrays[f'{name}.bias{i}']
-        rows = np.vstack([bias, arrays[f'{name}.weight{i}'].reshape(-1, len(bias))])
-        rows = np.pad(rows, ((0, 0), (0, -len(bias) % LANES)))
-        # Unpadded layers after padded ones see all of their input at once.
-        dense = not layer[2] and bool(table) and bool(table[0][2])
-        blocks.append((rows if dense else rows.reshape(len(rows), -1, LANES).transpose(1, 0, 2)).ravel())
-        table.append([*layer, dense, rows.shape[1], start])
-        start += rows.size
-    # A vector that straddles two cache lines costs two loads.
-    room = np.empty(start + LANES, np.float32)
-    numbers = room[-room.ctypes.data % 64 // 4 :][:start]
-    numbers[:] = np.concatenate(blocks)
-    return np.array(table, np.int64), numbers
-
-
 @cache
 def shipped(file: str, name: str) -> Network:
     """Return a network of a shipped model."""
     return pack(model_file(file), name)
+
+
+def stored_layers(layers: list[Layer]) -> np.ndarray:
+    """Return layers as a model file holds them."""
+    return np.array([(*layer._replace(add=layer.add or 0), layer.add is not None) for layer in layers], STORED_LAYER)
+
+
+def read_nodes(arrays: Mapping[str, np.ndarray], name: str) -> list[Node]:
+    """Return the checked layers of a network in a model file."""
+    if (found := arrays.get(f'{name}.format')) != NETWORK_FORMAT:
+        raise ValueError(f'it has format {found}, but this release reads {NETWORK_FORMAT}')
+    layers = [Layer._make([*row, add if adds else None]) for *row, add, adds in arrays[f'{name}.layers'].tolist()]
+    return connect(arrays[f'{name}.input'].tolist(), layers)
+
+
+def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
+    """Check a network in a model file, and lay it out for the engine. A ValueError says what is wrong with it."""
+    try:
+        nodes = read_nodes(arrays, name)
+        table = np.zeros(len(nodes) + 1, LAYER).view(np.recarray)
+        blocks: list[np.ndarray] = []
+        table[0].channels = table[0].place_bytes = nodes[0].reads[2]
+        table[0].gain, table[0].zero = arrays[f'{name}.gain'], arrays[f'{name}.zero']
+        for i, node in enumerate(nodes):
+            weights, factors = _checked(arrays, name, i, node)
+            layer, row = node.layer, table[i + 1]
+            steps = np.array([in_steps(part, i == 0) for part in in_passes(weights)], np.int8)
+            row.source, row.add, row.stride, row.pad = node.source, node.add or 0, layer.stride, layer.pad
+            row.passes, row.rows, row.steps, row.columns, row.channels = (
+                *steps.shape[:3],
+                node.extent[1],
+                node.writes[2],
+            )
+            row.dense, row.doubling, row.output = layer.kind == 'dense', layer.kind == 'upsample', not layer.relu
+            row.place_bytes = whole_lanes(row.channels) if layer.relu else 4 * row.channels
+            row.weights = sum(map(len, blocks))
+            table[node.source].border = max(table[node.source].border, layer.pad)
+            blocks.append(_blocks(steps, METHOD.zero * weights.sum((0, 1, 2), np.int32), factors))
+    except KeyError as error:
+        raise ValueError(f'network {name!r} lacks the array {error}') from None
+    except ValueError as error:
+        raise ValueError(f'network {name!r}: {error}') from None
+    return _linked(np.array(table, LAYER), np.concatenate(blocks), np.flatnonzero(table.output))
+
+
+def _checked(arrays: Mapping[str, np.ndarray], name: str, i: int, node: Node) -> tuple[np.ndarray, np.ndarray]:
+    kind, factors = node.layer.kind, arrays[f'{name}.factors{i}']
+    weights = np.eye(node.reads[2], dtype=np.int8)[None, None] if kind == 'upsample' else arrays[f'{name}.weight{i}']
+    shape = *node.extent, node.reads[2], node.writes[2]
+    if weights.shape != shape or weights.dtype not in (np.int8, np.int16):
+        raise ValueError(f'layer {i} ({kind}) needs int8 weights of {shape}, not {weights.dtype} of {weights.shape}')
+    if factors.shape != (3, shape[3]) or not np.isfinite(factors).all():
+        raise ValueError(f'layer {i} ({kind}) needs finite factors of {3, shape[3]}')
+    if largest_group(in_groups(in_passes(weights)[0], i == 0, kind == 'dense')).max() > MOST_IN_GROUP:
+        raise ValueError(f'layer {i} ({kind}) has weights whose sums could overflow 16 bits')
+    if 255 * np.abs(weights.astype(int)).sum((0, 1, 2)).max() >= 2**31:
+        raise ValueError(f'layer {i} ({kind}) has weights whose sums could overflow 32 bits')
+    return weights, factors
+
+
+def _blocks(steps: np.ndarray, starts: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Return a layer's bytes as ``tiles`` reads them: a head and steps for each ``LANES`` channels, last first."""
+    spare = (0, 0), (0, -steps.shape[-1] % LANES)
+    words = np.pad(steps.reshape(-1, steps.shape[-1]), spare)
+    heads = np.pad(np.array([starts, *factors.astype(np.float32).view(np.int32)]), spare).view(np.int8)
+    words = words.reshape(-1, 4, words.shape[1]).transpose(0, 2, 1).reshape(-1, heads.shape[1])
+    return np.vstack([heads, words]).reshape(4 + len(words), -1, 4 * LANES).transpose(1, 0, 2)[::-1].ravel().view('u1')
 
 
 def chance(odds: float) -> float:
@@ -61,68 +142,25 @@ def chance(odds: float) -> float:
     return 1 / (1 + math.exp(-max(odds, -50)))
 
 
-@inline
-def _padded(x: np.ndarray, pad: int) -> np.ndarray:
-    height, width, channels = x.shape
-    out = np.zeros((height + 2 * pad, width + 2 * pad, channels), np.float32)
-    for row in range(height):
-        source, target = x[row].ravel(), out[row + pad, pad:].ravel()
-        for i in range(width * channels):
-            target[i] = source[i]
-    return out
-
-
-@inline
-def _convolve(x: np.ndarray, numbers: np.ndarray, at: int, size: int, stride: int, channels: int) -> np.ndarray:
-    height, width = (x.shape[0] - size) // stride + 1, (x.shape[1] - size) // stride + 1
-    line, span, places = x.shape[1] * x.shape[2], size * x.shape[2], height * width
-    out = np.empty((places + TILE, channels), np.float32)
-    corner = np.zeros(places + TILE, np.int64)
-    for row in range(height):
-        for column in range(width):
-            corner[row * width + column] = (row * line + column * x.shape[2]) * stride
-    for first in range(0, channels, LANES):
-        for p in range(0, places, TILE):
-            convolve_tile(x, corner[p:], size, line, span, numbers, at, out, p * channels + first, channels)
-        at += (size * span + 1) * LANES
-    return out[:places].reshape(height, width, channels)
-
-
-@inline
-def _dense(x: np.ndarray, numbers: np.ndarray, channels: int) -> np.ndarray:
-    """Return a dense layer's outputs. Most inputs are 0 after a ReLU, and their weights are never fetched."""
-    live, count = np.zeros(len(x) + 9, np.int64), 0
-    for k in range(len(x)):
-        live[count] = k
-        count += x[k] != 0
-    out = numbers[:channels].copy()
-    for n in range(0, count, 2):
-        first, second = np.uint64((live[n] + 1) * channels), np.uint64((live[n + 1] + 1) * channels)
-        a, b = x[live[n]], x[live[n + 1]] * np.float32(n + 1 < count)
-        for i in range(0, channels, LANES):
-            prefetch(numbers, (live[n + 4] + 1) * channels + i)
-            prefetch(numbers, (live[n + 5] + 1) * channels + i)
-        for i in range(channels):
-            out[i] += a * numbers[first + np.uint64(i)] + b * numbers[second + np.uint64(i)]
-    return out
+@pasted
+def _output(network: Network, memory: np.ndarray, tensors: np.ndarray, t: int) -> np.ndarray:
+    tensor = tensors[t]
+    values = memory[tensor.start : tensor.start + tensor.height * tensor.line].view(np.float32)
+    return values.reshape(tensor.height, tensor.width, network.layers[t].channels)
 
 
 @kernel
 def run(network: Network, x: np.ndarray) -> np.ndarray:
-    """Return a network's (h', w', outputs) for a contiguous float32 (h, w, c), outputs padded to a multiple of 16."""
-    table, numbers = network
-    for layer in range(len(table)):
-        size, stride, pad, residual, dense, channels, start = table[layer]
-        if dense:
-            y = _dense(x.ravel(), numbers[start:], channels).reshape(1, 1, channels)
-        else:
-            y = _convolve(_padded(x, pad) if pad else x, numbers, start, size, stride, channels)
-        new, old = y.ravel(), x.ravel()
-        if residual:
-            for i in range(new.size):
-                new[i] += old[i]
-        if layer < len(table) - 1:
-            for i in range(new.size):
-                new[i] = max(new[i], np.float32(0))
-        x = y
-    return x
+    """Return a network's first output, float32 (h', w', c'), for a contiguous float32 (h, w, c).
+
+    A dense layer's is (1, 1, c'). Kernels may call this, and so may several threads at once.
+    """
+    memory, tensors = _evaluate_at(network.engine, (network.layers, network.numbers, x))
+    return _output(network, memory, tensors, network.outputs[0])
+
+
+@kernel
+def run_all(network: Network, x: np.ndarray) -> list[np.ndarray]:
+    """Return all of a network's outputs in the order of their layers, each as ``run`` would."""
+    memory, tensors = _evaluate_at(network.engine, (network.layers, network.numbers, x))
+    return [_output(network, memory, tensors, t) for t in network.outputs]

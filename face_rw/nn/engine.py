@@ -1,0 +1,119 @@
+"""Runs a network on bytes, with the same results on every processor.
+
+All tensors of a run lie in one block of memory, each inside a border as wide as its readers' padding.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.nn.jit import exact_kernel, from_dtype, pasted, types
+from face_rw.nn.products import METHOD
+from face_rw.nn.simd import fill
+from face_rw.nn.tiles import STEP_BYTES, many_places, one_place, quantise_row
+from face_rw.nn.weights import LANES
+
+#: A row for the input, and one for each layer. Every kind of layer runs as a convolution.
+LAYER = np.dtype(
+    [
+        ('source', 'i8'),
+        ('add', 'i8'),  # 0 for none
+        ('passes', 'i8'),
+        ('rows', 'i8'),
+        ('columns', 'i8'),
+        ('steps', 'i8'),  # to a row
+        ('stride', 'i8'),
+        ('pad', 'i8'),
+        ('doubling', 'i8'),  # 1 where each place is read twice, down and across
+        ('dense', 'i8'),
+        ('output', 'i8'),
+        ('weights', 'i8'),  # where they start
+        ('channels', 'i8'),
+        ('place_bytes', 'i8'),
+        ('border', 'i8'),
+        ('gain', 'f4'),  # the input's steps to a unit
+        ('zero', 'i4'),  # the input's byte for 0
+    ]
+)
+#: Where a tensor lies in a run's memory: the index of its first place, and the bytes from a row to the next.
+TENSOR = np.dtype([('height', 'i8'), ('width', 'i8'), ('start', 'i8'), ('line', 'i8')])
+#: That of ``evaluate``.
+SIGNATURE = types.Tuple((types.uint8[::1], from_dtype(TENSOR)[::1]))(
+    from_dtype(LAYER)[::1], types.uint8[::1], types.float32[:, :, ::1]
+)
+
+_PLACES, _FEWEST_PLACES = METHOD.places, METHOD.fewest_places
+# Whole vectors are read and written at a tensor's end.
+_SLACK = 4 * LANES
+
+
+@pasted
+def _lay_out(layers: np.ndarray, tensors: np.ndarray, height: int, width: int) -> tuple[int, int]:
+    """Fill in the tensors for an input's size. Return the bytes that they need, and the most places of any."""
+    size = most_places = 0
+    for t in range(len(layers)):
+        layer, tensor = layers[t], tensors[t]
+        if t:
+            source, added = tensors[layer.source], tensors[layer.add]
+            down, across = source.height + 2 * layer.pad - layer.rows, source.width + 2 * layer.pad - layer.columns
+            height, width = (down // layer.stride + 1) << layer.doubling, (across // layer.stride + 1) << layer.doubling
+            misfit = (layer.add != 0) & ((added.height != height) | (added.width != width))
+            if misfit | (down < 0) | (across < 0) | (layer.dense * (down + across) != 0):
+                raise ValueError('the network cannot take an input of this height and width')
+            most_places = max(most_places, height * width)
+        tensor.height, tensor.width, tensor.line = height, width, (width + 2 * layer.border) * layer.place_bytes
+        tensor.start = size + layer.border * (tensor.line + layer.place_bytes)
+        size += ((height + 2 * layer.border) * tensor.line + 2 * _SLACK - 1) & -_SLACK
+    return size, most_places
+
+
+@pasted
+def _list_places(layers: np.ndarray, tensors: np.ndarray, t: int, places: np.ndarray) -> int:
+    """Write where each place of layer ``t`` reads, adds and writes, and return how many there are."""
+    layer = layers[t]
+    source, added, tensor = tensors[layer.source], tensors[layer.add], tensors[t]
+    read_bytes, count = layers[layer.source].place_bytes, 0
+    for row in range(tensor.height):
+        corner = source.start + ((row >> layer.doubling) * layer.stride - layer.pad) * source.line
+        for column in range(tensor.width):
+            places[count, 0] = corner + ((column >> layer.doubling) * layer.stride - layer.pad) * read_bytes
+            places[count, 1] = added.start + row * added.line + column * layers[layer.add].place_bytes
+            places[count, 2] = tensor.start + row * tensor.line + column * layer.place_bytes
+            count += 1
+    return count
+
+
+@exact_kernel
+def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the memory of a run on a contiguous float32 (h, w, c), and a ``TENSOR`` for each ``LAYER``."""
+    height, width, channels = x.shape
+    if channels != layers[0].channels:
+        raise ValueError('the network takes another number of channels')
+    tensors = np.empty(len(layers), TENSOR)
+    size, most_places = _lay_out(layers, tensors, height, width)
+    memory, places = np.empty(size, np.uint8), np.empty((most_places, 3), np.int64)
+    for t in range(len(layers)):
+        layer, tensor = layers[t], tensors[t]
+        if layer.border:
+            corner = tensor.start - layer.border * (tensor.line + layer.place_bytes)
+            fill(memory, corner, (tensor.height + 2 * layer.border) * tensor.line, layer.zero)
+        if t == 0:
+            for row in range(height):
+                quantise_row(x, row, layer.gain, layer.zero, memory, tensor.start + row * tensor.line)
+            continue
+        count, head = _list_places(layers, tensors, t, places), layer.weights
+        extent = layer.passes, layer.rows, layer.steps, tensors[layer.source].line
+        block_bytes = (1 + layer.passes * layer.rows * layer.steps) * STEP_BYTES
+        # An output's last lanes spill into the next place, so they go first, and the place's own channels mend it.
+        for channel in range((layer.channels - 1) & -LANES, -1, -LANES):
+            block, ending, done = numbers[head : head + block_bytes], (channel, layer.add != 0, layer.output != 0), 0
+            while done < count:
+                if count - done >= _FEWEST_PLACES and count >= _PLACES:
+                    # The last tile steps back to fit.
+                    done = min(done + _PLACES, count)
+                    many_places(memory, places, done - _PLACES, extent, block, ending)
+                else:
+                    one_place(memory, places, done, extent, block, ending)
+                    done += 1
+            head += block_bytes
+    return memory, tensors

@@ -1,0 +1,110 @@
+"""The sums of products of bytes, as LLVM instructions for each kind of processor. All give the same integers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from llvmlite import binding, ir
+
+from face_rw.nn.jit import processor_features
+from face_rw.nn.simd import BYTE, INT, SHORT, call, constant, pick, spread, vector
+from face_rw.nn.weights import WORD
+
+
+class Method(NamedTuple):
+    """How a processor multiplies.
+
+    ``add_products(builder, total, words, weights)`` returns ``total``, ``width`` 32-bit sums, plus the products of some
+    32-bit words of activations with as many vectors that hold four weights for each sum.
+    """
+
+    name: str
+    width: int
+    places: int  # that a tile computes at once, to share each load of weights
+    fewest_places: int  # for which a tile is quicker than one place at a time
+    add_products: Callable[[Any, Any, Sequence[Any], Sequence[Any]], Any]
+    zero: int = 0  # what it takes off each activation, having only signed products
+
+
+def _vnni(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
+    width = total.type.count
+    for word, weight in zip(words, weights):
+        name = f'llvm.x86.avx512.vpdpbusd.{32 * width}'
+        total = call(
+            builder, name, total.type, total, spread(builder, word, width), builder.bitcast(weight, total.type)
+        )
+    return total
+
+
+def _pairs(byte_pairs: str, short_pairs: str, builder: Any, total: Any, words: Any, weights: Any) -> Any:
+    width = total.type.count
+    shorts = vector(SHORT, 2 * width)
+    sums = [
+        call(builder, byte_pairs, shorts, builder.bitcast(spread(builder, word, width), weight.type), weight)
+        for word, weight in zip(words, weights)
+    ]
+    return builder.add(total, call(builder, short_pairs, total.type, reduce(builder.add, sums), constant(shorts, 1)))
+
+
+def _signed(builder: Any, words: Sequence[Any], width: int) -> list[Any]:
+    """Return each word less 128 in every byte, repeated ``width`` times."""
+    together = ir.Constant(vector(INT, len(words)), ir.Undefined)
+    for k, word in enumerate(words):
+        together = builder.insert_element(together, word, INT(k))
+    together = builder.xor(together, constant(together.type, 0x80808080))
+    return [
+        builder.bitcast(pick(builder, together, [k] * width), vector(BYTE, WORD * width)) for k in range(len(words))
+    ]
+
+
+def _dot_product(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
+    for word, weight in zip(_signed(builder, words, 4), weights):
+        total = call(builder, 'llvm.aarch64.neon.sdot.v4i32.v16i8', total.type, total, weight, word)
+    return total
+
+
+def _neon(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
+    shorts, halves, signed = vector(SHORT, 8), [], _signed(builder, words, 2)
+    for half in (range(8), range(8, 16)):
+        products = [
+            call(builder, 'llvm.aarch64.neon.smull.v8i16', shorts, pick(builder, weight, half), word)
+            for word, weight in zip(signed, weights)
+        ]
+        halves.append(reduce(builder.add, products))
+    pairs = call(builder, 'llvm.aarch64.neon.addp.v8i16', shorts, *halves)
+    return builder.add(total, call(builder, 'llvm.aarch64.neon.saddlp.v4i32.v8i16', total.type, pairs))
+
+
+def _plain(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
+    width = total.type.count
+    shorts = vector(SHORT, WORD * width)
+    products = [
+        builder.mul(builder.sext(word, shorts), builder.sext(weight, shorts))
+        for word, weight in zip(_signed(builder, words, width), weights)
+    ]
+    sums = reduce(builder.add, products)
+    for k in range(WORD):
+        total = builder.add(total, builder.sext(pick(builder, sums, range(k, WORD * width, WORD)), total.type))
+    return total
+
+
+def _best() -> Method:
+    has, (llvm, *_) = processor_features(), binding.llvm_version_info
+    if 'avx512vnni' in has:
+        return Method('AVX-512 VNNI', 16, 9, 2, _vnni)
+    if 'avxvnni' in has and llvm >= 12:
+        return Method('AVX-VNNI', 8, 6, 2, _vnni)
+    if 'avx2' in has:
+        return Method('AVX2', 8, 9, 5, partial(_pairs, 'llvm.x86.avx2.pmadd.ub.sw', 'llvm.x86.avx2.pmadd.wd'))
+    if 'ssse3' in has:
+        return Method('SSSE3', 4, 3, 2, partial(_pairs, 'llvm.x86.ssse3.pmadd.ub.sw.128', 'llvm.x86.sse2.pmadd.wd'))
+    if binding.get_process_triple().startswith(('aarch64', 'arm64')):
+        if 'dotprod' in has:
+            return Method('NEON dot product', 4, 3, 2, _dot_product, 128)
+        return Method('NEON', 4, 3, 2, _neon, 128)
+    return Method('plain', 4, 3, 3, _plain, 128)
+
+
+METHOD = _best()

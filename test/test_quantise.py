@@ -1,0 +1,38 @@
+"""A network that PyTorch trained gives the same in the engine. This runs only where torch is installed."""
+
+import numpy as np
+import pytest
+
+from face_rw.nn import network
+from face_rw.nn.layers import conv, dense, upsample
+
+torch = pytest.importorskip('torch')
+from training import networks, quantise  # noqa: E402
+
+LAYERS = [
+    conv(20, 8, 4, 2),
+    conv(24, stride=2),
+    conv(24),
+    conv(24, add=-2),
+    dense(40),
+    dense(7, relu=False),
+    conv(20, 1, 1, 0, source=3),
+    upsample(add=0),
+    conv(3, relu=False),
+]
+
+
+@pytest.mark.parametrize('fine', [(), ('n',)])
+def test_a_saved_network_gives_what_the_trained_one_does(fine, tmp_path, monkeypatch):
+    monkeypatch.setattr(networks, '_CPU_HAS_BF16', False)
+    torch.manual_seed(0)
+    trained = networks.Network((24, 32, 3), LAYERS, [np.arange(7), -2], [3, [1, 10, 100]])
+    rng = np.random.default_rng(0)
+    inputs = (rng.uniform(-1, 2, (520, 1, 1, 3)) + rng.normal(0, 0.5, (520, 24, 32, 3))).astype('f4')
+    quantise.save(tmp_path / 'model.npz', {'n': trained}, {'n': inputs[20:]}, fine)
+    packed = network.pack(np.load(tmp_path / 'model.npz'), 'n')
+    found = zip(*(network.run_all(packed, x) for x in inputs[:20]))
+    for engine, exact in zip(found, trained(torch.tensor(inputs[:20])), strict=True):
+        exact = exact.detach().numpy().reshape(-1, exact.shape[-1])
+        errors = np.reshape(engine, exact.shape) - exact
+        assert (np.sqrt((errors**2).mean(0)) < 0.06 * exact.std(0)).all()
