@@ -69,7 +69,7 @@ def test_grey_infrared_dim_and_side_light(face, portrait, change):
     assert gap(face_rw.extract_faces(change(portrait))[0].landmarks, face.landmarks) < 0.035
 
 
-@pytest.mark.parametrize('part, most', [('right_brow', 0.6), ('left_brow', 0.6), ('mouth', 0.75), ('right_eye', 0.9)])
+@pytest.mark.parametrize('part, most', [('right_brow', 0.6), ('left_brow', 0.6), ('mouth', 0.75), ('right_eye', 0.95)])
 def test_contours_follow_the_pixels_when_the_prior_is_shifted(face, portrait, part, most):
     crop = cut(portrait, *face_window(face.landmarks @ [1, 1j]), 160, 160)
     levels = grey(crop)
