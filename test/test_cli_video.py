@@ -10,6 +10,7 @@ import pytest
 from command import records, run
 from support import read_clip
 
+import face_rw
 from face_rw.io.clips import Clip
 
 TICKS = 512  # of a frame at 25 Hz
@@ -106,7 +107,8 @@ def test_pixels_that_are_not_square_skew_nothing(portrait, tmp_path):
     )
     assert run(*paths, '-o', tmp_path / 'out.jsonl', '--annotate', tmp_path / 'drawn') == 0
     square, stated, unstated = (record['faces'][0] for record in records(tmp_path / 'out.jsonl')[2::3])
-    errors = [np.linalg.norm(np.subtract(face['aligned'], square['aligned'])) for face in (stated, unstated)]
+    shapes = [np.array(face['landmarks_3d'])[:, :2] for face in (square, stated, unstated)]
+    errors = [face_rw.procrustes_distance(shape, shapes[0]) for shape in shapes[1:]]
     assert errors[0] < 0.6 * errors[1] and stated['depth_source'] == 0
     assert read_clip(tmp_path / 'drawn' / '1.mp4.mp4')[0].shape == (512, 512, 3)
 
