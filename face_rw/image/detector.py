@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_ST
 from face_rw.image.sampling import Picture, cut, grey, logarithm, standardise
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import Network, run, shipped
+from face_rw.tracking.search import SearchBudget
+from face_rw.tracking.sweep import Sweep
 
 #: A face's window: its centre and axis in pixels.
 Window = tuple[complex, complex]
@@ -21,6 +22,11 @@ _TILE_COLUMNS, _TILE_ROWS = 15, 11
 _LEAST_PROPOSAL, _LEAST_GLANCE = -0.5, -1.5
 # At the finest level a pixel spans this share of the smallest face's width.
 _FINEST = 0.075
+# With no face in view, or one just lost, a frame's search takes this many tiles; a VGA frame has fewer.
+_IDLE_TILES = 28
+# While faces are followed, a proposal that came to nothing is not tried again for so many seconds,
+# unless its log odds rise by this much: a print on a shirt would cost more than the face above it.
+_RETRY, _BETTER_PROPOSAL = 1.0, 1.0
 
 
 class Tile(NamedTuple):
@@ -93,19 +99,28 @@ class Detector:
         self.key = height, width, smallest_face
         self._proposal, self._glance = shipped('detector', 'proposal'), shipped('detector', 'glance')
         self.whole = [tile for level in _levels(*self.key, 64, 48) for tile in level]
-        finest, *coarser = _levels(*self.key, _TILE_COLUMNS, _TILE_ROWS)
-        self.tile_count = len(finest) + sum(map(len, coarser))
-        # Each queue gets the same share of the time, so near faces, which matter most, are found soonest.
-        queues = [
-            finest,
-            *(level for level in coarser if len(level) > 8),
-            [t for level in coarser if len(level) <= 8 for t in level],
-        ]
-        self._queues = itertools.cycle([itertools.cycle(queue) for queue in queues if queue])
+        self._tiles = [tile for level in _levels(*self.key, _TILE_COLUMNS, _TILE_ROWS) for tile in level]
+        self.tile_count = len(self._tiles)
+        centres, steps, rows, columns = map(np.array, zip(*self._tiles))
+        halves = steps * (columns + 1j * rows) / 2
+        boxes = np.column_stack([centres - halves, centres + halves]).view(float)
+        self._sweep = Sweep(height, width, boxes, steps / _FINEST)
+        self._tried: list[tuple[float, float, Window]] = []
 
-    def next_tiles(self, count: int) -> list[Tile]:
-        """Return the next tiles of the endless sweep."""
-        return [next(next(self._queues)) for _ in range(count)]
+    def next_tiles(self, picture: Picture, budget: SearchBudget, known: list[Window]) -> list[Tile]:
+        """Return the tiles to search in this frame: all, or the next of the endless sweep."""
+        least = budget.allow(0, _IDLE_TILES)
+        if budget.fresh or least >= self.tile_count:
+            self._sweep.restart()
+            self._tried = []
+            return self.whole
+        if not (self._sweep.advance(budget.step) or least):
+            return []
+        height, width, _ = self.key
+        middle = complex(width - 1, height - 1) / 2
+        self._sweep.notice(cut(picture, middle, complex(width), *self._sweep.thumbnail_shape), known)
+        self._tried = [each for each in self._tried if budget.relaxed and each[0] > self._sweep.now - _RETRY]
+        return [self._tiles[k] for k in self._sweep.take(least)]
 
     def search(
         self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int
@@ -119,12 +134,15 @@ class Detector:
                 proposals.append((score, (centre + step * complex(x, y), complex(step * side))))
         faces: list[tuple[float, Window]] = []
         taken = list(known)
-        for _, window in sorted(proposals, key=lambda pair: -pair[0]):
-            if overlaps(window, taken, 0.25):
+        tried = list(self._tried)
+        for score, window in sorted(proposals, key=lambda pair: -pair[0]):
+            as_good = [other for _, odds, other in tried if score < odds + _BETTER_PROPOSAL]
+            if overlaps(window, taken + as_good, 0.25):
                 continue
             most_looks -= 1
             if most_looks < 0:
                 break
+            self._tried.append((self._sweep.now, score, window))
             score, window = self.look(picture, window)
             if score > _LEAST_GLANCE - 1:
                 score, window = self.look(picture, window)

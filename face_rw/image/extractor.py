@@ -21,6 +21,7 @@ from face_rw.image.sampling import Picture, cut, grey
 from face_rw.image.snap import TRUST
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import chance, shipped
+from face_rw.tracking.descriptor import describe
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth
 from face_rw.tracking.tracker import Track, Tracker
@@ -30,8 +31,6 @@ _GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(sc
 _CONTOURS = [slice(70 + start, 70 + end) for start, end in itertools.pairwise(scheme.CONTOUR_BOUNDS.tolist())]
 # Moves up to about this share of the window's side are taken for noise.
 _NOISE = 0.004
-# With no face in view, a frame's search is cut to this many tiles; a VGA frame has fewer.
-_IDLE_TILES = 28
 # The log odds that a face which was there a frame ago still is.
 _FOLLOWED = 3.0
 
@@ -82,20 +81,6 @@ def _to_image(
     for p in range(7):
         parts[p] /= counts[p]
     return points, confidence, parts
-
-
-@kernel
-def _look(crop: np.ndarray) -> np.ndarray:
-    """Return a unit vector of a crop's coarse pattern, which tells two people apart as they cross."""
-    look = np.empty(144)
-    for k in range(144):
-        look[k] = crop[25 + 10 * (k // 12), 25 + 10 * (k % 12), k % crop.shape[2]]
-    mean, square = look.sum() / 144, 1e-6
-    for k in range(144):
-        square += (look[k] - mean) ** 2
-    for k in range(144):
-        look[k] = (look[k] - mean) / np.sqrt(square)
-    return look
 
 
 def _checked(image: Picture) -> Picture:
@@ -160,11 +145,13 @@ class FaceExtractor:
     def compile(self) -> Face:
         """Compile the kernels now, so that the first frame is not late. Returns a face made of a blank image."""
         blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
-        Detector(CROP, CROP, 40).look(blank, (prior.MIDDLE, complex(CROP)))
+        detector = Detector(CROP, CROP, 40)
+        detector.look(blank, (prior.MIDDLE, complex(CROP)))
+        detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
         extract_faces(blank)
         for _ in range(2):
             fit = self._fit(blank, (prior.MIDDLE, complex(CROP)), np.inf, 0)
-            _look(fit.crop)
+            describe(fit.crop, fit.points, fit.shown)
             face = self._finish(blank, fit, track, False)
         return face
 
@@ -191,7 +178,7 @@ class FaceExtractor:
         tracks = self._tracker.assign(
             [(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
             [abs(fit.settled[1]) for fit in fits],
-            [_look(fit.crop) for fit in fits],
+            None if still else [describe(fit.crop, fit.points, fit.shown) for fit in fits],
         )
         return [self._finish(picture, fit, track, still) for fit, track in zip(fits, tracks)]
 
@@ -207,12 +194,13 @@ class FaceExtractor:
 
     def _search(self, picture: Picture, detector: Detector, budget: SearchBudget, found: list[_Fit]) -> list[_Fit]:
         """Return the fits of new faces. While faces are followed, only a small share of the image is searched."""
-        count = budget.allow(1 + (detector.tile_count > 60), _IDLE_TILES)
-        looks = budget.allow(2, 8) + 2 * self.max_faces * budget.lost
-        tiles = detector.whole if budget.fresh or count >= detector.tile_count else detector.next_tiles(count)
+        known, fits = [fit.settled for fit in found], []
+        tiles = detector.next_tiles(picture, budget, known)
+        if not tiles:
+            return []
+        looks = budget.allow(3, 8) + 2 * self.max_faces * budget.lost
         if budget.fresh:
             looks = 40 + 4 * self.max_faces + 2 * detector.tile_count
-        known, fits = [fit.settled for fit in found], []
         for odds, window in detector.search(picture, tiles, known, looks):
             if not overlaps(window, known):
                 fit = self._fit(picture, window, 0.035, min(odds, 4) / 2 - 3)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any, NamedTuple, TypeVar
 
 from face_rw.tracking.clock import LARGEST_SLIP, Clock
+from face_rw.tracking.descriptor import Descriptor
+from face_rw.tracking.likeness import SAME_PERSON, Likeness
 from face_rw.tracking.matching import match_greedily
 from face_rw.tracking.search import SearchBudget
 
@@ -28,10 +28,23 @@ _COASTING = 0.6
 _VELOCITY_GAIN = 0.3
 # A face may be so many of its sizes from where it is expected, and one more for each second unseen, up to a limit.
 _REACH, _MOST_EXTRA_REACH = 1.0, 0.5
+# One that looks the same, with no excuse made, may be as far off as a brisk walk takes it, in sizes a second.
+_WALKING = 10.0
 # Of two tracks that fit a face equally, the one that was seen last gets it.
 _MISSED_COST = 0.05
 
 Fit = TypeVar('Fit')
+
+
+class _Detection(NamedTuple):
+    position: Sequence[float]
+    size: float
+    descriptor: Descriptor | None
+
+
+class _Match(NamedTuple):
+    cost: float
+    change: float | None  #: the unlikeness to the track's last face
 
 
 @dataclass(eq=False)
@@ -42,7 +55,7 @@ class Track:
     position: Sequence[float]
     size: float
     velocity: Sequence[float]
-    look: np.ndarray | None = None
+    likeness: Likeness | None = None
     unseen: float = 0.0  #: seconds since it was last seen
     missed: int = 0  #: frames between then and this one
     state: Any = None  #: the pipeline's own; None for a new track
@@ -52,6 +65,33 @@ class Track:
         """Where it should be now."""
         ahead = min(self.unseen, _COASTING)
         return [place + speed * ahead for place, speed in zip(self.position, self.velocity)]
+
+    def matches(self, faces: list[_Detection]) -> Iterator[_Match | None]:
+        """Give how well each face fits this track, or None if it cannot be its face."""
+        expected, near = self.expected, _REACH + min(self.unseen, _MOST_EXTRA_REACH)
+        far = _REACH + _WALKING * self.unseen
+        for position, size, descriptor in faces:
+            growth = abs(math.log(size / self.size))
+            cost = math.dist(expected, position) / self.size + growth
+            # It may have stopped, or the stamps may have slipped forward.
+            gap = min(cost, math.dist(self.position, position) / self.size + growth)
+            doubt, change = 0.0, None
+            if gap < far and descriptor is not None and self.likeness is not None:
+                doubt, change = self.likeness.doubt(descriptor, self.unseen)
+            fits = doubt <= 1 if gap < near else change is not None and change < SAME_PERSON
+            yield _Match(cost / far + doubt + _MISSED_COST * bool(self.missed), change) if fits else None
+
+    def move_to(self, face: _Detection, change: float | None) -> None:
+        """Take the face that this frame has for it."""
+        # A long step averages out the noise by itself.
+        gain = max(_VELOCITY_GAIN, min(self.unseen / _COASTING, 1.0))
+        self.velocity = [
+            speed + gain * ((now - then) / self.unseen - speed)
+            for speed, now, then in zip(self.velocity, face.position, self.position)
+        ]
+        if self.likeness is not None and face.descriptor is not None:
+            self.likeness.update(face.descriptor, change, self.unseen)
+        self.position, self.size, self.unseen, self.missed = face.position, face.size, 0.0, 0
 
 
 class Tracker:
@@ -96,7 +136,7 @@ class Tracker:
         fresh = self.advance(stamp)
         found: list[Fit] = []
         lost = False
-        for track in self.tracks:
+        for track in sorted(self.tracks, key=lambda track: track.missed):
             if track.missed <= _MOST_MISSES_FOLLOWED:
                 fit = follow(track, min_confidence * (1 if track.missed else _FOLLOWED_CONFIDENCE), found)
                 if fit is not None:
@@ -127,31 +167,30 @@ class Tracker:
         return SearchBudget(False, False, False, self.step).pace
 
     def assign(
-        self, positions: Sequence[Sequence[float]], sizes: Sequence[float], looks: Sequence[np.ndarray] | None = None
+        self,
+        positions: Sequence[Sequence[float]],
+        sizes: Sequence[float],
+        descriptors: Sequence[Descriptor] | None = None,
     ) -> list[Track]:
-        """Return the track of each face of this frame. ``looks`` are unit vectors that tell people apart."""
-        pairs = []
-        for track in self.tracks:
-            expected = track.expected
-            for k, (position, size) in enumerate(zip(positions, sizes)):
-                gap = math.dist(expected, position) / track.size + abs(math.log(size / track.size))
-                if gap < _REACH + min(track.unseen, _MOST_EXTRA_REACH):
-                    unlike = 1 - float(looks[k].dot(track.look)) if looks and track.look is not None else 0
-                    pairs.append((gap + unlike + _MISSED_COST * bool(track.missed), k, track))
-        chosen = match_greedily(pairs)
-        for k, track in chosen.items():
-            track.velocity = [
-                speed + _VELOCITY_GAIN * ((now - then) / track.unseen - speed)
-                for speed, now, then in zip(track.velocity, positions[k], track.position)
-            ]
+        """Return the track of each face of this frame.
+
+        With ``descriptors``, a face that looks like someone else gets a new track, wherever it is.
+        """
+        faces = [_Detection(*each) for each in zip(positions, sizes, descriptors or itertools.repeat(None))]
+        matches = {
+            (k, track): match
+            for track in self.tracks
+            for k, match in enumerate(track.matches(faces))
+            if match is not None
+        }
+        chosen = match_greedily((match.cost, *pair) for pair, match in matches.items())
         for track in self.tracks:
             track.missed += 1
-        for k, (position, size) in enumerate(zip(positions, sizes)):
-            if k not in chosen:
-                chosen[k] = Track(next(self._ids), position, size, [0.0] * len(position), looks[k] if looks else None)
+        for k, face in enumerate(faces):
+            if k in chosen:
+                chosen[k].move_to(face, matches[k, chosen[k]].change)
+            else:
+                likeness = None if face.descriptor is None else Likeness(face.descriptor)
+                chosen[k] = Track(next(self._ids), face.position, face.size, [0.0] * len(face.position), likeness)
                 self.tracks.append(chosen[k])
-            track = chosen[k]
-            track.position, track.size, track.unseen, track.missed = position, size, 0.0, 0
-            if looks and track.look is not None:
-                track.look = 0.9 * track.look + 0.1 * looks[k]
-        return [chosen[k] for k in range(len(positions))]
+        return [chosen[k] for k in range(len(faces))]

@@ -1,0 +1,109 @@
+"""Spreads the search of an image over frames, looking soonest where the picture has changed.
+
+A newcomer changes the pixels that they come to cover. So before a still background the search costs little,
+and when everything moves it still covers the whole image in a set time.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from face_rw.nn.jit import kernel
+
+# Seconds within which a region is searched once it has changed. That holds while the image has room for so many of
+# its faces, as VGA has for those of 40 px. With more room the wait grows, by this power, and so does the work a frame.
+_PROMPT, _ROOM, _WAIT_POWER = 0.23, 640 * 480 / 40**2, 2 / 3
+# A region that has not changed waits so many times as long: the last look at it may have just missed.
+_UNCHANGED = 6
+# Seconds between two turns of the search. Work in batches finds the processor's caches warm.
+_TURN = 0.095
+# Levels by which a sample must change: a floor above a camera's noise in the dark, and a share of its level.
+_LEAST_CHANGE, _RELATIVE_CHANGE = 8, 0.06
+# A thumbnail has a sample every so much of the smallest face's width, so that several fall on any face.
+_SAMPLE_SPACING = 0.5
+
+
+@kernel
+def _changed_regions(thumbnail: np.ndarray, reference: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return whether each box holds a sample that differs from the reference, which is brought up to date there.
+
+    ``faces`` are rows of x, y and half a side, in which nothing counts. All is in the thumbnail's pixels.
+    """
+    changed = np.zeros(len(boxes), np.bool_)
+    for y in range(thumbnail.shape[0]):
+        for x in range(thumbnail.shape[1]):
+            level = float(thumbnail[y, x, thumbnail.shape[2] // 2])
+            news = abs(level - reference[y, x]) > _LEAST_CHANGE + _RELATIVE_CHANGE * reference[y, x]
+            for k in range(len(faces) if news else 0):
+                news &= abs(x - faces[k, 0]) > faces[k, 2] or abs(y - faces[k, 1]) > faces[k, 2]
+            if news:
+                reference[y, x] = level
+                for k in range(len(boxes)):
+                    changed[k] |= (boxes[k, 0] < x) & (boxes[k, 1] < y) & (x < boxes[k, 2]) & (y < boxes[k, 3])
+    return changed
+
+
+class Sweep:
+    """The endless search of one stream's image, region by region.
+
+    Parameters
+    ----------
+    height, width
+        The image's.
+    boxes
+        (n, 4) left, top, right and bottom in pixels: the regions that can be searched one at a time.
+    face_widths
+        (n,) the width in pixels of the smallest face that each is searched for.
+    """
+
+    def __init__(self, height: int, width: int, boxes: np.ndarray, face_widths: np.ndarray) -> None:
+        columns = max(round(width / (_SAMPLE_SPACING * face_widths.min())), 2)
+        self._spacing = width / columns
+        rows = max(math.ceil(height / self._spacing), 2)
+        #: The rows and columns of the thumbnails that ``notice`` takes. They are centred, and span the image's width.
+        self.thumbnail_shape = rows, columns
+        self._origin = (complex(width - 1, height - 1) - complex(columns - 1, rows - 1) * self._spacing) / 2
+        self._boxes = (boxes - (self._origin.real, self._origin.imag) * 2) / self._spacing
+        self._waits = (_PROMPT * np.maximum(height * width / face_widths**2 / _ROOM, 1) ** _WAIT_POWER).tolist()
+        self._reference = np.zeros((rows, columns), np.float32)
+        self.now = 0.0  #: seconds since the stream began
+        self.restart()
+
+    def restart(self) -> None:
+        """Note that the whole image has just been searched."""
+        self._periods = [_UNCHANGED * wait for wait in self._waits]
+        self._deadlines = [self.now + period for period in self._periods]
+        self._last_turn, self._credit = self.now, 0.0
+
+    def advance(self, step: float) -> bool:
+        """Move on by some seconds. Returns whether it is time to ``notice`` and ``take``."""
+        self.now += step
+        return self.now - self._last_turn >= _TURN
+
+    def notice(self, thumbnail: np.ndarray, faces: list[tuple[complex, complex]]) -> None:
+        """Take a frame's uint8 (rows, columns, channels) thumbnail. Changes in known faces' windows are no news."""
+        squares = np.empty((len(faces), 3))
+        for k, (centre, axis) in enumerate(faces):
+            middle = (centre - self._origin) / self._spacing
+            squares[k] = middle.real, middle.imag, abs(axis) / self._spacing / 2
+        for k in _changed_regions(thumbnail, self._reference, squares, self._boxes).nonzero()[0].tolist():
+            self._periods[k] = self._waits[k]
+            # The change may have come just after the last turn.
+            self._deadlines[k] = min(self._deadlines[k], self._last_turn + self._waits[k])
+
+    def take(self, least: int = 0) -> list[int]:
+        """Return the regions to search now, the most urgent first.
+
+        There are as many as keeps every region's wait, spread evenly over the turns, and at least ``least``.
+        """
+        elapsed, self._last_turn = self.now - self._last_turn, self.now
+        self._credit += sum([elapsed / period for period in self._periods])
+        count = max(int(self._credit), least, sum([deadline <= self.now for deadline in self._deadlines]))
+        self._credit = max(self._credit - count, 0.0)
+        regions = sorted(range(len(self._deadlines)), key=self._deadlines.__getitem__)[:count]
+        for k in regions:
+            self._periods[k] = _UNCHANGED * self._waits[k]
+            self._deadlines[k] = self.now + self._periods[k]
+        return regions

@@ -1,0 +1,206 @@
+"""Ids, time and the search: an id is one person, whatever the stamps do."""
+
+import itertools
+
+import cv2
+import numpy as np
+import pytest
+
+import face_rw
+from face_rw.tracking.clock import Clock
+from face_rw.tracking.descriptor import describe, unlikeness
+from face_rw.tracking.ids import FIRST_DEPTH_ID, default_prefix, first_id, string_id
+from face_rw.tracking.likeness import SAME_PERSON
+from face_rw.tracking.matching import match_greedily
+from face_rw.tracking.sweep import Sweep
+from face_rw.tracking.tracker import Tracker
+
+TRUE_TIMES = 100 + np.arange(60) / 25
+FAULTY_STAMPS = {
+    'rounded seconds': TRUE_TIMES + (TRUE_TIMES % 1 >= 0.5),
+    'bunches': 100 + np.arange(60) // 4 * 0.16 + np.arange(60) % 4 * 1e-4,
+    'a step back': TRUE_TIMES - 1.5 * (np.arange(60) >= 30),
+    'zero': np.zeros(60),
+}
+
+
+@pytest.fixture(scope='module')
+def heads(portrait, clip):
+    """Two people, each 160 px square with the eyes and the mouth in the same places."""
+
+    def aligned(image):
+        points = face_rw.extract_faces(image)[0].landmarks[[36, 45, 57]]
+        matrix, _ = cv2.estimateAffinePartial2D(points, np.array([[55.0, 65], [105, 65], [80, 112]]), method=cv2.LMEDS)
+        return cv2.warpAffine(image, matrix, (160, 160), borderMode=cv2.BORDER_REPLICATE)
+
+    return aligned(portrait), aligned(clip[0])
+
+
+def scene(*placed, shape=(160, 640)):
+    canvas = np.full((*shape, 3), 110, np.uint8)
+    for head, left in placed:
+        canvas[: len(head), left : left + head.shape[1]] = head
+    return canvas
+
+
+def ids_of(frames, stamps):
+    extractor = face_rw.FaceExtractor()
+    found = [sorted(extractor.process(*each), key=lambda face: face.landmarks[30, 0]) for each in zip(frames, stamps)]
+    return [[face.id for face in faces] for faces in found]
+
+
+@pytest.mark.parametrize('step', [1 / 30, 1.0])
+@pytest.mark.parametrize('grey', [False, True])
+def test_after_a_cut_another_person_in_the_same_place_gets_another_id(heads, step, grey):
+    first, second = (cv2.cvtColor(head, cv2.COLOR_BGR2GRAY) if grey else head for head in heads)
+    assert ids_of([first] * 3 + [second] * 3, np.arange(6) * step) == [[1]] * 3 + [[2]] * 3
+
+
+def test_a_person_is_known_again_after_a_short_cut_away(heads):
+    assert ids_of([heads[k] for k in (0, 0, 1, 1, 0, 0)], np.arange(6) / 30) == [[1], [1], [2], [2], [1], [1]]
+
+
+@pytest.mark.parametrize(
+    'change',
+    [
+        lambda image: image // 4,
+        lambda image: cv2.convertScaleAbs(image, alpha=1.3),
+        lambda image: (255 * (image[..., 2] / 255) ** 0.6).astype(np.uint8),
+        lambda image: (image * np.interp(np.arange(160), [70, 90], [0.25, 1])[:, None]).astype(np.uint8),
+        lambda image: cv2.blur(image, (7, 1)),
+        lambda image: cv2.rectangle(image.copy(), (45, 95), (115, 140), (140, 160, 210), -1),
+    ],
+)
+def test_light_infrared_blur_and_a_hand_keep_the_id(heads, change):
+    assert ids_of([heads[0]] * 2 + [change(heads[0])] * 2 + [heads[0]], np.arange(5) / 30) == [[1]] * 5
+
+
+@pytest.mark.parametrize('gap, kept', [(1.5, True), (-1.5, True), (2.5, False), (3600, False), (-2, False)])
+def test_time_ends_a_track(heads, gap, kept):
+    assert ids_of([heads[0]] * 4, [100, 100.04, 100.08, 100.08 + gap])[-1] == [1 if kept else 2]
+
+
+@pytest.mark.parametrize('stamps', FAULTY_STAMPS.values(), ids=FAULTY_STAMPS)
+def test_faulty_stamps_keep_a_walkers_id(stamps):
+    tracker, ids = Tracker(), set()
+    for frame, stamp in enumerate(stamps):
+        tracker.advance(stamp)
+        seen = [] if frame % 12 == 0 else [(15.0 * frame, 0.0)]
+        ids |= {track.id for track in tracker.assign(seen, [100.0] * len(seen))}
+    assert ids == {1}
+
+
+@pytest.mark.parametrize('stamps', FAULTY_STAMPS.values(), ids=FAULTY_STAMPS)
+def test_the_clock_runs_evenly_through_faulty_stamps(stamps):
+    clock, steps = Clock(), []
+    for stamp in stamps:
+        assert clock.advance(stamp) == (not steps)
+        steps.append(clock.step)
+    # The first slip forward cannot be told from a pause.
+    assert min(steps) > 0.03 and sorted(steps)[-2] < 0.065
+
+
+def test_the_clock_counts_dropped_frames():
+    clock = Clock()
+    for stamp in 5, 5.1, 5.2, 5.3, 5.9:
+        clock.advance(stamp)
+    assert (clock.step, clock.period) == pytest.approx((0.6, 0.1))
+
+
+def test_walkers_in_file_keep_their_own_ids_at_one_frame_a_second(heads):
+    frames = [scene((heads[0], left), (heads[1], left + 160)) for left in (0, 160, 320)]
+    first, *later = ids_of(frames, range(3))
+    assert len(set(first)) == 2 and later == [first, first]
+
+
+def test_an_unseen_face_expires_after_a_second():
+    for unseen, kept in (29, True), (33, False):
+        tracker = Tracker()
+        for frame in range(unseen + 2):
+            tracker.advance(frame / 30)
+            tracks = tracker.assign(*(([(0.0, 0.0)], [1.0]) if frame in (0, unseen + 1) else ([], [])))
+        assert (tracks[0].id == 1) == kept
+
+
+def test_a_known_face_needs_less_confidence_and_its_loss_widens_the_search():
+    tracker, asked, budgets = Tracker(), [], []
+
+    def frame(stamp, there):
+        found = tracker.find(
+            stamp,
+            0.8,
+            lambda track, least, found: asked.append(least) or ('face' if there else None),
+            lambda budget, found: budgets.append(budget) or ['face'] * (there and not found),
+        )
+        tracker.assign([(0.0, 0.0)] * len(found), [1.0] * len(found))
+
+    for number, there in enumerate([True, True, False, True]):
+        frame(number / 10, there)
+    assert asked == [0.4, 0.4, 0.8] and [budget.fresh for budget in budgets] == [True, False, False, False]
+    assert [budget.allow(1, 10) for budget in budgets] == [10, 3, 30, 3]
+
+
+def test_the_descriptor_leaves_out_what_is_hidden(heads):
+    points = face_rw.extract_faces(heads[0])[0].landmarks @ (1, 1j)
+    covered, left = heads[0].copy(), points.real < 80
+    covered[:, 84:] = np.random.default_rng(0).integers(0, 256, covered[:, 84:].shape)
+    whole = describe(heads[0], points, np.ones(68))
+    assert unlikeness(whole, describe(covered, points, left)) < 0.02
+    assert unlikeness(whole, describe(covered, points, np.ones(68))) > 0.1
+    assert unlikeness(whole, describe(heads[1], points, np.ones(68))) > SAME_PERSON
+    assert unlikeness(whole, describe(covered, points, np.zeros(68))) is None
+    assert np.isfinite(describe(covered, points * 50 - 900j, np.ones(68)).blocks).all()
+
+
+def test_matching_takes_the_cheapest_free_pair():
+    assert match_greedily([(3, 'a', 1), (1, 'b', 1), (2, 'b', 2), (4, 'a', 2), (5, 'c', 2)]) == {'b': 1, 'a': 2}
+
+
+@pytest.mark.parametrize('shape, seconds', [((480, 640), 0.3), ((1080, 1920), 1.0)])
+@pytest.mark.parametrize('restless', [False, True])
+def test_a_small_newcomer_is_found_soon_while_another_is_followed(heads, shape, seconds, restless):
+    small, rng = cv2.resize(heads[0], (84, 84), interpolation=cv2.INTER_AREA), np.random.default_rng(0)
+    backdrops = [np.full((*shape, 3), 110 + 40 * k * restless, np.uint8) for k in range(2)]
+    for backdrop in backdrops:
+        backdrop[:160, :160] = heads[1]
+    for _ in range(3):
+        extractor, arrival = face_rw.FaceExtractor(), rng.integers(2, 12)
+        top, left = rng.integers(170, np.array(shape) - 84)
+        frames = [backdrop.copy() for backdrop in backdrops]
+        for number in range(arrival + int(seconds * 30) + 1):
+            if number >= arrival:
+                frames[number % 2][top : top + 84, left : left + 84] = small
+            count = len(extractor.process(frames[number % 2], number / 30))
+        assert count == 2
+
+
+def test_a_still_image_is_searched_seldom_but_wholly():
+    boxes = np.array([(x, y, x + 160, y + 120) for x, y in itertools.product(range(0, 640, 160), range(0, 480, 120))])
+    sweep = Sweep(480, 640, boxes, np.full(16, 40.0))
+    thumbnail, taken = np.full((*sweep.thumbnail_shape, 1), 90, np.uint8), []
+    sweep.notice(thumbnail, [])
+    sweep.restart()
+    for frame in range(45):
+        thumbnail = thumbnail.copy()
+        thumbnail[11:13, 15:17] = 200 * (frame % 2)
+        if sweep.advance(1 / 30):
+            sweep.notice(thumbnail, [(320 + 240j, 100)])
+            taken += sweep.take()
+    assert set(taken) == set(range(16)) and len(taken) < 20
+    thumbnail = thumbnail.copy()
+    thumbnail[21, 29] = 130
+    sweep.notice(thumbnail, [(320 + 240j, 100)])
+    assert 15 in [region for _ in range(3) if sweep.advance(0.1) for region in sweep.take()]
+
+
+def test_ids_go_on_after_a_restart_and_differ_between_cameras():
+    assert first_id('/a', 1_800_000_060) == first_id('/a', 1_800_000_000) + 600 < 2**24
+    assert string_id(71) == 'f001z' and default_prefix('/') == default_prefix('/face_rw') == 'f'
+    for names in (
+        [f'/{side}_camera' for side in ('left', 'right', 'front', 'rear')],
+        [f'/cam{number}/face_rw' for number in range(10)],
+    ):
+        assert len({default_prefix(name) for name in names} - {'f'}) == len(names)
+    start = first_id()
+    names = {string_id(base + start + k, 'a') for base in (0, FIRST_DEPTH_ID) for k in range(2000)}
+    assert len(names) == 4000 and all(len(name) == 5 and name.isalnum() for name in names)
