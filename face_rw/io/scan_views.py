@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from face_rw.io.scans import Scan
@@ -22,6 +23,8 @@ _AGREE = 0.15
 _TURNED = 0.1
 # A mesh is drawn with pixels this many metres wide, or this many to a side, up to this tangent off the axis.
 _PIXEL, _MOST_SIDE, _WIDEST = 0.001, 1200, 2.2
+# In metres: in a cell this wide, a cloud's points that lie so far behind the first are hidden.
+_CELL, _THICKNESS = 0.004, 0.015
 
 
 class Extent(NamedTuple):
@@ -90,43 +93,45 @@ def viewpoints(scan: Scan) -> Iterator[np.ndarray]:
 
 
 def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
-    """Return (n, 3) points of a scan as a sensor would sample them. Of a cloud, some may yet hide others."""
-    if len(scan.triangles):
-        return _drawn(scan, viewpoint)
-    if scan.normals is None:
+    """Return the (n, 3) points that a sensor at the viewpoint would give of a scan."""
+    if not len(scan.triangles) and np.array_equal(viewpoint, scan.sensor):
         return scan.points
-    rays = viewpoint - scan.points
-    facing, ranges = np.einsum('ij,ij->i', scan.normals, rays), np.linalg.norm(rays, axis=1)
-    front, back = facing > 0, facing < 0
-    # Normals that were never oriented say nothing. Those that were put the side that is seen well before the other.
-    if not front.any() or not back.any() or abs(ranges[front].mean() - ranges[back].mean()) < 0.5 * np.nanstd(ranges):
-        return scan.points
-    near = front if ranges[front].mean() < ranges[back].mean() else back
-    return scan.points[near] if near.mean() > 0.3 else scan.points
-
-
-def _drawn(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
-    """Return the point of a mesh that each pixel of a camera at the viewpoint sees."""
     offsets = _valid_sample(scan) - viewpoint
     ranges = np.linalg.norm(offsets, axis=1) + 1e-9
-    forward = (offsets / ranges[:, None]).mean(0) + 1e-9
-    forward /= np.linalg.norm(forward)
-    right = np.cross(np.eye(3)[np.abs(forward).argmin()], forward)
-    right /= np.linalg.norm(right)
-    frame = np.array([right, np.cross(forward, right), forward])
+    frame = _looking_along((offsets / ranges[:, None]).mean(0) + 1e-9)
     local = np.einsum('ij,nj->ni', frame, scan.points - viewpoint)
-    ahead = local[:, 2] > 1e-3
+    ahead = local[:, 2] > _PIXEL
     if not ahead.any():
         return np.zeros((0, 3))
     tangents = local[:, :2] / np.where(ahead, local[:, 2], np.nan)[:, None]
     low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -_WIDEST, _WIDEST)
-    focal = min(np.percentile(ranges, 5) / _PIXEL, _MOST_SIDE / ((high - low).max() + 1e-9))
+    pixel = _PIXEL if len(scan.triangles) else _CELL
+    focal = min(np.percentile(ranges, 5) / pixel, _MOST_SIDE / ((high - low).max() + 1e-9))
     nearness = np.zeros(((high - low) * focal + 2).astype(int)[::-1])
-    corners = np.c_[(tangents - low) * focal, 1 / np.maximum(local[:, 2], 1e-3)]
+    corners = np.c_[(tangents - low) * focal, 1 / np.maximum(local[:, 2], _PIXEL)]
+    if not len(scan.triangles):
+        return scan.points[ahead][_in_front(corners[ahead], nearness)]
     _rasterise(corners, scan.triangles[ahead[scan.triangles].all(1)], nearness)
     row, column = np.nonzero(nearness)
     rays = np.c_[column / focal + low[0], row / focal + low[1], np.ones(len(row))]
     return viewpoint + np.einsum('ni,ij->nj', rays / nearness[row, column][:, None], frame)
+
+
+def _looking_along(direction: np.ndarray) -> np.ndarray:
+    """Return the rows right, down and forward of a camera with any roll."""
+    forward = direction / np.linalg.norm(direction)
+    right = np.cross(np.eye(3)[np.abs(forward).argmin()], forward)
+    right /= np.linalg.norm(right)
+    return np.array([right, np.cross(forward, right), forward])
+
+
+def _in_front(points: np.ndarray, nearness: np.ndarray) -> np.ndarray:
+    """Return which points, (n, 3) as column, row and 1 / z, lie on the nearest surface about their cell."""
+    cells = tuple(np.clip(points[:, 1::-1], 0, np.subtract(nearness.shape, 1)).astype(int).T)
+    np.maximum.at(nearness, cells, points[:, 2])
+    # Closing fills the cells in which a sparse front has no point, and leaves its edges where they are.
+    front = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))[cells]
+    return 1 / points[:, 2] < 1 / front + _THICKNESS
 
 
 @kernel
