@@ -35,8 +35,13 @@ class Clip:
 
     def __init__(self, path: Path) -> None:
         self._path, self._complaints = path, Complaints()
-        with self._complaints.listening() as self._on_opening:
-            self._capture = capture = open_video(path)
+        try:
+            with self._complaints.listening() as self._on_opening:
+                self._capture = capture = open_video(path)
+        except ValueError as error:
+            if any('moov atom not found' in line for line in self._on_opening):
+                raise ValueError('it cannot be opened: it has no index, so it is cut off or is no video') from error
+            raise
         self.rate = frame_rate(capture)  #: frames a second, on average
         #: The frames that the file states or lets one estimate; 0 where it does neither.
         self.total = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)

@@ -73,7 +73,7 @@ def _tidy_header(data: bytes, last: bytes, comment: bytes) -> tuple[bytes, int]:
     ``last`` starts the header's last line. A body of text loses its empty lines and its tabs.
     """
     data = data.removeprefix(codecs.BOM_UTF8)
-    end = re.search(rb'(?m)^[ \t]*' + last + rb'\b[^\n]*\n', data)
+    end = re.search(rb'[\r\n][ \t]*' + last + rb'\b[^\r\n]*(\r\n|\r|\n)', data)
     if end is None:
         raise ValueError(f'the header has no line {last.decode()}: the file is cut off, or is not as its name says')
     lines = [b' '.join(line.split()) for line in data[: end.end()].splitlines()]
@@ -98,7 +98,7 @@ def _read_ply(path: Path) -> Scan:
         points = np.asarray(read.get('vertices', ()), float).reshape(-1, 3)
         faces = read.get('faces')
         triangles = _NO_TRIANGLES if faces is None else trimesh.geometry.triangulate_quads(faces)
-    except (ValueError, IndexError, KeyError, TypeError) as error:
+    except (ValueError, IndexError, KeyError, TypeError, UnboundLocalError) as error:
         raise ValueError(f'the file is cut off, or does not hold what its header promises ({error})') from error
     if len(points) < counts.get(b'vertex', 0) or len(triangles) < counts.get(b'face', 0):
         raise ValueError('the file is cut off: it holds fewer vertices or faces than its header promises')

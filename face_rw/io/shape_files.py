@@ -26,6 +26,14 @@ def _numbers(cells: Sequence[str], line: int) -> np.ndarray:
         raise ValueError(f'line {line}: {error}') from error
 
 
+def _checked(points: np.ndarray, weights: np.ndarray, line: int) -> Weighted:
+    if not np.isfinite(points).all():
+        raise ValueError(f'line {line}: a point is not finite')
+    if len(odd := weights[~((weights >= 0) & (weights <= 1))]):
+        raise ValueError(f'line {line}: the confidence {odd[0]:g} is not between 0 and 1')
+    return points, weights
+
+
 def _from_csv(file: TextIO) -> Iterator[Weighted]:
     names = [f'{axis}{k}' for axis in 'uvc' for k in range(POINTS)]
     # A title may stand above the header, and a spreadsheet may have changed the separator.
@@ -49,21 +57,24 @@ def _from_csv(file: TextIO) -> Iterator[Weighted]:
         # The rows of heads from depth, and of frames with no face, have no landmarks.
         if ''.join(cells).strip():
             values = _numbers(cells, start + rows.line_num).reshape(3, POINTS)
-            yield values[:2].T, values[2]
+            yield _checked(values[:2].T, values[2], start + rows.line_num)
 
 
 def _from_json_lines(file: TextIO) -> Iterator[Weighted]:
     for number, line in enumerate(file, 1):
         try:
-            for face in json.loads(line)['faces'] if line.strip() else ():
-                yield (
+            shapes = [
+                (
                     np.array(face['landmarks'], float).reshape(POINTS, 2),
                     np.array(face['landmark_confidence'], float).reshape(POINTS),
                 )
+                for face in (json.loads(line)['faces'] if line.strip() else ())
+            ]
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(
                 f'line {number} is not as `face-rw run` writes it ({type(error).__name__}: {error})'
             ) from error
+        yield from (_checked(*shape, number) for shape in shapes)
 
 
 def _from_pts(file: TextIO) -> Iterator[Weighted]:
@@ -75,7 +86,9 @@ def _from_pts(file: TextIO) -> Iterator[Weighted]:
         elif re.match(r'\s*[-+.\d]', line) or (rows and line.strip(' \t\r\n}')):
             # A comma is a decimal point where something else parts the numbers.
             cells = re.split(r',?[\s;]+', line.strip(' \t\r\n};,'))
-            rows.append(_numbers(cells if len(cells) > 1 else cells[0].split(','), number))
+            rows.append(
+                _checked(_numbers(cells if len(cells) > 1 else cells[0].split(','), number), np.ones(1), number)[0]
+            )
     if not rows or {len(row) for row in rows} not in ({2}, {3}) or promised not in (None, len(rows)):
         raise ValueError(
             f'expected {promised or "some"} lines of two or three numbers as UTF-8 text, '
@@ -113,8 +126,6 @@ def read_shapes(inputs: list[Path]) -> list[Weighted]:
                                 f'it has {points.shape} points and dimensions, '
                                 f'and the shapes before it {shapes[0][0].shape}'
                             )
-                        if not np.isfinite(points).all() or not ((weights >= 0) & (weights <= 1)).all():
-                            raise ValueError('a point is not finite, or a confidence is not between 0 and 1')
                         shapes.append((points, weights))
             except (ValueError, csv.Error) as error:
                 raise ValueError(f'{path}: {error}') from error
