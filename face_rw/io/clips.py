@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import statistics
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,6 +55,7 @@ class Clip:
 
     def __iter__(self) -> Iterator[tuple[float, np.ndarray]]:
         count, first, stamp, longest = 0, 0.0, 0.0, 0.0
+        steps = deque([1 / self.rate], 3)
         damage = [(0.0, line) for line in self._on_opening if _CUT_OFF.search(line)]
         doubts = [(0.0, line) for line in self._on_opening if not _HARMLESS.search(line)]
         while True:
@@ -66,7 +69,8 @@ class Clip:
                 break
             stated = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if count:
-                later = self._after(stamp, stated - first)
+                later = _next_stamp(stamp, stated - first, statistics.median_low(steps))
+                steps.append(later - stamp)
                 stamp, longest = later, max(longest, later - stamp)
             else:
                 first = stated
@@ -94,10 +98,6 @@ class Clip:
             if frame is not None or silent == _SILENT_FAILURES:
                 break
         return frame, list(heard)
-
-    def _after(self, last: float, stated: float) -> float:
-        """Return a frame's time. Some files state none for their last frames, and joined ones start again from 0."""
-        return round(stated if stated > last else last + (1e-3 if stated == last > 0 else 1 / self.rate), 6)
 
     def _why_empty(self, damage: list[str]) -> str:
         if damage and any(map(_CUT_OFF.search, damage)):
@@ -127,6 +127,11 @@ class Clip:
             data = np.memmap(self._path, np.uint8, 'r')
             return any(size % step == 0 and (data[at::step] == _SYNC).all() for at, step in _TRANSPORT_PACKETS)
         return True
+
+
+def _next_stamp(last: float, stated: float, step: float) -> float:
+    """Return a frame's time. Some files state none for their last frames, and joined ones start again from 0."""
+    return round(stated if stated > last else last + (1e-3 if stated == last > 0 else step), 6)
 
 
 def _cause(line: str) -> str:
