@@ -5,6 +5,7 @@ All is worked out in the view aimed at the face, where z is depth and x and y ar
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -37,27 +38,31 @@ SMALLEST, LARGEST = 0.45, 1.7
 _CELL, _CELLS = 0.01, 41
 # Metres before and behind the face within which depth is kept. Farther things are background, or cover.
 _SLAB = 0.2
-# The jaw's landmarks lie on the silhouette, so the cheeks are read this share of the way in toward the nose.
-_CHEEK_INSET = 0.3
+# The jaw's landmarks lie on the silhouette, so the cheeks are read these shares of the way in toward the nose.
+_INSETS = 0.2, 0.5
 # Fewer points on the face than this measure nothing.
 _FEWEST_POINTS = 12
-# Metres by which a point may miss the fitted face before it is taken for cover or background, and the least
-# scatter that is believed: faces differ from the model by that much.
-_OUTLIER, _LEAST_SCATTER = 0.03, 0.003
+# Metres by which a point may miss the fitted face before it is taken for cover or background. Farther off it is a poor
+# sensor's noise that sets this, which is given at 1 m and grows with the square of the range.
+_OUTLIER, _NOISE = 0.03, 0.004
+# The least scatter that is believed, in metres: faces differ from the model by that much.
+_LEAST_SCATTER = 0.003
+# A sensor's blur and steps falsify a slope without showing in the scatter: by this much at 1 m, growing as its noise.
+_SLOPE_BIAS = 0.01
 # Neighbouring landmarks share cells and a sensor's blur, so about one in so many is independent.
 _CORRELATION = 4
 # Pairs of opposite places, just clear of a head. On a poster, the face lies midway between the two of a pair.
 _RING = 0.16 * np.exp(1j * np.pi * np.arange(12).reshape(2, 6) / 6)
-_COPLANAR, _FEWEST_COPLANAR = 0.035, 2
-# The share of a face's relief that depth must show. Sensors flatten it with range, so its absence counts only nearby.
-_LEAST_RELIEF, _RELIEF_RANGE = 0.3, 1.5
+# Hair and chest make up to three such pairs by chance.
+_FEWEST_COPLANAR = 4
+# The least curvature of a face in 1/m; most have three times that. Sensors flatten it, so its lack counts only nearby.
+_LEAST_CURVATURE, _CURVATURE_RANGE = 3.0, 1.5
 
-# Each place where depth is read, as weights on the landmarks.
-_PLACES = np.eye(scheme.POINTS)
-_PLACES[scheme.PART_POINTS['outline']] *= 1 - _CHEEK_INSET
-_PLACES[scheme.PART_POINTS['outline'], scheme.NOSE_TIP] = _CHEEK_INSET
-# Nothing is read between the lips, where the mouth may be open.
-_PLACES = _PLACES[:60]
+# Each place where depth is read, as weights on the landmarks: the cheeks, then the brows, nose, eyes and outer lips.
+_JAW, _FEATURES = np.split(np.eye(scheme.POINTS)[:60], [17])
+_PLACES = np.vstack([*(_JAW + inset * (np.eye(scheme.POINTS)[scheme.NOSE_TIP] - _JAW) for inset in _INSETS), _FEATURES])
+# The landmark that says whether each place is in view.
+_JUDGES = np.r_[0:17, 0:60]
 _CORNERS = np.array([(x, y) for x in (-1, 1) for y in (-1, 1)]) * _CELL * _CELLS / 2
 
 
@@ -87,7 +92,7 @@ def measure(face: Sighting, surface: Surface, to_colour: np.ndarray) -> Measurem
     origin = face.points[SELLION]
     distance, to_view = float(np.linalg.norm(origin)), np.eye(4)
     to_view[:3, :3] = aim(origin).T
-    places = moved(_PLACES[face.confidence[: len(_PLACES)] >= HIDDEN] @ face.points, to_view)
+    places = moved(_PLACES[face.confidence[_JUDGES] >= HIDDEN] @ face.points, to_view)
     if len(places) < _FEWEST_POINTS:
         return None
     across = places[:, :2] * (distance / places[:, 2:])
@@ -99,18 +104,23 @@ def measure(face: Sighting, surface: Surface, to_colour: np.ndarray) -> Measurem
         return None
     size = float(np.nanmedian(front / places[:, 2]))
     near = np.abs(depths - size * distance) < _SLAB
-    grid = _averaged(cells[near], depths[near])
+    tolerance = _tolerance(size * distance)
+    grid = _averaged(cells[near], depths[near], tolerance)
     measured = grid[own_cells]
     known = np.isfinite(measured)
-    # The face's own depths, were it of this size.
-    expected, design = size * places[:, 2], np.column_stack([np.ones(len(places)), size * across])
-    tilt = _robust_fit(design[known], (measured - expected)[known])
+    plane = np.column_stack([np.ones(len(places)), size * across])[known]
+    tilt = _robust_fit(plane, (measured - size * places[:, 2])[known], tolerance)
     if tilt is None:
         return None
-    design, measured, expected = (values[known][tilt.inliers] for values in (design, measured, expected))
-    solid = _is_solid(grid, design, measured, expected)
+    solid = _is_solid(grid, plane[tilt.inliers], measured[known][tilt.inliers])
+    slope_error = math.hypot(tilt.errors[1:].max(), _SLOPE_BIAS * (size * distance) ** 2)
     offset, slope_x, slope_y = tilt.coefficients.tolist()
-    return Measurement(size * distance + offset, slope_x, slope_y, tilt.errors[1:].max(), solid)
+    return Measurement(size * distance + offset, slope_x, slope_y, slope_error, solid)
+
+
+def _tolerance(depth: float) -> float:
+    """Return the metres by which a point of a surface at some depth may seem to be off it."""
+    return max(_OUTLIER, _NOISE * depth**2)
 
 
 def _cells_under(
@@ -138,44 +148,49 @@ def _frontmost(cells: np.ndarray, depths: np.ndarray) -> np.ndarray:
     return grid
 
 
-def _averaged(cells: np.ndarray, depths: np.ndarray) -> np.ndarray:
+def _averaged(cells: np.ndarray, depths: np.ndarray, tolerance: float) -> np.ndarray:
     """Return each cell's mean depth on the nearest surface. An empty cell takes its neighbours', or else is NaN."""
-    front = depths < _frontmost(cells, depths)[cells] + 2 * _OUTLIER
+    front = depths < _frontmost(cells, depths)[cells] + 2 * tolerance
     sums = np.column_stack([np.bincount(cells[front], weights, _CELLS**2) for weights in (depths[front], None)])
     around = cv2.blur(sums.astype(float).reshape(_CELLS, _CELLS, 2), (3, 3)).reshape(-1, 2)
     total, count = np.where(sums[:, 1:] > 0, sums, around).T
     return total / np.where(count > 1e-6, count, np.nan)
 
 
-def _robust_fit(design: np.ndarray, values: np.ndarray) -> _Fit | None:
+def _robust_fit(design: np.ndarray, values: np.ndarray, tolerance: float) -> _Fit | None:
     """Return the fit to the values that lie near it, or None if they are too few."""
     misses = values - np.median(values) if len(values) else values
-    for tolerance in (2 * _OUTLIER, _OUTLIER):
-        inliers = np.abs(misses) < tolerance
+    for limit in (2 * tolerance, tolerance):
+        inliers = np.abs(misses) < limit
         if inliers.sum() < max(_FEWEST_POINTS, len(values) / 2):
             return None
-        coefficients, errors = _least_squares(design[inliers], values[inliers])
+        coefficients, errors, _ = _least_squares(design[inliers], values[inliers])
         misses = values - design @ coefficients
     return _Fit(coefficients, errors, inliers)
 
 
-def _least_squares(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the coefficients and their standard errors."""
+def _least_squares(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the coefficients, their standard errors, and the values' scatter about the fit."""
     covariance = cv2.invert(design.T @ design + 1e-9 * np.eye(design.shape[1]), flags=cv2.DECOMP_SVD)[1]
     coefficients = covariance @ (values @ design)
     misses = values - design @ coefficients
-    variance = max(misses @ misses / len(misses), _LEAST_SCATTER**2)
-    return coefficients, np.sqrt(_CORRELATION * variance * np.abs(covariance.diagonal()))
+    scatter = max(math.sqrt(misses @ misses / len(misses)), _LEAST_SCATTER)
+    return coefficients, scatter * np.sqrt(_CORRELATION * np.abs(covariance.diagonal())), scatter
 
 
-def _is_solid(grid: np.ndarray, design: np.ndarray, measured: np.ndarray, expected: np.ndarray) -> bool:
-    """Return whether a face has relief or, where the sensor could not show that, stands clear of its setting."""
-    coefficients, errors = _least_squares(np.column_stack([design, expected - expected.mean()]), measured)
-    relief, error, depth = coefficients[-1], errors[-1], measured.mean()
-    if relief - 2 * error > _LEAST_RELIEF:
+def _is_solid(grid: np.ndarray, plane: np.ndarray, depths: np.ndarray) -> bool:
+    """Return whether a face bulges or, where the sensor could not show that, stands clear of its setting.
+
+    ``plane`` holds 1, x and y for each of the face's ``depths``.
+    """
+    coefficients, errors, scatter = _least_squares(np.column_stack([plane, (plane[:, 1:] ** 2).sum(1) / 2]), depths)
+    curvature, error, depth = coefficients[-1], errors[-1], depths.mean()
+    if curvature - 2 * error > _LEAST_CURVATURE:
         return True
-    if relief < _LEAST_RELIEF and depth < _RELIEF_RANGE:
+    # A turned head may bulge little, but is rougher than noise makes a plane.
+    smooth = scatter < _LEAST_SCATTER + _NOISE / 2 * depth**2
+    if curvature < _LEAST_CURVATURE and smooth and depth < _CURVATURE_RANGE:
         return False
     # On a plane it is the inverse of depth that is linear across the view.
     midway = 2 / (1 / grid[_cell_of(_RING[..., None].view(float))]).sum(0)
-    return bool((np.abs(midway - depth) < _COPLANAR).sum() < _FEWEST_COPLANAR)
+    return bool((np.abs(midway - depth) < _tolerance(depth)).sum() < _FEWEST_COPLANAR)
