@@ -152,6 +152,12 @@ def test_the_descriptor_leaves_out_what_is_hidden(heads):
     assert np.isfinite(describe(covered, points * 50 - 900j, np.ones(68)).blocks).all()
 
 
+def test_a_track_rules_out_another_face(heads):
+    own, other = (describe(head, face_rw.extract_faces(head)[0].landmarks @ (1, 1j), np.ones(68)) for head in heads)
+    (track,) = Tracker().assign([(0.0, 0.0)], [1.0], [own])
+    assert track.rules_out(other) and not track.rules_out(own)
+
+
 def test_matching_takes_the_cheapest_free_pair():
     assert match_greedily([(3, 'a', 1), (1, 'b', 1), (2, 'b', 2), (4, 'a', 2), (5, 'c', 2)]) == {'b': 1, 'a': 2}
 

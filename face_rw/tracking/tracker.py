@@ -66,6 +66,10 @@ class Track:
         ahead = min(self.unseen, _COASTING)
         return [place + speed * ahead for place, speed in zip(self.position, self.velocity)]
 
+    def rules_out(self, descriptor: Descriptor) -> bool:
+        """Return whether a face looks like someone else. A weak fit that does is no face, and should be dropped."""
+        return self.likeness is not None and self.likeness.doubt(descriptor, self.unseen)[0] > 1
+
     def matches(self, faces: list[_Detection]) -> Iterator[_Match | None]:
         """Give how well each face fits this track, or None if it cannot be its face."""
         expected, near = self.expected, _REACH + min(self.unseen, _MOST_EXTRA_REACH)
