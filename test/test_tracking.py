@@ -152,6 +152,16 @@ def test_the_descriptor_leaves_out_what_is_hidden(heads):
     assert np.isfinite(describe(covered, points * 50 - 900j, np.ones(68)).blocks).all()
 
 
+@pytest.mark.parametrize('apart, ids', [(50.0, [1, 2]), (120.0, [3, 2])])
+def test_a_face_that_another_half_covers_is_not_taken_for_a_stranger(heads, apart, ids):
+    first, second = (describe(head, face_rw.extract_faces(head)[0].landmarks @ (1, 1j), np.ones(68)) for head in heads)
+    tracker, covered = Tracker(), first._replace(blocks=first.blocks[::-1])
+    for stamp, behind in (0, first), (0.03, covered):
+        tracker.advance(stamp)
+        tracks = tracker.assign([(0.0, 0.0), (apart, 0.0)], [100.0] * 2, [behind, second])
+    assert [track.id for track in tracks] == ids
+
+
 def test_a_track_rules_out_another_face(heads):
     own, other = (describe(head, face_rw.extract_faces(head)[0].landmarks @ (1, 1j), np.ones(68)) for head in heads)
     (track,) = Tracker().assign([(0.0, 0.0)], [1.0], [own])

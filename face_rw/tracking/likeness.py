@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 
 import numpy as np
@@ -12,11 +13,11 @@ from face_rw.tracking.descriptor import Descriptor, unlikeness
 #: and a person's smiling photo is less unlike their neutral one 98 % of the time.
 SAME_PERSON = 0.34
 # A turn adds about this much unlikeness a radian.
-_PER_RADIAN = 1.3
+_PER_RADIAN = 1.5
 # A head turns by at most so many radians a second, and takes so many seconds to get going.
 _FASTEST_TURN, _TURN_ONSET = 4.0, 0.04
-# Faces differ in how far the nose lies below the ears, so a nod this small, in radians, is no excuse.
-_NOD_DOUBT = 0.08
+# Two faces that look the same way seem turned apart by up to so many radians, sideways and downward: no excuse.
+_YAW_DOUBT, _NOD_DOUBT = 0.07, 0.16
 # A face that has just been changing, under a hand or in a quick move, may change more. The excuse halves in this time.
 _UNREST_HALF_LIFE, _MOST_UNREST = 0.15, 0.3
 # Earlier views are kept so many seconds apart, so that a face is known again after a flash or a hand.
@@ -41,7 +42,7 @@ class Likeness:
         if change is None:
             return _UNKNOWN, None
         turn = face.turn - self._last.turn
-        turned = abs(complex(turn.real, max(abs(turn.imag) - _NOD_DOUBT, 0)))
+        turned = math.hypot(max(abs(turn.real) - _YAW_DOUBT, 0), max(abs(turn.imag) - _NOD_DOUBT, 0))
         excuse = _PER_RADIAN * min(turned, _FASTEST_TURN * max(unseen - _TURN_ONSET, 0))
         doubt = change / (SAME_PERSON + excuse + self._unrest)
         if doubt > 1:

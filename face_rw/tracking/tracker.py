@@ -30,6 +30,8 @@ _VELOCITY_GAIN = 0.3
 _REACH, _MOST_EXTRA_REACH = 1.0, 0.5
 # One that looks the same, with no excuse made, may be as far off as a brisk walk takes it, in sizes a second.
 _WALKING = 10.0
+# A face within so many of its sizes of another may be half covered by it, so its looks rule nothing out.
+_OVERLAP = 0.7
 # Of two tracks that fit a face equally, the one that was seen last gets it.
 _MISSED_COST = 0.05
 
@@ -82,7 +84,10 @@ class Track:
             doubt, change = 0.0, None
             if gap < far and descriptor is not None and self.likeness is not None:
                 doubt, change = self.likeness.doubt(descriptor, self.unseen)
-            fits = doubt <= 1 if gap < near else change is not None and change < SAME_PERSON
+            if gap < near:
+                fits = doubt <= 1 or sum(math.dist(position, other.position) < _OVERLAP * size for other in faces) > 1
+            else:
+                fits = change is not None and change < SAME_PERSON
             yield _Match(cost / far + doubt + _MISSED_COST * bool(self.missed), change) if fits else None
 
     def move_to(self, face: _Detection, change: float | None) -> None:
