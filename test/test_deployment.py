@@ -52,7 +52,7 @@ def test_another_user_with_no_home_and_a_read_only_install(rig):
             pytest.skip('another user cannot run this Python')
         rig.wait(lambda: 'Ready' in node.log, 'the node')
         node.stop()
-        assert node.returncode == 0 and list(Path(folder, 'tmp').rglob('*.nbi'))
+        assert node.returncode == 0 and list(Path(folder, 'tmp').rglob('*.kernel'))
 
 
 @as_root

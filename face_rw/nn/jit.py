@@ -1,23 +1,25 @@
-"""How every kernel is compiled, and where the compiled code is kept."""
+"""How every kernel is compiled."""
 
 from __future__ import annotations
 
-import os
-import re
+import gc
+import pickle
 import sys
-import tempfile
-import zlib
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from face_rw.nn import store
+from face_rw.nn.sources import checksum
 
 # Recent numba fails to import beside the old coverage that colcon brings on Ubuntu. It can do without, so hide it.
 _coverage = sys.modules.pop('coverage', None)
 sys.modules['coverage'] = None  # type: ignore[assignment]
 import numba  # noqa: E402
 from numba import extending, from_dtype, types  # noqa: E402
-from numba.core import cgutils, codegen  # noqa: E402
+from numba.core import caching, cgutils, codegen, compiler, registry, runtime, serialize  # noqa: E402
 
 del sys.modules['coverage']
 if _coverage:
@@ -27,54 +29,69 @@ __all__ = ['cgutils', 'from_dtype', 'types']
 
 # An intrinsic is called without its first argument, which no annotation can say.
 intrinsic: Any = extending.intrinsic
+#: Each is called with no arguments before a kernel is compiled, and never for one that is loaded from disk.
+before_compiling: list[Callable[[], None]] = []
 
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 _FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
 _OPTIONS: dict[str, Any] = {'fastmath': _FAST, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
-_ROOT = Path(__file__).parents[2]
 
 
-def _imported(module: str) -> set[Path]:
-    """Return the source files of a module and of the modules of this project that it imports."""
-    files: set[Path] = set()
-    waiting = [module]
-    while waiting:
-        path = _ROOT / (waiting.pop().replace('.', '/') + '.py')
-        if path not in files and path.is_file():
-            files.add(path)
-            for source, names in re.findall(r'^from (\S+) import (.*)', path.read_text('utf-8'), re.MULTILINE):
-                waiting += [source, *(f'{source}.{name}' for name in names.split(', '))]
-    return files
+class _Stored(caching.NullCache):
+    """Takes the place of numba's cache, which overlooks changes in other files and fails for good on a damaged one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._names = function.__module__, function.__name__, checksum(Path(function.__code__.co_filename))
+
+    def _key(self, signature: Any, context: Any) -> store.Key:
+        versions = sys.version, np.__version__, numba.__version__, codegen.ll.llvm_version_info
+        settings = context.codegen().magic_tuple(), int(numba.config.OPT), numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        return store.Key(*self._names, repr((versions, settings)), repr([str(kind) for kind in signature]))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        data = store.load(self._key(signature, context))
+        if data is None:
+            for listener in before_compiling:
+                listener()
+            return None
+        # numba would now import all that it can compile, which a loaded kernel does not need.
+        runtime.rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(data))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise TypeError(f'{self._names[1]} reads a large or strided global array: pass it as an argument')
+        store.save(self._key(signature, result.target_context), serialize.dumps(result._reduce()))
 
 
-@cache
-def _checksum(module: str) -> int:
-    """Return a checksum of all the code that a module's kernels may hold.
-
-    numba checks a cached kernel against its own file alone, and would keep old code from the files that it calls.
-    """
-    return zlib.crc32(b''.join(path.read_bytes() for path in sorted(_imported(module))))
+class _Kernel(registry.CPUDispatcher):
+    def compile(self, signature: Any) -> Any:
+        """Compile with the garbage collector paused: it would take a tenth of the time, and free little."""
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function with numba: cached on disk, and free of the interpreter lock."""
-    return _cached(function, _OPTIONS)
+    """Compile a function with numba: kept on disk, and free of the interpreter lock."""
+    return _stored(function, _OPTIONS)
 
 
 def exact_kernel(function: Callable[..., Any]) -> Any:
     """Compile a kernel whose floats are rounded alike on every processor."""
-    return _cached(function, {**_OPTIONS, 'fastmath': False})
+    return _stored(function, {**_OPTIONS, 'fastmath': False})
 
 
-def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    function.__qualname__ += f'_{_checksum(function.__module__):08x}'
-    compile_ = numba.njit(cache=True, nogil=True, **options)
-    try:
-        return compile_(function)
-    except RuntimeError:
-        # Neither the install nor a home folder can be written to.
-        numba.config.CACHE_DIR = _private_folder()  # type: ignore[attr-defined]
-        return compile_(function)
+def _stored(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    if function.__closure__:
+        raise TypeError(f'{function.__name__} is a closure, whose compiled code cannot be kept')
+    compiled: Any = _Kernel(function, targetoptions={'nopython': True, 'nogil': True, **options})
+    compiled._cache = _Stored(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -123,13 +140,3 @@ def call_at(signature: Any) -> Any:
         return signature.return_type(types.intp, types.Tuple(signature.args)), emit
 
     return intrinsic(call)
-
-
-def _private_folder() -> str:
-    """Return a temporary folder that only this user can write to, since the cache holds code."""
-    folder = Path(tempfile.gettempdir()) / f'face_rw-numba-{os.getuid()}'
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o077:
-        return tempfile.mkdtemp(prefix='face_rw-numba-')
-    return str(folder)
