@@ -1,5 +1,74 @@
 """Action units of the Facial Action Coding System, from a face's shape and appearance."""
 
-#: The FACS numbers that are given.
-ACTION_UNITS = 1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 24, 25, 26, 27, 43
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from face_rw.core.face import Appearance
+from face_rw.nn.network import model_file
+
+_BROWS, _EYES, _NOSE, _MOUTH = ('right_brow', 'left_brow'), ('right_eye', 'left_eye'), ('nose',), ('mouth',)
+#: Each unit's FACS number, and the parts of which one must be in view for it.
+UNIT_PARTS = {
+    1: _BROWS,  # inner brow raiser
+    2: _BROWS,  # outer brow raiser
+    4: _BROWS,  # brow lowerer
+    5: _EYES,  # upper lid raiser
+    6: _EYES,  # cheek raiser
+    7: _EYES,  # lid tightener
+    9: _NOSE,  # nose wrinkler
+    10: _MOUTH,  # upper lip raiser
+    12: _MOUTH,  # lip corner puller
+    14: _MOUTH,  # dimpler
+    15: _MOUTH,  # lip corner depressor
+    17: _MOUTH,  # chin raiser
+    20: _MOUTH,  # lip stretcher
+    23: _MOUTH,  # lip tightener
+    24: _MOUTH,  # lip pressor
+    25: _MOUTH,  # lips part
+    26: _MOUTH,  # jaw drop
+    27: _MOUTH,  # mouth stretch
+    43: _EYES,  # eyes closed
+}
+ACTION_UNITS = tuple(UNIT_PARTS)
 UNIT_NAMES = tuple(f'au{unit:02}' for unit in ACTION_UNITS)
+
+
+class UnitReader(NamedTuple):
+    """A network with one hidden layer, from a face's measurements to its action units."""
+
+    hidden: np.ndarray  #: (width, inputs)
+    hidden_bias: np.ndarray
+    output: np.ndarray  #: (units, width), for half the logits
+    output_bias: np.ndarray
+    resting: np.ndarray  #: (units,) what it gives for people at rest
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the strengths, from 0 to 1, for (inputs,) or (n, inputs) measurements."""
+        hidden = np.maximum(inputs.dot(self.hidden.T) + self.hidden_bias, 0)
+        return 0.5 + 0.5 * np.tanh(hidden.dot(self.output.T) + self.output_bias)
+
+
+@cache
+def _reader(kind: str) -> UnitReader:
+    arrays = model_file('action_units')
+    return UnitReader(*(arrays[f'{kind}.{name}'].astype(float) for name in UnitReader._fields))
+
+
+def action_units(
+    spans: np.ndarray, appearance: Appearance | None, seen: Mapping[str, bool]
+) -> tuple[list[float], np.ndarray]:
+    """Return the units' strengths twice: with NaN for those that are hidden, and with their resting values there.
+
+    ``spans`` are the lengths of ``shape.measures.SPANS``, and ``seen`` tells whether each part is in view.
+    """
+    reader = _reader('shape' if appearance is None else 'both')
+    strengths = reader(spans if appearance is None else np.concatenate((spans, appearance.expression)))
+    if all(seen.values()):
+        return strengths.tolist(), strengths
+    shown = [seen[parts[0]] or seen[parts[-1]] for parts in UNIT_PARTS.values()]
+    return np.where(shown, strengths, np.nan).tolist(), np.where(shown, strengths, reader.resting)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 
 import numpy as np
 
+from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.face import HIDDEN, Face
-from face_rw.core.scheme import PART_POINTS
+from face_rw.core.rotations import angles_of
 
 GAZE = 'gaze_yaw', 'gaze_pitch', 'eye_contact'
 # The closure past which too little of the iris shows to tell its direction.
@@ -28,7 +30,7 @@ def gaze_direction(face: Face) -> np.ndarray | None:
     for eye, (a, b, c), closure in zip(
         ('right_eye', 'left_eye'), face.appearance.gaze.tolist(), face.appearance.eye_closure.tolist()
     ):
-        seen = face.parts[eye].confidence if eye in face.parts else face.landmark_confidence[PART_POINTS[eye]].mean()
+        seen = part_confidence(face, eye)
         if seen >= HIDDEN and closure < _SHUT and math.isfinite(a + b + c):
             weight = seen * (1 - closure)
             x, y, z = x + weight * a, y + weight * b, z + weight * c
@@ -36,10 +38,15 @@ def gaze_direction(face: Face) -> np.ndarray | None:
     return np.array((x / length, y / length, z / length)) if length else None
 
 
-def gaze_measures(direction: np.ndarray | None) -> tuple[float, float, float]:
-    """Return the measures of ``GAZE``: radians to the subject's left and down from the camera, and 0 to 1."""
-    if direction is None:
+def gaze_measures(face: Face) -> tuple[float, float, float]:
+    """Return the measures of ``GAZE``: radians from the camera to the subject's left and down, and 0 to 1.
+
+    The head's roll is taken out, as it is from its yaw and pitch: eyes that look along the nose give those angles.
+    """
+    if face.appearance is None or (direction := gaze_direction(face)) is None:
         return math.nan, math.nan, math.nan
     x, y, z = direction.tolist()
-    off = math.atan2(math.hypot(x, y), -z)
-    return math.atan2(x, -z), math.atan2(y, math.hypot(x, z)), 1 / (1 + (off / _CONTACT) ** 4)
+    across = complex(x, y) * cmath.rect(1, angles_of(face.appearance.rotation)[2])
+    off = math.atan2(abs(across), -z)
+    yaw, pitch = math.atan2(across.real, -z), math.atan2(across.imag, math.hypot(across.real, z))
+    return yaw, pitch, 1 / (1 + (off / _CONTACT) ** 4)

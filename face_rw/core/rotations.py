@@ -1,10 +1,14 @@
-"""Rotations in the form that ROS gives them."""
+"""Rotations as ROS gives them, and as a head's angles."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
+
+# At a full profile, pitch and roll are one and the same turn. Pitch is let go where the face's component toward the
+# camera falls below this, times a steep power of the yaw's sine: it keeps 97 % at 60° of yaw, and half at 78°.
+_PROFILE, _PROFILE_POWER = 0.25, 8
 
 
 def quaternion(rotation: np.ndarray) -> list[float]:
@@ -20,3 +24,18 @@ def quaternion(rotation: np.ndarray) -> list[float]:
     row = rows[max(range(4), key=lambda k: rows[k][k])]
     length = math.hypot(*row)
     return [value / length for value in row]
+
+
+def angles_of(rotation: np.ndarray) -> tuple[float, float, float]:
+    """Return a head's yaw, pitch and roll in radians, given its (3, 3) rotation from facing the camera upright.
+
+    They are positive to the subject's left, down, and with the crown to their right. Roll comes last, as the turn of
+    the picture, so that a tilted camera changes nothing else. Yaw is the arcsine of the depth of the line from ear
+    to ear, and runs on past a profile. All three are continuous there, where a nod reads as roll.
+    """
+    (_, xy, xz), (_, yy, yz), (zx, zy, zz) = rotation.tolist()
+    past_profile = math.atan2(max(-zz, 0.0), abs(zx))
+    yaw = math.copysign(math.asin(min(abs(zx), 1.0)) + 2 * past_profile, zx)
+    pitch = math.atan2(zy * zz, zz * zz + (_PROFILE * zx**_PROFILE_POWER) ** 2)
+    cos, sin = math.cos(pitch), math.sin(pitch)
+    return yaw, pitch, math.atan2(xy * cos - xz * sin, yy * cos - yz * sin)

@@ -7,16 +7,16 @@ import numpy as np
 POINTS = 68
 NOSE_TIP, RIGHT_INNER_EYE, LEFT_INNER_EYE = 30, 39, 42
 RIGHT_OUTER_EYE, LEFT_OUTER_EYE = 36, 45
-RIGHT_NOSTRIL, UNDER_NOSE, LEFT_NOSTRIL = 31, 33, 35
-RIGHT_MOUTH_CORNER, LEFT_MOUTH_CORNER = 48, 54
+RIGHT_NOSTRIL, UNDER_NOSE, RIGHT_MOUTH_CORNER, MENTON = 31, 33, 48, 8
 #: The first so many landmarks are the jaw's; the rest are the inner points.
 JAW_POINTS = 17
 
-#: Groups of landmarks, for indexing. Those of one side run from the outside in; ``MIRROR`` gives their twins.
-CHIN = np.array([7, 8, 9])
+#: Groups of landmarks, for indexing. Those of the right side run from the outside in; ``MIRROR`` gives their twins.
 RIGHT_BROW = np.arange(17, 22)
 RIGHT_UPPER_LID, RIGHT_LOWER_LID = np.array([37, 38]), np.array([41, 40])
-NOSE_BRIDGE, NOSE_BASE = np.arange(27, 31), np.arange(31, 36)
+RIGHT_EYE_CORNERS = np.array([RIGHT_OUTER_EYE, RIGHT_INNER_EYE])
+INNER_EYE_CORNERS = np.array([RIGHT_INNER_EYE, LEFT_INNER_EYE])
+NOSE_BRIDGE = np.arange(27, 31)
 #: The middle three points of each edge of the lips, from the subject's right.
 UPPER_LIP_TOP, UPPER_LIP_BOTTOM = np.array([50, 51, 52]), np.array([61, 62, 63])
 LOWER_LIP_TOP, LOWER_LIP_BOTTOM = np.array([67, 66, 65]), np.array([58, 57, 56])

@@ -1,13 +1,14 @@
 """Statistical shape analysis in 2D and 3D, and the features of a face."""
 
 from face_rw.shape.describer import Describer
-from face_rw.shape.features import MEASURES, ShapeFeatures, face_model, shape_features
+from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures, face_model, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.neutral import Neutral
 from face_rw.shape.pose import Pose, fit_pose, head_pose
 from face_rw.shape.procrustes import Registration, generalised_mean, procrustes_distance, register, tangent_coordinates
 
 __all__ = [
+    'FEATURE_NAMES',
     'MEASURES',
     'Describer',
     'Neutral',

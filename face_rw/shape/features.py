@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import cmath
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.behaviour.action_units import ACTION_UNITS, UNIT_NAMES
-from face_rw.behaviour.gaze import GAZE, gaze_direction, gaze_measures
+from face_rw.behaviour.action_units import ACTION_UNITS, UNIT_NAMES, action_units
+from face_rw.behaviour.gaze import GAZE, gaze_measures
+from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.planar import align
-from face_rw.core.scheme import CONTOUR_BOUNDS, PART_POINTS, PARTS, POINTS
+from face_rw.core.scheme import CONTOUR_BOUNDS, PARTS, POINTS
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import MODELS, model_file
-from face_rw.shape.measures import EXPRESSION, expression_measures, expression_vector
+from face_rw.shape.measures import EXPRESSION, SPANS, measure
 from face_rw.shape.model import ShapeModel
-from face_rw.shape.pose import fit_pose
-from face_rw.shape.procrustes import as_shapes
+from face_rw.shape.pose import Pose, as_complex, head_pose
 
 #: The named measures of a single frame.
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll', *GAZE, *UNIT_NAMES)
+_OTHER_SPANS = np.array([k for k, name in enumerate(SPANS) if name not in EXPRESSION])
+#: The entries of ``ShapeFeatures.vector``.
+FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *UNIT_NAMES)
+# With fewer points than this in view, the model knows no more of the rest than the networks do.
+_FEWEST_SEEN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +46,8 @@ class ShapeFeatures:
     distance: float  #: Riemannian, from the model's mean
     part_distances: dict[str, float]  #: the same for each part's contour; NaN for a hidden part
     measures: dict[str, float]  #: by the names in ``MEASURES``; NaN where the part is hidden
-    vector: np.ndarray  #: for a classifier; always finite and of one length
+    vector: np.ndarray  #: for a classifier, named by ``FEATURE_NAMES``; always finite
+    pose: Pose
 
     @property
     def action_units(self) -> dict[int, float]:
@@ -54,56 +61,59 @@ def face_model() -> ShapeModel:
     return ShapeModel.load(MODELS / 'face_shape.npz')
 
 
-@kernel
-def _align(points: np.ndarray, reference: np.ndarray) -> tuple[complex, complex, np.ndarray, float]:
-    """Return the centre, the scale and turn as one number, the aligned points, and the distance from the reference."""
-    found = align(points, reference)
-    return found.centre, found.axis, (points - found.centre) * (1 / found.axis), found.distance
+def _guessed_contours(landmarks: np.ndarray) -> np.ndarray:
+    return as_complex(model_file('head')['contour_guess'].dot(landmarks))
+
+
+@lru_cache(maxsize=4)
+def _references(model: ShapeModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a model's complex mean and its contours, and the matrix that gives an aligned shape's scores."""
+    if model.mean.shape != (POINTS, 2):
+        raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
+    # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
+    return as_complex(model.mean), _guessed_contours(model.mean), model.components / np.sqrt(model.variances)[:, None]
 
 
 @kernel
-def _guessed(guess: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Return the contours that 68 complex landmarks suggest."""
-    contours, x, y = np.empty(len(guess), np.complex128), points.real.copy(), points.imag.copy()
-    for i in range(len(guess)):
-        a = b = 0.0
-        for k in range(POINTS):
-            a, b = a + guess[i, k] * x[k], b + guess[i, k] * y[k]
-        contours[i] = complex(a, b)
-    return contours
+def _register(
+    points: np.ndarray, frontal: np.ndarray, mean: np.ndarray, contours: np.ndarray, mean_contours: np.ndarray
+) -> tuple[complex, complex, float, np.ndarray, np.ndarray]:
+    """Return the centre, axis and distance of the points; (2, 68) they and the frontal ones aligned; the parts'."""
+    found, free, aligned = align(points, mean), align(frontal, mean), np.empty((2, POINTS), np.complex128)
+    back, free_back = (
+        found.axis.conjugate() * (1 / (found.axis.real**2 + found.axis.imag**2)),
+        free.axis.conjugate() * (1 / (free.axis.real**2 + free.axis.imag**2)),
+    )
+    for i in range(POINTS):
+        aligned[0, i], aligned[1, i] = (points[i] - found.centre) * back, (frontal[i] - free.centre) * free_back
+    distances = np.empty(len(CONTOUR_BOUNDS) - 1)
+    for p in range(len(distances)):
+        start, stop = CONTOUR_BOUNDS[p], CONTOUR_BOUNDS[p + 1]
+        distances[p] = align(contours[start:stop], mean_contours[start:stop]).distance
+    return found.centre, found.axis, found.distance, aligned, distances
 
 
-@kernel
-def _contour_features(
-    guess: np.ndarray, contours: np.ndarray, points: np.ndarray, frontal: np.ndarray, mean: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each part's distance from its mean, and the pose-free contours."""
-    expected, usual, free = _guessed(guess, points), _guessed(guess, mean), _guessed(guess, frontal)
-    back, distances = _align(frontal, frontal)[1] / _align(points, frontal)[1], np.full(7, np.nan)
-    for p in range(7):
-        rows = slice(CONTOUR_BOUNDS[p], CONTOUR_BOUNDS[p + 1])
-        if seen[p]:
-            distances[p] = _align(contours[rows], usual[rows])[3]
-            for i in range(rows.start, rows.stop):
-                free[i] += (contours[i] - expected[i]) * back
-    return distances, free
+def _filled(face: Face, pose: Pose) -> np.ndarray:
+    """Return a face's landmarks, with the hidden ones where the fitted model has them."""
+    hidden = np.less(face.landmark_confidence, HIDDEN)
+    if 0 < np.count_nonzero(hidden) <= POINTS - _FEWEST_SEEN:
+        return np.where(hidden[:, None], pose.landmarks, face.landmarks)
+    return face.landmarks
 
 
-def _complex(points: np.ndarray) -> np.ndarray:
-    return np.array(points, float, order='C').view(complex)[:, 0]
+def _contours(face: Face, landmarks: np.ndarray) -> np.ndarray:
+    if len(face.parts) < len(PARTS):
+        return _guessed_contours(landmarks)
+    contours = np.concatenate([face.parts[name].contour for name in PARTS])
+    if contours.shape != (CONTOUR_BOUNDS[-1], 2):
+        raise ValueError(f"the face's contours have {len(contours)} points in all, not {CONTOUR_BOUNDS[-1]}")
+    if not math.isfinite(contours.sum()):
+        raise ValueError('the contours must be finite, but some points are NaN or infinite')
+    return as_complex(contours)
 
 
-def _pairs(points: np.ndarray) -> np.ndarray:
-    return points.view(float).reshape(-1, 2)
-
-
-def _landmarks(face: Face | ArrayLike) -> np.ndarray:
-    points = as_shapes(face.landmarks if isinstance(face, Face) else face)
-    if points.shape != (POINTS, 2):
-        raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {points.shape}')
-    if not (points != points[0]).any():
-        raise ValueError('the points of a shape all coincide, so it has no size')
-    return points
+def _as_face(landmarks: ArrayLike) -> Face:
+    return Face(0, 1.0, np.asarray(landmarks, float), np.ones(POINTS), np.full((2, 2), np.nan), {})
 
 
 def shape_features(
@@ -112,64 +122,57 @@ def shape_features(
     model: ShapeModel | None = None,
     camera: Intrinsics | None = None,
 ) -> ShapeFeatures:
-    """Return the features of a Face, or of (68, 2) landmarks.
+    """Return the features of one face in one frame.
 
-    ``neutral`` is the same person at rest: a Face, landmarks, or their features. It changes ``from_neutral`` alone.
-    ``model`` replaces the shipped mean and modes. Points of low confidence are filled in from the others.
+    Parameters
+    ----------
+    face
+        A Face, or (68, 2) landmarks in pixels. Points of low confidence are filled in from the others.
+        Bare landmarks have no gaze, and their action units come from shape alone.
+    neutral
+        The same person at rest: a Face, landmarks, or their features. It changes ``from_neutral`` alone.
+    model
+        Replaces the shipped mean and modes.
+    camera
+        The calibration, if there is one. The pose, ``pose_free``, the measures and ``vector`` are then taken in
+        a view aimed at the face, so that neither the lens nor the face's place in the image changes them.
+
+    Returns
+    -------
+    ShapeFeatures
+
+    Examples
+    --------
+    >>> features = shape_features(face_model().mean * 400 + 200)
+    >>> round(features.scale), len(features.vector) == len(FEATURE_NAMES)
+    (400, True)
+    >>> features.action_units[43] < 0.5
+    True
     """
-    model, guess = model or face_model(), model_file('head')['contour_guess']
-    if model.mean.shape != (POINTS, 2):
-        raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
-    landmarks, trust, seen = _landmarks(face), None, [True] * 7
-    parts = face.parts if isinstance(face, Face) else {}
-    if isinstance(face, Face):
-        trust = face.landmark_confidence
-        if not np.isfinite(trust).all():
-            raise ValueError('the confidences must be finite')
-        seen = [
-            (parts[name].confidence if name in parts else trust[rows].mean()) >= HIDDEN
-            for name, rows in PART_POINTS.items()
-        ]
-        hidden = trust < HIDDEN
-        if hidden.any() and hidden.sum() <= POINTS - 10:
-            landmarks = np.where(
-                hidden[:, None], face_model().posterior(landmarks, np.where(hidden, 0, trust)), landmarks
-            )
-    pose, points, mean = fit_pose(landmarks, trust), _complex(landmarks), _complex(model.mean)
-    frontal = _complex(pose.frontal)
-    whole = len(parts) == len(PARTS)
-    contours = (
-        _complex(as_shapes(np.concatenate([parts[name].contour for name in PARTS])))
-        if whole
-        else _guessed(guess, points)
+    face = face if isinstance(face, Face) else _as_face(face)
+    mean, mean_contours, scoring = _references(model or face_model())
+    pose, seen = head_pose(face, camera), {part: part_confidence(face, part) >= HIDDEN for part in PARTS}
+    landmarks, frontal = _filled(face, pose), pose.frontal.view(complex)[:, 0]
+    centre, axis, distance, shapes, distances = _register(
+        as_complex(landmarks), frontal, mean, _contours(face, landmarks), mean_contours
     )
-    if len(contours) != len(guess):
-        raise ValueError(f"the face's contours have {len(contours)} points in all, not {len(guess)}")
-    centre, axis, aligned, distance = _align(points, mean)
-    pose_free = _pairs(_align(frontal, mean)[2])
-    distances, free_contours = _contour_features(guess, contours, points, frontal, mean, np.array(seen))
-    values = [
-        value if seen[PARTS.index(part)] else np.nan
-        for value, part in zip(expression_measures(frontal).tolist(), EXPRESSION.values())
-    ]
-    rest = (
-        pose_free
-        if neutral is None
-        else (neutral if isinstance(neutral, ShapeFeatures) else shape_features(neutral, model=model)).pose_free
-    )
-    gaze = gaze_measures(gaze_direction(face) if isinstance(face, Face) else None)
-    # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
-    modes = model.components.dot(aligned.view(float)) / np.sqrt(model.variances)
+    aligned, pose_free = shapes.view(float).reshape(2, POINTS, 2)
+    lengths = measure(frontal, float(model_file('head')['resting_smile']))
+    units, finite_units = action_units(lengths.spans, face.appearance, seen)
+    expression = [value if seen[part] else math.nan for value, part in zip(lengths.expression, EXPRESSION.values())]
+    if neutral is not None and not isinstance(neutral, ShapeFeatures):
+        neutral = shape_features(neutral, model=model, camera=camera)
     return ShapeFeatures(
-        np.array((centre.real, centre.imag)),
-        abs(axis),
-        cmath.phase(axis),
-        _pairs(aligned),
-        pose_free,
-        pose_free - rest,
-        modes,
-        distance,
-        dict(zip(PARTS, distances.tolist())),
-        dict(zip(MEASURES, (*values, *pose.angles, *gaze, *[np.nan] * len(UNIT_NAMES)))),
-        expression_vector(frontal, free_contours),
+        center=np.array((centre.real, centre.imag)),
+        scale=abs(axis),
+        rotation=cmath.phase(axis),
+        aligned=aligned,
+        pose_free=pose_free,
+        from_neutral=np.zeros((POINTS, 2)) if neutral is None else pose_free - neutral.pose_free,
+        modes=scoring.dot(aligned.ravel()),
+        distance=distance,
+        part_distances={part: value if seen[part] else math.nan for part, value in zip(PARTS, distances.tolist())},
+        measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *units))),
+        vector=np.concatenate((lengths.expression, lengths.spans[_OTHER_SPANS], finite_units)),
+        pose=pose,
     )

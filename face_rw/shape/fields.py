@@ -13,8 +13,7 @@ import numpy as np
 from face_rw.core.face import Appearance, Face
 from face_rw.core.scheme import EXPRESSIONS, PARTS, POINTS
 from face_rw.shape.describer import COUNTS, OVER_TIME
-from face_rw.shape.features import MEASURES, ShapeFeatures
-from face_rw.shape.measures import VECTOR_SIZE
+from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
 
 
 class Field(NamedTuple):
@@ -57,7 +56,7 @@ def shape_fields(modes: int) -> tuple[Field, ...]:
         *MEASURE_FIELDS,
         *map(_shape, ('aligned', 'pose_free', 'from_neutral')),
         Field('modes', lambda face: face.modes if modes > 1 else float(face.modes[0]), modes, digits=4),
-        Field('vector', attrgetter('vector'), VECTOR_SIZE),
+        Field('vector', attrgetter('vector'), len(FEATURE_NAMES)),
     )
 
 

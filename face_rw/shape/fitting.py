@@ -13,13 +13,14 @@ from face_rw.core.scheme import JAW_POINTS, POINTS
 from face_rw.nn.jit import inline, kernel
 
 _RIGID = 6
-# The pose settles first, so that the modes do not stand in for a turn.
-_RIGID_STEPS, _STEPS = 3, 5
+# The pose settles first, so that the modes do not stand in for a turn. From the front, four steps reach a profile.
+_RIGID_STEPS, _RIGID_STEPS_FROM_HINT, _FULL_STEPS = 4, 1, 2
 # The largest turn (radians) and change of log scale in one step: the linearisation holds no farther.
 _MOST_TURN, _MOST_ZOOM = 0.7, 0.5
-# Metres by which a point may miss the model. The sides of the jaw slide along the cheek as a head turns.
+# What a point of no confidence still counts for, so that a face that is wholly hidden has a fit.
+_LEAST_TRUST = 1e-4
+# Metres by which a point may miss the model. The sides of the jaw follow the silhouette, which differs by person.
 _MISS = np.r_[np.full(6, 0.012), np.full(5, 0.004), np.full(6, 0.012), np.full(10, 0.003), np.full(41, 0.0015)]
-_OWN = np.r_[np.full(5, 0.4), 0.7, np.ones(5), 0.7, np.full(5, 0.4), np.ones(51)]
 
 
 @inline
@@ -33,18 +34,27 @@ def _turn(rotation: np.ndarray, axis: int, angle: float) -> None:
 
 
 @inline
-def residuals(
-    points: np.ndarray, shape: np.ndarray, rotation: np.ndarray, origin: complex, scale: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (2, 68) metres by which complex points miss a placed (3, 68) shape, and the shape as turned."""
-    misses, turned = np.empty((2, POINTS)), np.empty((3, POINTS))
-    for a in range(3):
-        for i in range(POINTS):
-            turned[a, i] = rotation[a, 0] * shape[0, i] + rotation[a, 1] * shape[1, i] + rotation[a, 2] * shape[2, i]
+def posed(means: np.ndarray, change: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """Return the (3, 68) mean for this yaw, plus a (3, 68) change of shape, turned to the camera's frame."""
+    place = (np.arcsin(min(max(rotation[2, 0], -1.0), 1.0)) / np.pi + 0.5) * (len(means) - 1)
+    below = min(int(place), len(means) - 2) if place > 0 else 0
+    share, turned = place - below, np.zeros((3, POINTS))
+    for b in range(3):
+        for a in range(3):
+            for i in range(POINTS):
+                mean = (1 - share) * means[below, b, i] + share * means[below + 1, b, i]
+                turned[a, i] += rotation[a, b] * (mean + change[b, i])
+    return turned
+
+
+@inline
+def residuals(points: np.ndarray, turned: np.ndarray, origin: complex, scale: float) -> np.ndarray:
+    """Return the (2, 68) metres by which complex points miss the model."""
+    misses = np.empty((2, POINTS))
     for i in range(POINTS):
         seen = (points[i] - origin) * (1 / scale)
         misses[0, i], misses[1, i] = seen.real - turned[0, i], seen.imag - turned[1, i]
-    return misses, turned
+    return misses
 
 
 @inline
@@ -66,8 +76,10 @@ def jacobian(turned: np.ndarray, rotation: np.ndarray, modes: np.ndarray, weight
 
 
 @inline
-def gauss_newton_step(rows: np.ndarray, misses: np.ndarray, weights: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Return the change of the unknowns, under a standard normal prior on their ``amounts``."""
+def gauss_newton_step(
+    rows: np.ndarray, misses: np.ndarray, weights: np.ndarray, departures: np.ndarray, precisions: np.ndarray
+) -> np.ndarray:
+    """Return the change of the unknowns, given how far each has departed from its prior and that prior's precision."""
     count = len(rows) - 1
     for a in range(2):
         for i in range(POINTS):
@@ -81,49 +93,63 @@ def gauss_newton_step(rows: np.ndarray, misses: np.ndarray, weights: np.ndarray,
             normal[n, k] = total
             if n < count:
                 normal[k, n] = total
-        normal[k, k] += 1
-        normal[count, k] -= amounts[k]
+        normal[k, k] += precisions[k]
+        normal[count, k] -= precisions[k] * departures[k]
     solve(normal[:count], normal[count])
     return normal[count]
 
 
 @inline
-def frontalise(shape: np.ndarray, rotation: np.ndarray, misses: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Return the (68, 2) fitted shape from the front, with what the model leaves unexplained laid on its plane."""
+def frontalise(
+    mean: np.ndarray, change: np.ndarray, rotation: np.ndarray, misses: np.ndarray, trust: np.ndarray
+) -> np.ndarray:
+    """Return the (68, 2) fitted shape from the front, with what the model leaves unexplained turned back too.
+
+    That rest is partly detail and partly error, so it fades as the face turns away.
+    """
     frontal = np.empty((POINTS, 2))
-    # Near profile the plane is seen edge on, and this would blow up.
-    inverse = 1 / max(rotation[0, 0] * rotation[1, 1] - rotation[0, 1] * rotation[1, 0], 0.5)
     for i in range(POINTS):
-        own = _OWN[i] * inverse * min(2 * trust[i], 1.0)
-        frontal[i, 0] = shape[0, i] + own * (rotation[1, 1] * misses[0, i] - rotation[0, 1] * misses[1, i])
-        frontal[i, 1] = shape[1, i] + own * (rotation[0, 0] * misses[1, i] - rotation[1, 0] * misses[0, i])
+        own = min(2 * trust[i], 1.0) * max(rotation[2, 2], 0.0) ** 2
+        for a in range(2):
+            rest = rotation[0, a] * misses[0, i] + rotation[1, a] * misses[1, i]
+            frontal[i, a] = mean[a, i] + change[a, i] + own * rest
     return frontal
 
 
 @kernel
 def fit(
-    points: np.ndarray, trust: np.ndarray, mean: np.ndarray, modes: np.ndarray
-) -> tuple[np.ndarray, float, complex, np.ndarray, np.ndarray]:
-    """Return the rotation, scale, origin, frontal points and depths that explain 68 complex points."""
-    flat, weights = np.empty(POINTS, np.complex128), np.empty(POINTS)
+    points: np.ndarray, trust: np.ndarray, hint: np.ndarray, hint_precision: float, means: np.ndarray, modes: np.ndarray
+) -> tuple[np.ndarray, float, complex, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rotation, scale, origin, frontal points, turned (3, 68) shape and amounts that explain complex points.
+
+    The fit starts at the rotation ``hint``, and is held to its yaw and pitch with a precision in 1/radian².
+    ``means`` is (yaws, 3, 68), evenly from -90° to 90°, and ``modes`` is (modes, 3, 68) standard deviations.
+    """
+    rotation, change = hint.copy(), np.zeros((3, POINTS))
+    turned, flat, weights = posed(means, change, rotation), np.empty(POINTS, np.complex128), np.empty(POINTS)
     for i in range(POINTS):
-        flat[i], weights[i] = complex(mean[0, i], mean[1, i]), np.sqrt(trust[i] + 1e-4) / _MISS[i]
+        flat[i], weights[i] = complex(turned[0, i], turned[1, i]), np.sqrt(trust[i] + _LEAST_TRUST) / _MISS[i]
     start = align(points[JAW_POINTS:], flat[JAW_POINTS:])
-    origin, scale, rotation = start.shift, abs(start.factor) + 1e-12, np.eye(3)
+    origin, scale = start.shift, abs(start.factor) + 1e-12
     _turn(rotation, 2, np.arctan2(start.factor.imag, start.factor.real))
-    shape, amounts = mean.copy(), np.zeros(_RIGID + len(modes))
-    for step in range(_STEPS):
-        misses, turned = residuals(points, shape, rotation, origin, scale)
-        used = modes[: 0 if step < _RIGID_STEPS else len(modes)]
-        change = gauss_newton_step(jacobian(turned, rotation, used, weights), misses, weights, amounts)
+    departures, precisions = np.zeros(_RIGID + len(modes)), np.empty(_RIGID + len(modes))
+    for k in range(len(precisions)):
+        precisions[k] = 1 + hint_precision * (k < 2)
+    for step in range(-(_RIGID_STEPS_FROM_HINT if hint_precision else _RIGID_STEPS), _FULL_STEPS):
+        turned, free = posed(means, change, rotation), modes[: 0 if step < 0 else len(modes)]
+        misses = residuals(points, turned, origin, scale)
+        move = gauss_newton_step(jacobian(turned, rotation, free, weights), misses, weights, departures, precisions)
         for a in range(3):
-            _turn(rotation, a, min(max(change[a], -_MOST_TURN), _MOST_TURN))
-        origin += scale * complex(change[3], change[4])
-        scale *= np.exp(min(max(change[5], -_MOST_ZOOM), _MOST_ZOOM))
-        for k in range(len(used)):
-            amounts[_RIGID + k] += change[_RIGID + k]
+            angle = min(max(move[a], -_MOST_TURN), _MOST_TURN)
+            _turn(rotation, a, angle)
+            departures[a] += angle if hint_precision else 0.0
+        origin += scale * complex(move[3], move[4])
+        scale *= np.exp(min(max(move[5], -_MOST_ZOOM), _MOST_ZOOM))
+        for k in range(len(free)):
+            departures[_RIGID + k] += move[_RIGID + k]
             for a in range(3):
                 for i in range(POINTS):
-                    shape[a, i] += change[_RIGID + k] * modes[k, a, i]
-    misses, turned = residuals(points, shape, rotation, origin, scale)
-    return rotation, scale, origin, frontalise(shape, rotation, misses, trust), turned[2]
+                    change[a, i] += move[_RIGID + k] * modes[k, a, i]
+    turned = posed(means, change, rotation)
+    frontal = frontalise(means[len(means) // 2], change, rotation, residuals(points, turned, origin, scale), trust)
+    return rotation, scale, origin, frontal, turned, departures[_RIGID:]

@@ -1,11 +1,95 @@
-"""Named measures of a face, and the expression vector, from its pose-free points and contours."""
+"""Named lengths on a pose-free face, in outer eye-corner distances (about 9 cm)."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import NamedTuple
 
-from face_rw.core.scheme import CONTOUR_BOUNDS, MIRROR
-from face_rw.nn.jit import inline, kernel
+import numpy as np
+from numpy.typing import ArrayLike
+
+from face_rw.core.scheme import (
+    INNER_EYE_CORNERS,
+    LEFT_OUTER_EYE,
+    LOWER_LIP_BOTTOM,
+    LOWER_LIP_TOP,
+    MENTON,
+    MIRROR,
+    POINTS,
+    RIGHT_BROW,
+    RIGHT_EYE_CORNERS,
+    RIGHT_INNER_EYE,
+    RIGHT_LOWER_LID,
+    RIGHT_MOUTH_CORNER,
+    RIGHT_NOSTRIL,
+    RIGHT_OUTER_EYE,
+    RIGHT_UPPER_LID,
+    UNDER_NOSE,
+    UPPER_LIP_BOTTOM,
+    UPPER_LIP_TOP,
+)
+
+
+def _between(axis: int, start: ArrayLike, end: ArrayLike) -> np.ndarray:
+    """Return the (68, 2) weights that give how far the mean of some points lies past that of others."""
+    weights = np.zeros((POINTS, 2))
+    weights[np.ravel(end), axis] += 1 / np.size(end)
+    weights[np.ravel(start), axis] -= 1 / np.size(start)
+    return weights
+
+
+def _height(upper: ArrayLike, lower: ArrayLike) -> np.ndarray:
+    return _between(1, upper, lower)
+
+
+def _width(right: int) -> np.ndarray:
+    return _between(0, right, MIRROR[right])
+
+
+def _mirrored(weights: np.ndarray) -> np.ndarray:
+    return weights[MIRROR] * (-1, 1)
+
+
+_EYE_HEIGHT, _EYE_WIDTH = _height(RIGHT_UPPER_LID, RIGHT_LOWER_LID), _between(0, RIGHT_OUTER_EYE, RIGHT_INNER_EYE)
+_BROW_RAISE = _height(RIGHT_BROW[1:], INNER_EYE_CORNERS)
+_OUTER_BROW, _MID_BROW, _INNER_BROW = RIGHT_BROW[0], RIGHT_BROW[2], RIGHT_BROW[-1]
+_CORNER = RIGHT_MOUTH_CORNER
+# Each is the mean of both sides. Expressions are nearly symmetric, while noise and what is left of a turn are not.
+# Heights come through a turn best, and the sides of the jaw, which follow the silhouette, not at all.
+_SPANS = {
+    'mouth_opening': _height(UPPER_LIP_BOTTOM, LOWER_LIP_TOP),
+    'mouth_width': _width(_CORNER),
+    # A smile draws the corners up toward the nose, and apart. The upper lip rises with them, so it is no reference.
+    'smile': _width(_CORNER) / 2 - _height(UNDER_NOSE, _CORNER),
+    'eye_height': _EYE_HEIGHT,
+    'upper_lid_height': _height(RIGHT_UPPER_LID, RIGHT_EYE_CORNERS),
+    'lower_lid_drop': _height(RIGHT_EYE_CORNERS, RIGHT_LOWER_LID),
+    'inner_brow_height': _height(_INNER_BROW, INNER_EYE_CORNERS),
+    'mid_brow_height': _height(_MID_BROW, INNER_EYE_CORNERS),
+    'outer_brow_height': _height(RIGHT_BROW[:2], INNER_EYE_CORNERS),
+    'brow_slope': _height(_INNER_BROW, _OUTER_BROW),
+    'brow_arch': _height(_MID_BROW, [_OUTER_BROW, _INNER_BROW]),
+    'brow_gap': _width(_INNER_BROW),
+    'brow_to_lid': _height(RIGHT_BROW[2:4], RIGHT_UPPER_LID),
+    'nose_length': _height(INNER_EYE_CORNERS, RIGHT_NOSTRIL),
+    'nose_width': _width(RIGHT_NOSTRIL),
+    'nostril_lift': _height(RIGHT_NOSTRIL, UNDER_NOSE),
+    'nose_to_lip': _height(UNDER_NOSE, UPPER_LIP_TOP[1]),
+    'eyes_to_lip': _height(INNER_EYE_CORNERS, UPPER_LIP_TOP[1]),
+    'upper_lip_thickness': _height(UPPER_LIP_TOP, UPPER_LIP_BOTTOM),
+    'lower_lip_thickness': _height(LOWER_LIP_TOP, LOWER_LIP_BOTTOM),
+    'nose_to_corner': _height(UNDER_NOSE, _CORNER),
+    'upper_lip_to_corner': _height(UPPER_LIP_BOTTOM[1], _CORNER),
+    'corner_to_lower_lip': _height(_CORNER, LOWER_LIP_TOP[1]),
+    'lip_to_chin': _height(LOWER_LIP_BOTTOM[1], MENTON),
+    'nose_to_chin': _height(UNDER_NOSE, MENTON),
+}
+SPANS = tuple(_SPANS)
+_WEIGHTS = np.array(
+    [
+        *(side for weights in (_EYE_HEIGHT, _EYE_WIDTH, _BROW_RAISE) for side in (weights, _mirrored(weights))),
+        *((weights + _mirrored(weights)) / 2 for weights in _SPANS.values()),
+    ]
+).reshape(-1, 2 * POINTS)
 
 #: Each measure of expression, and the part that must be in view for it.
 EXPRESSION = {
@@ -17,84 +101,19 @@ EXPRESSION = {
     'mouth_width': 'mouth',
     'smile': 'mouth',
 }
-VECTOR_SIZE = 96
-# Pairs of landmarks, lower then upper: the lips' thicknesses, nose to lip, lip to chin, the brow's slope, brow to eye,
-# eye to nostril.
-_HEIGHTS = (61, 50), (62, 51), (58, 67), (57, 66), (51, 33), (8, 57), (21, 17), (39, 21), (31, 39)
 
 
-@inline
-def levelled(points: np.ndarray, frontal: np.ndarray) -> np.ndarray:
-    """Return complex points with the eye corners' line as the real axis, in outer eye-corner distances."""
-    # The outer corners drop in a blink, so the origin lies between the inner ones.
-    middle = (frontal[39] + frontal[42]) / 2
-    across = frontal[45] - frontal[36]
-    return (points - middle) * (across.conjugate() * (1 / (abs(across) ** 2 + 1e-18)))
+class Lengths(NamedTuple):
+    """What is measured on a pose-free face."""
+
+    expression: list[float]  #: in the order of ``EXPRESSION``
+    spans: np.ndarray  #: in the order of ``SPANS``
 
 
-@kernel
-def expression_measures(frontal: np.ndarray) -> np.ndarray:
-    """Return the measures of ``EXPRESSION`` for 68 complex pose-free points."""
-    z = levelled(frontal, frontal)
-    return np.array(
-        [
-            max((z[40] + z[41] - z[37] - z[38]).imag / 2 / (abs(z[39] - z[36]) + 1e-9), 0.0),
-            max((z[46] + z[47] - z[43] - z[44]).imag / 2 / (abs(z[45] - z[42]) + 1e-9), 0.0),
-            -(z[18] + z[19] + z[20] + z[21]).imag / 4,
-            -(z[22] + z[23] + z[24] + z[25]).imag / 4,
-            max((z[65] + z[66] + z[67] - z[61] - z[62] - z[63]).imag / 3, 0.0),
-            abs(z[54] - z[48]),
-            ((z[51] + z[62]) - (z[48] + z[54])).imag / 2,
-        ]
-    )
-
-
-@inline
-def _area(contour: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(contour)):
-        total += (contour[i - 1].conjugate() * contour[i]).imag / 2
-    return total
-
-
-@kernel
-def expression_vector(frontal: np.ndarray, contours: np.ndarray) -> np.ndarray:
-    """Return the vector for 68 complex pose-free points and their contours.
-
-    Expressions are nearly symmetric while noise and what is left of a turn are not, so most of it describes
-    the mean of the face and its mirror image. In order: the measures; the mean's coordinates; the mouth's
-    lopsidedness; heights within the lips, brows and nose; and from the contours, areas, the nose's width
-    and the bends of the lips.
-    """
-    z, c = levelled(frontal, frontal), levelled(contours, frontal)
-    even, out = np.empty_like(z), np.empty(VECTOR_SIZE)
-    for i in range(len(z)):
-        even[i] = (z[i] - z[MIRROR[i]].conjugate()) * 0.5
-    values = [value for value in expression_measures(frontal)]
-    for i in range(len(z)):
-        if i < MIRROR[i]:
-            values.append(even[i].real)
-        if i <= MIRROR[i]:
-            values.append(even[i].imag)
-    values.append(abs((z[48] - z[54]).imag))
-    values.append(abs(((z[48] + z[54]) * 0.5 - z[33]).real))
-    for lower, upper in _HEIGHTS:
-        values.append((even[lower] - even[upper]).imag)
-    b = CONTOUR_BOUNDS
-    nose, mouth = c[b[5] : b[6]], c[b[6] :]
-    for value in (
-        (_area(c[b[1] : b[2]]) + _area(c[b[2] : b[3]])) / 2,
-        (_area(c[b[3] : b[4]]) + _area(c[b[4] : b[5]])) / 2,
-        _area(nose),
-        _area(mouth),
-        (nose[14] - nose[-14]).real,
-    ):
-        values.append(value)
-    # Every fourth point of the lips, from the right corner on.
-    lips = [mouth[i] - mouth[len(mouth) // 2 - i].conjugate() for i in range(0, len(mouth), 4)]
-    for i in (-2, -1, 0, 1, 2):
-        bend = (lips[i + 1] - lips[i]) * (lips[i] - lips[i - 1]).conjugate()
-        values.append(np.arctan2(bend.imag, bend.real))
-    for k in range(VECTOR_SIZE):
-        out[k] = values[k]
-    return out
+def measure(frontal: np.ndarray, resting_smile: float = 0.0) -> Lengths:
+    """Return the lengths of 68 complex pose-free points. ``smile`` is counted from its value at rest."""
+    level = frontal * (1 / (frontal[LEFT_OUTER_EYE] - frontal[RIGHT_OUTER_EYE] + 1e-12))
+    values = _WEIGHTS.dot(level.view(float))
+    right, left, right_width, left_width, right_brow, left_brow, opening, width, smile = values[:9].tolist()
+    eyes = max(right, 0.0) / (abs(right_width) + 1e-9), max(left, 0.0) / (abs(left_width) + 1e-9)
+    return Lengths([*eyes, right_brow, left_brow, max(opening, 0.0), width, smile - resting_smile], values[6:])

@@ -6,14 +6,38 @@ The model's frame is the optical frame of a camera that it faces, with its origi
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from face_rw.core.camera import Intrinsics, face_frame
+from face_rw.core.camera import AimedView, Intrinsics, aim, face_frame
 from face_rw.core.face import Face
+from face_rw.core.rotations import angles_of
+from face_rw.core.scheme import POINTS
 from face_rw.nn.network import model_file
 from face_rw.shape.fitting import fit
+from face_rw.shape.procrustes import as_shapes
+
+# Radians by which the networks' rotation errs, on top of what it shares with their landmarks.
+_HINT_ERROR = math.radians(1.0)
+_FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0]))
+_FROM_THE_FRONT, _ALL_SEEN = np.eye(3), np.ones(POINTS)
+
+
+class HeadModel(NamedTuple):
+    """The 68 landmarks in metres, as the image pipeline places them."""
+
+    means: np.ndarray  #: (yaws, 3, 68), evenly from -90° to 90°: some points slide over the face as it turns
+    modes: np.ndarray  #: (modes, 3, 68) standard deviations of identity and expression
+
+
+@cache
+def head_model() -> HeadModel:
+    """Return the shipped 3D model."""
+    arrays = model_file('head')
+    return HeadModel(arrays['mean'] + arrays['slides'], arrays['modes'].astype(np.float32))
 
 
 class Pose(NamedTuple):
@@ -21,42 +45,108 @@ class Pose(NamedTuple):
 
     rotation: np.ndarray  #: (3, 3), from the model's frame to that of a camera aimed at the head
     scale: float  #: pixels a metre, for a head of average size
-    origin: np.ndarray  #: (2,) the pixel between the eyes
+    place: complex  #: the pixel between the eyes, in the aimed view if there is one
     frontal: np.ndarray  #: (68, 2) metres: the landmarks as they would be from the front
-    depths: np.ndarray  #: (68,) metres by which each landmark lies beyond the origin
+    turned: np.ndarray  #: (3, 68) metres from the origin to the fitted landmarks, in the aimed camera's frame
+    amounts: np.ndarray  #: of the model's modes, in standard deviations
+    view: AimedView | None = None  #: where the fit was made; None if in the image itself
 
     @property
     def angles(self) -> tuple[float, float, float]:
         """Yaw, pitch and roll in radians: positive to the subject's left, down, and with the crown to their right."""
-        (a, _, _), (d, _, _), (g, h, i) = self.rotation.tolist()
-        # Roll comes last, as the turn of the picture, so that a tilted camera changes nothing else.
-        return math.asin(max(min(g, 1), -1)), math.atan2(h, i), -math.atan2(d, a)
+        return angles_of(self.rotation)
+
+    @property
+    def origin(self) -> np.ndarray:
+        """The image's (2,) pixel between the eyes."""
+        return self._in_image(np.zeros(2))
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        """The image's (68, 2) pixels of the fitted model."""
+        return self._in_image(self.turned[:2].T)
+
+    @property
+    def depths(self) -> np.ndarray:
+        """The (68,) metres by which each landmark lies beyond the origin."""
+        return self.turned[2]
+
+    def _in_image(self, metres: np.ndarray) -> np.ndarray:
+        pixels = self.scale * metres + (self.place.real, self.place.imag)
+        return pixels if self.view is None else self.view.to_image(pixels)
 
     def in_camera(self, camera: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
         """Return the origin in metres, and the rotation of the face's frame (x out, z up), in the optical frame."""
-        ray = camera.rays(self.origin[None])[0]
-        # The frame of the aimed camera, built as a face's is.
-        aimed = face_frame(-ray, np.array([0.0, 1.0, 0.0])) @ _FACING.T
-        return ray * (camera.fx + camera.fy) / 2 / self.scale, aimed @ self.rotation @ _FACING
+        if self.view is None:
+            ray = camera.rays(self.origin)
+            return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(ray) @ self.rotation @ _FACING
+        position = self.view.rotation @ (self.place.real, self.place.imag, self.view.focal) / self.scale
+        return position, self.view.rotation @ self.rotation @ _FACING
 
 
-_FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0]))
+def as_complex(points: ArrayLike) -> np.ndarray:
+    """Return a copy of (n, 2) points as (n,) complex numbers."""
+    return np.array(points, float, order='C').view(complex)[:, 0]
+
+
+def _checked(landmarks: ArrayLike, confidence: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    points, trust = np.asarray(landmarks, float), _ALL_SEEN if confidence is None else np.array(confidence, float)
+    if points.shape != (POINTS, 2):
+        raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {points.shape}')
+    if trust.shape != (POINTS,) or not 0 <= trust.min() < math.inf > trust.max():
+        raise ValueError('the confidences must be 68 finite numbers, none below 0')
+    if not (as_shapes(points) != points[0]).any():
+        raise ValueError('the points of a shape all coincide, so it has no size')
+    return points, trust
+
+
+def _stretch(seen: np.ndarray, aimed: np.ndarray) -> float:
+    """Return by how much, as a share, the image is stretched one way about a face, given its points in both."""
+    a, b = seen - seen.mean(), aimed - aimed.mean()
+    return 2 * math.sqrt(max(1 - abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a).real * np.vdot(b, b).real), 0))
 
 
 def fit_pose(
-    landmarks: np.ndarray, confidence: np.ndarray | None = None, head: dict[str, np.ndarray] | None = None
+    landmarks: ArrayLike,
+    confidence: ArrayLike | None = None,
+    camera: Intrinsics | None = None,
+    hint: np.ndarray | None = None,
+    head: HeadModel | None = None,
 ) -> Pose:
-    """Return the pose of (68, 2) pixels.
+    """Return a head's pose, and its landmarks as they would be from the front.
 
-    Points of low ``confidence`` count for less, and are filled in by the model.
+    Parameters
+    ----------
+    landmarks
+        (68, 2) pixels, in iBUG order.
+    confidence
+        (68,) from 0 to 1. Doubtful points count for less, and are filled in by the model.
+    camera
+        The calibration, if there is one. The fit is then made in a view aimed at the face, which undoes the lens,
+        pixels that are not square, and the stretch toward a wide image's edge.
+    hint
+        A (3, 3) rotation that is known to be near the answer.
+    head
+        A model in place of the shipped one.
+
+    Examples
+    --------
+    >>> yaw, pitch, roll = fit_pose(head_model().means[6, :2].T * 1000).angles
+    >>> abs(yaw) < 0.01
+    True
     """
-    head = head or model_file('head')
-    trust = np.ones(68) if confidence is None else np.array(confidence, float)
-    points = np.array(landmarks, float, order='C').view(complex)[:, 0]
-    rotation, scale, origin, frontal, depths = fit(points, trust, head['mean'], head['modes'])
-    return Pose(rotation, scale, np.array((origin.real, origin.imag)), frontal, depths)
+    pixels, trust = _checked(landmarks, confidence)
+    points, view, doubt = as_complex(pixels), None, _HINT_ERROR
+    if camera is not None:
+        view = Intrinsics.of(camera).checked().aimed_at((trust + 1e-6) @ pixels / (trust.sum() + POINTS * 1e-6))
+        seen, points = points, as_complex(view.from_image(pixels))
+        # The networks saw the stretched picture, and may have taken the stretch for a turn.
+        doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt
+    start, precision = (_FROM_THE_FRONT, 0.0) if hint is None else (np.array(hint, float, order='C'), doubt**-2)
+    return Pose(*fit(points, trust, start, precision, *(head or head_model())), view)
 
 
-def head_pose(face: Face, camera: Intrinsics | None = None) -> Pose:
-    """Return the pose of a face, from its points and its appearance."""
-    return fit_pose(face.landmarks, face.landmark_confidence)
+def head_pose(face: Face, camera: Intrinsics | None = None, head: HeadModel | None = None) -> Pose:
+    """Return the pose of a face, from its points and its appearance; see ``fit_pose``."""
+    hint = None if face.appearance is None else face.appearance.rotation
+    return fit_pose(face.landmarks, face.landmark_confidence, camera, hint, head)

@@ -1,0 +1,159 @@
+"""Trains the readers of action units on made-up faces: real people at rest, moved by ICT-FaceKit's blendshapes.
+
+No open set of photos has FACS codes, so what a unit looks like comes from the kit, and what differs between people
+and views at rest comes from the London set.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from face_rw.behaviour.action_units import ACTION_UNITS, UnitReader
+from face_rw.core import scheme
+from face_rw.nn.network import FORMAT_VERSION
+from face_rw.shape.measures import measure
+from face_rw.shape.pose import HeadModel, as_complex, head_pose
+from training.landmark_faces import Kit, RealFaces, mirrored
+
+#: Each unit at full strength, as blendshape weights that follow its description in FACS.
+RECIPES = {
+    1: {'browInnerUp': 1},
+    2: {'browOuterUp': 1},
+    4: {'browDown': 1},
+    5: {'eyeWide': 1},
+    6: {'cheekSquint': 0.6, 'cheekRaiser': 0.6, 'eyeSquint': 0.3},
+    7: {'eyeSquint': 1, 'eyeBlink': 0.15},
+    9: {'noseSneer': 1, 'browDown': 0.3, 'eyeSquint': 0.3, 'mouthShrugUpper': 0.3},
+    10: {'mouthUpperUp': 0.8},
+    12: {'mouthSmile': 1},
+    14: {'mouthDimple': 1},
+    15: {'mouthFrown': 1},
+    17: {'mouthShrugLower': 0.8, 'mouthShrugUpper': 0.3},
+    20: {'mouthStretch': 1},
+    23: {'mouthRollLower': 0.35, 'mouthRollUpper': 0.35, 'mouthPucker': 0.25},
+    24: {'mouthPress': 1, 'mouthRollLower': 0.2, 'mouthRollUpper': 0.2},
+    25: {'mouthLowerDown': 0.5, 'mouthUpperUp': 0.1},
+    26: {'jawOpen': 0.3},
+    27: {'jawOpen': 0.9},
+    43: {'eyeBlink': 1},
+}
+# Units that commonly act together. Half of the faces start from one of these, and half have units drawn one by one.
+_TOGETHER = (
+    (6, 12, 25),
+    (12,),
+    (14,),
+    (1, 4, 15, 17),
+    (1, 2, 5, 25, 26),
+    (1, 2, 5, 25, 27),
+    (1, 2, 4, 5, 7, 20, 25),
+    (4, 5, 7, 17, 23, 24),
+    (4, 5, 7, 10, 23, 25),
+    (4, 7, 9, 17),
+    (6, 9, 10, 25),
+)
+_FACES, _WIDTH, _STEPS, _BATCH = 40_000, 48, 3000, 512
+# Noise on the inputs, in standard deviations. A real muscle does not move the points just as the kit's does, so the
+# readers must not lean on fine detail.
+_BLUR = 0.6
+# Metres by which a point wavers; and the gaps at which lips begin to part and are fully apart.
+_WAVER, _LIPS_PART = 0.00036, (0.001, 0.007)
+_LIDS_AND_LIPS = (
+    np.r_[scheme.RIGHT_UPPER_LID, scheme.MIRROR[scheme.RIGHT_UPPER_LID], scheme.UPPER_LIP_BOTTOM],
+    np.r_[scheme.RIGHT_LOWER_LID, scheme.MIRROR[scheme.RIGHT_LOWER_LID], scheme.LOWER_LIP_TOP],
+)
+
+
+class Samples(NamedTuple):
+    """Faces as the readers take them."""
+
+    spans: np.ndarray
+    expression: np.ndarray
+
+
+def _columns(*units: int) -> list[int]:
+    return [ACTION_UNITS.index(unit) for unit in units]
+
+
+def draw_strengths(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return (count, units) strengths that a face can have at once."""
+    active = rng.random((count, len(ACTION_UNITS))) < 0.1
+    for row in active[: count // 2]:
+        together = _columns(*_TOGETHER[rng.integers(len(_TOGETHER))])
+        row &= rng.random(len(row)) < 0.4
+        row[together] |= rng.random(len(together)) < 0.8
+    for causes, ruled_out in (((10, 25, 26, 27), (17, 24)), ((43,), (5,)), ((27,), (26,))):
+        active[np.ix_(active[:, _columns(*causes)].any(1), _columns(*ruled_out))] = False
+    return active * rng.uniform(0.3, 1, active.shape)
+
+
+def _spans(shapes: np.ndarray) -> np.ndarray:
+    return np.array([measure(as_complex(shape)).spans for shape in shapes])
+
+
+def _made_up(
+    kit: Kit, calm_shapes: np.ndarray, calm_expression: np.ndarray, reach: np.ndarray, rng: np.random.Generator
+) -> tuple[Samples, np.ndarray]:
+    """Return faces and their strengths. ``reach`` is how far the networks' reading of each blendshape ever rises."""
+    strengths = draw_strengths(_FACES, rng)
+    weights = {name: np.zeros(_FACES) for name in kit.blendshapes}
+    for unit, strength in zip(ACTION_UNITS, strengths.T):
+        for name, weight in RECIPES[unit].items():
+            weights[name] += weight * strength * rng.uniform(0.6, 1.2, _FACES)
+    moves = np.tensordot(np.transpose(list(weights.values())), [s.sum(0)[:, :2] for s in kit.blendshapes.values()], 1)
+    # New people, with the real ones' mean and a little more than their spread.
+    blends = rng.normal(0, 1.1 / np.sqrt(len(calm_shapes)), (_FACES, len(calm_shapes)))
+    shapes, expression = (
+        calm.mean(0) + np.tensordot(blends, calm - calm.mean(0), 1) for calm in (calm_shapes, calm_expression)
+    )
+    shapes += moves
+    upper, lower = _LIDS_AND_LIPS
+    overlap = np.maximum(shapes[:, upper, 1] - shapes[:, lower, 1], 0) / 2
+    shapes[:, upper, 1] -= overlap
+    shapes[:, lower, 1] += overlap
+    read = np.transpose([weights[name] for name in scheme.EXPRESSIONS]) * reach * rng.uniform(0.2, 1, expression.shape)
+    parted, dropped, stretched = _columns(25, 26, 27)
+    strengths[:, parted] = np.interp(moves[:, lower[-2], 1] - moves[:, upper[-2], 1], _LIPS_PART, (0, 1))
+    strengths[strengths[:, stretched] > 0, dropped] = 1
+    return Samples(_spans(shapes + rng.normal(0, _WAVER, shapes.shape)), np.clip(expression + read, 0, 1)), strengths
+
+
+def _fit(inputs: np.ndarray, strengths: np.ndarray, calm: np.ndarray) -> UnitReader:
+    """Return a reader of (n, inputs) measurements, with their standardising folded into its first layer."""
+    mean, spread = inputs.mean(0), inputs.std(0) + 1e-3
+    given, wanted = torch.tensor((inputs - mean) / spread).float(), torch.tensor(strengths).float()
+    torch.manual_seed(0)
+    first, last = torch.nn.Linear(len(mean), _WIDTH), torch.nn.Linear(_WIDTH, len(ACTION_UNITS))
+    network = torch.nn.Sequential(first, torch.nn.ReLU(), last)
+    optimiser = torch.optim.Adam(network.parameters(), 0.02)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
+    for rows in torch.randint(len(given), (_STEPS, _BATCH)):
+        logits = network(given[rows] + _BLUR * torch.randn(_BATCH, len(mean)))
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted[rows]).backward()
+        optimiser.step()
+        schedule.step()
+    hidden, bias, output, output_bias = (values.detach().double().numpy() for values in network.parameters())
+    reader = UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, np.zeros(0))
+    return reader._replace(resting=np.median(reader(calm), 0))
+
+
+def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> None:
+    """Write the reader of shape alone, and that of both shape and appearance."""
+    calm = [f for photo, f in real.london.items() if photo.expression == 'neutral' and 'profile' not in photo.view]
+    shapes = mirrored(np.array([head_pose(face, head=head).frontal for face in calm]))
+    at_rest, in_the_wild = (
+        np.array([face.appearance.expression for face in faces if face.appearance]) for faces in (calm * 2, real.wild)
+    )
+    reach = np.maximum(np.percentile(in_the_wild, 99.5, axis=0) - at_rest.mean(0), 0)
+    samples, strengths = _made_up(kit, shapes, at_rest, reach, np.random.default_rng(0))
+    resting = Samples(_spans(shapes), at_rest)
+    readers = {
+        'shape': _fit(samples.spans, strengths, resting.spans),
+        'both': _fit(np.hstack(samples), strengths, np.hstack(resting)),
+    }
+    arrays = {f'{kind}.{name}': values for kind, reader in readers.items() for name, values in reader._asdict().items()}
+    np.savez_compressed(path, format_version=FORMAT_VERSION, **{k: v.astype(np.float32) for k, v in arrays.items()})
