@@ -1,4 +1,4 @@
-"""Procrustes analysis, the shape model, and a face's features."""
+"""Procrustes analysis and the shape model."""
 
 import dataclasses
 import itertools
@@ -16,7 +16,6 @@ import face_rw
 from face_rw import ShapeModel, procrustes_distance, shape_features
 from face_rw.nn.network import model_file
 from face_rw.shape import Neutral, face_model, fit_pose, generalised_mean, register
-from face_rw.shape.measures import VECTOR_SIZE
 from face_rw.tracking.primary import Primary
 
 
@@ -24,16 +23,6 @@ def moved(shape, rng):
     turn = np.linalg.qr(rng.normal(size=(shape.shape[-1],) * 2))[0]
     turn[:, 0] *= np.linalg.det(turn)
     return shape @ turn * rng.uniform(0.01, 100) + rng.normal(0, 50, shape.shape[-1])
-
-
-def head(yaw=0, pitch=0, roll=0, smile=0.0, amounts=()):
-    """The pixels of the 3D model's landmarks, turned by degrees, with the mouth's corners raised by metres."""
-    model = model_file('head')
-    points = (model['mean'] + np.tensordot(amounts, model['modes'][: len(amounts)], 1)).T
-    points[[48, 60]] += [-smile, -smile, 0]
-    points[[54, 64]] += [smile, -smile, 0]
-    points = Rotation.from_euler('xyz', [pitch, -yaw, -roll], degrees=True).apply(points) + [0, 0, 0.8]
-    return 600 * points[:, :2] / points[:, 2:] + 300
 
 
 @pytest.mark.parametrize('dimensions, seed', list(itertools.product((2, 3), range(10))))
@@ -157,94 +146,6 @@ def test_a_model_is_saved_whole_and_never_unpickled(tmp_path, monkeypatch):
         np.savez(tmp_path / 'bad.npz', **{**fields, **change})
         with pytest.raises(ValueError, match=cause):
             ShapeModel.load(tmp_path / 'bad.npz')
-
-
-@pytest.mark.parametrize('angles', [(25, 0, 0), (0, -20, 0), (-15, 10, 40)])
-def test_pose_angles_and_range(angles):
-    pose = fit_pose(head(*angles))
-    np.testing.assert_allclose(np.degrees(pose.angles), angles, atol=3.5)
-    position, rotation = pose.in_camera(face_rw.Intrinsics(600, 600, 300, 300))
-    np.testing.assert_allclose(position, [0, 0, 0.8], atol=0.035)
-    assert rotation[2, 0] < -0.8 and rotation[1, 2] < -0.7
-
-
-@pytest.mark.parametrize('seed, yaw', list(itertools.product(range(4), (-30, 30))))
-def test_a_turn_barely_moves_the_pose_free_shape(seed, yaw):
-    amounts = np.random.default_rng(seed).normal(size=26)
-    front, turned = (shape_features(head(angle, smile=0.005, amounts=amounts)) for angle in (0, yaw))
-    assert (
-        procrustes_distance(front.pose_free, turned.pose_free) < procrustes_distance(front.aligned, turned.aligned) / 3
-    )
-
-
-def test_the_same_holds_for_whole_model_heads(shared):
-    kit, rng = np.load(shared / 'depth' / 'ict_facekit' / 'ict_facekit.npz'), np.random.default_rng(0)
-    mean, identity, expression = (
-        kit[name][..., kit['landmarks68'], :].astype(float) for name in ('mean', 'identity', 'expression')
-    )
-    for yaw in (-30, 30) * 10:
-        points = (
-            mean + np.tensordot(rng.normal(size=100), identity, 1) + expression[rng.integers(55, size=3)].sum(0) * 0.7
-        )
-        front, turned = (
-            shape_features(Rotation.from_euler('y', angle, degrees=True).apply(points)[:, :2] * [1, -1])
-            for angle in (0, yaw)
-        )
-        assert (
-            procrustes_distance(front.pose_free, turned.pose_free)
-            < procrustes_distance(front.aligned, turned.aligned) / 3
-        )
-
-
-def test_features_ignore_registration_and_agree_with_the_library(portrait):
-    (face,) = face_rw.extract_faces(portrait)
-    plain, other = shape_features(face.landmarks), shape_features(moved(face.landmarks, np.random.default_rng(0)))
-    np.testing.assert_allclose(plain.vector, other.vector, atol=1e-4)
-    np.testing.assert_allclose(plain.aligned, register(face.landmarks, face_model().mean).aligned, atol=1e-12)
-    np.testing.assert_allclose(plain.modes, face_model().scores(face.landmarks), atol=1e-6)
-    assert plain.distance == pytest.approx(procrustes_distance(face.landmarks, face_model().mean))
-    whole = shape_features(face, neutral=head())
-    assert (
-        whole.vector.shape == (VECTOR_SIZE,)
-        and np.abs(whole.vector - plain.vector).max() > 0.01
-        and whole.from_neutral.any()
-    )
-    assert whole.measures['smile'] > shape_features(head()).measures['smile'] + 0.02
-
-
-def test_a_hidden_part_has_no_measures(portrait):
-    covered = portrait.copy()
-    covered[132:185, 88:170] = 200
-    features = shape_features(face_rw.extract_faces(covered)[0])
-    assert (
-        np.isnan(features.measures['smile'])
-        and np.isfinite([features.measures['left_eye_openness'], *features.vector]).all()
-    )
-
-
-def test_a_real_blink_shows_in_the_eyes_alone(shared):
-    extractor = face_rw.FaceExtractor()
-    frames = read_clip(shared / 'video' / 'grid' / 'lbax4n.mpg')
-    # The speaker talks through the blink, so only the face's upper half is taken from that frame.
-    middle = int(face_rw.extract_faces(frames[24])[0].landmarks[30, 1])
-    blink = np.vstack([frames[28][:middle], frames[24][middle:]])
-    played = [frames[24]] * 3 + [blink] * 2
-    series = [shape_features(extractor.process(frame, k / 25)[0]).measures for k, frame in enumerate(played)]
-    opened, closed = series[2], series[4]
-    assert closed['right_eye_openness'] < 0.5 * opened['right_eye_openness']
-    for name in ('right_brow_raise', 'left_brow_raise', 'mouth_opening', 'mouth_width', 'smile'):
-        assert closed[name] == pytest.approx(opened[name], abs=0.015), name
-
-
-def test_neutral_keeps_out_a_held_smile_and_drops_one_worn_on_arrival():
-    calm, smiling = shape_features(head()), shape_features(head(smile=0.005))
-    size, neutral = np.abs(smiling.pose_free - calm.pose_free).max(), Neutral()
-    for features in [smiling] * 100 + [calm] * 10 + [smiling] * 5000:
-        change = neutral.update(features)
-    assert np.abs(change).max() > 0.9 * size
-    neutral.set(smiling)
-    neutral.update(calm)
-    assert not neutral.update(smiling).any()
 
 
 def test_the_primary_face_does_not_hop():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -68,6 +69,8 @@ def action_units(
     """
     reader = _reader('shape' if appearance is None else 'both')
     strengths = reader(spans if appearance is None else np.concatenate((spans, appearance.expression)))
+    if math.isnan(strengths[0]):
+        raise ValueError("the expression weights of a face's appearance must be finite")
     if all(seen.values()):
         return strengths.tolist(), strengths
     shown = [seen[parts[0]] or seen[parts[-1]] for parts in UNIT_PARTS.values()]

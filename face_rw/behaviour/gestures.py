@@ -11,11 +11,11 @@ from face_rw.behaviour.swings import Swings
 # The least swing, above what the pose wavers and what a head does in plain talk; and the widest, past which the head
 # is looking somewhere.
 _NOD, _WIDEST_NOD = math.radians(4), math.radians(45)
-_SHAKE, _WIDEST_SHAKE = math.radians(6), math.radians(65)
+_SHAKE, _WIDEST_SHAKE = math.radians(4), math.radians(65)
 # Seconds. Gestures run at 1 to 4 Hz, so a swing, or the rest before the next, is over within this.
 _SWING = 0.6
 # Seconds over which the angles are smoothed, and over which the two axes' travel is compared.
-_SMOOTHING, _RECENT = 0.03, 0.5
+_SMOOTHING, _RECENT = 0.03, 0.25
 
 
 class _Axis:

@@ -17,25 +17,21 @@ class Swings:
         self._rest, self._longest, self._widest = rest, longest, widest
         self.run = 0  #: the swings of the latest series
         self.moved = -math.inf  #: when the signal last went a step
-        self._direction = 0
-        self._extreme = self._mark = self._start = math.nan
-        self._started = -math.inf
+        self.rising = False  #: which way that was
+        self._low, self._high = math.inf, -math.inf  # since then
+        self._start, self._started = 0.0, -math.inf
 
     def update(self, value: float, now: float, step: float) -> bool:
         """Take a sample at a time in seconds. Returns whether a new swing has begun."""
-        if math.isnan(self._mark):
-            self._extreme = self._mark = value
-        onward, rested = self._direction * (value - self._extreme) > 0, now - self.moved > self._rest
-        if onward:
-            self._extreme = value
-        start = self._mark if onward else self._extreme
-        if abs(value - start) < step:
+        self._low, self._high = min(self._low, value), max(self._high, value)
+        if self._high - self._low < step:
             return False
-        self._extreme, self._mark, self.moved = value, value, now
-        if onward and not rested:
-            if now - self._started > self._longest or abs(value - self._start) > self._widest:
-                self.run = 0
-            return False
-        self.run = 1 if rested else self.run + 1
-        self._direction, self._start, self._started = 1 if value > start else -1, start, now
-        return True
+        rising, rested = value - self._low > self._high - value, now - self.moved > self._rest
+        begun = rested or rising != self.rising
+        if begun:
+            self.run = 1 if rested else self.run + 1
+            self._start, self._started = self._low if rising else self._high, now
+        elif now - self._started > self._longest or abs(value - self._start) > self._widest:
+            self.run = 0
+        self.rising, self.moved, self._low, self._high = rising, now, value, value
+        return begun

@@ -14,7 +14,7 @@ from face_rw import shape
 from face_rw.behaviour.gaze import gaze_direction
 from face_rw.core.camera import aim
 from face_rw.core.head import POINT_NAMES, Head
-from face_rw.core.rotations import quaternion
+from face_rw.core.rotations import angles_of, quaternion
 from face_rw.core.scheme import PARTS, POINTS
 from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
@@ -124,8 +124,8 @@ def _head_angles(found: FoundHead) -> tuple[float, float, float]:
     if found.head.pose is None:
         return _UNKNOWN
     position, rotation = found.head.pose
-    out, left, up = (aim(found.view.to_camera(position)).T @ found.view.frame @ rotation).T.tolist()
-    return math.asin(max(min(left[2], 1), -1)), math.atan2(-up[2], -out[2]), -math.atan2(left[1], left[0])
+    out, left, up = (aim(found.view.to_camera(position)).T @ found.view.frame @ rotation).T
+    return angles_of(np.column_stack([left, -up, -out]))
 
 
 def _head_point(index: int) -> Output:

@@ -100,6 +100,13 @@ def _checked(landmarks: ArrayLike, confidence: ArrayLike | None) -> tuple[np.nda
     return points, trust
 
 
+def _as_rotation(matrix: np.ndarray) -> np.ndarray:
+    rotation = np.array(matrix, float, order='C')
+    if rotation.shape != (3, 3) or not abs(np.vdot(rotation, rotation) - 3) < 0.01:
+        raise ValueError(f"a head's rotation must be a (3, 3) rotation matrix, not {rotation.tolist()}")
+    return rotation
+
+
 def _stretch(seen: np.ndarray, aimed: np.ndarray) -> float:
     """Return by how much, as a share, the image is stretched one way about a face, given its points in both."""
     a, b = seen - seen.mean(), aimed - aimed.mean()
@@ -142,7 +149,7 @@ def fit_pose(
         seen, points = points, as_complex(view.from_image(pixels))
         # The networks saw the stretched picture, and may have taken the stretch for a turn.
         doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt
-    start, precision = (_FROM_THE_FRONT, 0.0) if hint is None else (np.array(hint, float, order='C'), doubt**-2)
+    start, precision = (_FROM_THE_FRONT, 0.0) if hint is None else (_as_rotation(hint), doubt**-2)
     return Pose(*fit(points, trust, start, precision, *(head or head_model())), view)
 
 
