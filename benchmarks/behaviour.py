@@ -78,7 +78,9 @@ def _right_from_the_front(vectors: list[np.ndarray | None], photos: list[dataset
     for train, test in GroupKFold(10).split(found, groups=people[found]):
         train = train[views[found[train]] == 'S']
         classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.3, max_iter=5000))
-        right[found[test]] = classifier.fit(table[train], labels[found[train]]).predict(table[test]) == labels[found[test]]
+        right[found[test]] = (
+            classifier.fit(table[train], labels[found[train]]).predict(table[test]) == labels[found[test]]
+        )
     return right
 
 
@@ -154,7 +156,10 @@ def utterance(path: Path) -> tuple[float, float]:
 def _grid(data: Path, rate: int) -> dict[Path, list[dict[str, float]]]:
     """Return the measures of GRID's clips, retimed to some frames a second."""
     return {
-        path: [faces[0] if faces else {} for faces in _followed(puppet.retimed(datasets.clip(path), _GRID_RATE, rate), rate)]
+        path: [
+            faces[0] if faces else {}
+            for faces in _followed(puppet.retimed(datasets.clip(path), _GRID_RATE, rate), rate)
+        ]
         for path in datasets.files(data, 'grid/*.mpg')
     }
 

@@ -90,7 +90,9 @@ class Puppet:
         still = frames[shut - _CLOSING]
         face = face_rw.extract_faces(still)[0]
         pose, self._size = head_pose(face), still.shape[1::-1]
-        eyes = cv2.fillConvexPoly(np.zeros(still.shape[:2], np.float32), cv2.convexHull(np.int32(face.landmarks[36:48])), 1)
+        eyes = cv2.fillConvexPoly(
+            np.zeros(still.shape[:2], np.float32), cv2.convexHull(np.int32(face.landmarks[36:48])), 1
+        )
         eyes = cv2.GaussianBlur(cv2.dilate(eyes, np.ones((15, 15))), (0, 0), 3)
         blink = frames[shut - _CLOSING + 1 : shut + _OPENING]
         self._blink = [still, *(cv2.blendLinear(frame, still, eyes, 1 - eyes) for frame in blink), still]
@@ -115,5 +117,7 @@ class Puppet:
         for k, time in enumerate(np.arange(-0.5, sum(act.seconds * act.cycles + act.rest for act in acts), 1 / rate)):
             yaw, pitch, blink = _state(acts, time)
             picture = between(self._blink, blink * (len(self._blink) - 1))
-            frame = cv2.remap(picture, self._sources(yaw, pitch), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            frame = cv2.remap(
+                picture, self._sources(yaw, pitch), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+            )
             yield cv2.add(frame, noise[k % len(noise)], dtype=cv2.CV_8U)

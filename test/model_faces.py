@@ -10,6 +10,7 @@ from face_rw.core.scheme import EXPRESSIONS, MIRROR, PART_POINTS
 from face_rw.shape.pose import head_model
 
 CAMERA = Intrinsics(1500, 1500, 300, 300)
+FACING = np.eye(3)
 # Metres by which each act moves points of the right side and the middle; the left side mirrors them.
 ACTS = {
     'smile': {48: (-0.008, -0.007), 60: (-0.008, -0.006), 49: (-0.004, -0.004), 59: (-0.004, -0.003)},
@@ -46,6 +47,6 @@ def face_at(points, hidden=(), appearance=None, face_id=1):
     return Face(face_id, 1.0, points, confidence, np.full((2, 2), np.nan), {}, appearance=appearance)
 
 
-def appearance_of(rotation=np.eye(3), gaze=(0, 0, -1), closure=(0, 0), **expression):
+def appearance_of(rotation=FACING, gaze=(0, 0, -1), closure=(0, 0), **expression):
     weights = np.array([expression.get(name, 0.0) for name in EXPRESSIONS])
     return Appearance(rotation, weights, np.broadcast_to(gaze, (2, 3)).astype(float), np.array(closure, float))

@@ -46,7 +46,8 @@ def test_the_networks_rotation_holds_the_fit_and_the_landmarks_give_the_roll():
 @pytest.mark.parametrize('person, turn', list(itertools.product(range(3), [(45, 0), (-45, 10), (0, -25)])))
 def test_a_turn_moves_the_features_far_less_than_a_smile(person, turn):
     front, turned, smiling = (
-        shape_features(landmarks(*angles, person=person, smile=smile)) for angles, smile in [((), 0), (turn, 0), ((), 1)]
+        shape_features(landmarks(*angles, person=person, smile=smile))
+        for angles, smile in [((), 0), (turn, 0), ((), 1)]
     )
     for name in ('pose_free', 'vector'):
         rest = getattr(front, name)
@@ -101,7 +102,9 @@ def test_a_face_at_rest_has_no_smile_and_no_unit():
 
 def test_features_ignore_registration_and_agree_with_the_library(portrait):
     (face,) = face_rw.extract_faces(portrait)
-    plain, other = (shape_features(p) for p in (face.landmarks, 7 * face.landmarks @ rotation_of(roll=130)[:2, :2] - 90))
+    plain, other = (
+        shape_features(p) for p in (face.landmarks, 7 * face.landmarks @ rotation_of(roll=130)[:2, :2] - 90)
+    )
     np.testing.assert_allclose(plain.vector, other.vector, atol=1e-4)
     np.testing.assert_allclose(plain.aligned, register(face.landmarks, face_model().mean).aligned, atol=1e-12)
     np.testing.assert_allclose(plain.modes, face_model().scores(face.landmarks), atol=1e-6)

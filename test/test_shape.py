@@ -9,13 +9,9 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import minimize
 from scipy.spatial import procrustes
-from scipy.spatial.transform import Rotation
-from support import read_clip
 
-import face_rw
-from face_rw import ShapeModel, procrustes_distance, shape_features
-from face_rw.nn.network import model_file
-from face_rw.shape import Neutral, face_model, fit_pose, generalised_mean, register
+from face_rw import ShapeModel, procrustes_distance
+from face_rw.shape import face_model, generalised_mean, register
 from face_rw.tracking.primary import Primary
 
 

@@ -67,6 +67,8 @@ def real_faces(data: Path) -> RealFaces:
     wild = [
         face
         for path in sorted(data.glob('fairface/train/*.jpg'))[:_WILD_FACES]
-        for face in face_rw.extract_faces(np.pad(cv2.imread(str(path)), [(56, 56)] * 2 + [(0, 0)]), min_face_size=90)[:1]
+        for face in face_rw.extract_faces(np.pad(cv2.imread(str(path)), [(56, 56)] * 2 + [(0, 0)]), min_face_size=90)[
+            :1
+        ]
     ]
     return RealFaces(london, wild)

@@ -123,7 +123,9 @@ def fit_head(kit: Kit, real: RealFaces) -> HeadModel:
         # A real face's depths are only inferred, so some of the kit's spread in depth is put back.
         seen = np.r_[facing, list(fronts.values())] - calm
         seen += np.resize(synthetic, seen.shape) * (0, 0, 0.5)
-        head = HeadModel(np.ascontiguousarray(mean.T + _slides(sightings)), _modes((seen, 1.0), (synthetic, _KIT_SHARE)))
+        head = HeadModel(
+            np.ascontiguousarray(mean.T + _slides(sightings)), _modes((seen, 1.0), (synthetic, _KIT_SHARE))
+        )
     return head
 
 

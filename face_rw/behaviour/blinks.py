@@ -45,7 +45,10 @@ class Blinks:
 
     def _while_open(self, closure: float, now: float, step: float) -> None:
         self._extreme = min(self._extreme, closure)
-        if closure - self._open > _CLOSING * (1 - self._open) and closure - max(self._extreme, self._open) > _LEAST_RISE:
+        if (
+            closure - self._open > _CLOSING * (1 - self._open)
+            and closure - max(self._extreme, self._open) > _LEAST_RISE
+        ):
             self._extreme, self._shut = closure, now
         else:
             time = _OPENING_TIME if closure < self._open else _NARROWING_TIME

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-# At a full profile, pitch and roll are one and the same turn. Pitch is let go where the face's component toward the
-# camera falls below this, times a steep power of the yaw's sine: it keeps 97 % at 60° of yaw, and half at 78°.
-_PROFILE, _PROFILE_POWER = 0.25, 8
+# Euler's pitch and roll are one and the same turn at a full profile. So pitch gives way there to the head's tilt toward
+# the camera, by this power of the yaw's sine: 3 % of the way at 60°, and half at 76°.
+_PROFILE_POWER = 24
 
 
 def quaternion(rotation: np.ndarray) -> list[float]:
@@ -36,6 +36,8 @@ def angles_of(rotation: np.ndarray) -> tuple[float, float, float]:
     (_, xy, xz), (_, yy, yz), (zx, zy, zz) = rotation.tolist()
     past_profile = math.atan2(max(-zz, 0.0), abs(zx))
     yaw = math.copysign(math.asin(min(abs(zx), 1.0)) + 2 * past_profile, zx)
-    pitch = math.atan2(zy * zz, zz * zz + (_PROFILE * zx**_PROFILE_POWER) ** 2)
-    cos, sin = math.cos(pitch), math.sin(pitch)
+    profile = math.sin(math.atan2(zx, zz)) ** _PROFILE_POWER
+    pitch = math.atan2(zy, math.sqrt(zz * zz + profile * zx * zx))
+    undone = pitch * math.copysign(1 - profile, zz)
+    cos, sin = math.cos(undone), math.sin(undone)
     return yaw, pitch, math.atan2(xy * cos - xz * sin, yy * cos - yz * sin)

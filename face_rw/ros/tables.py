@@ -11,8 +11,7 @@ from face_rw.core import scheme
 from face_rw.core.face import Face, Part
 from face_rw.core.limits import MOST_FACES
 from face_rw.io.cloud_messages import columns, stacked
-from face_rw.shape.features import MEASURES, ShapeFeatures
-from face_rw.shape.measures import VECTOR_SIZE
+from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
 
 _XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]
 _WHO = [('confidence', 'f4'), ('face_id', 'u4')]
@@ -51,7 +50,13 @@ _SHAPE_SCALARS = (
 @cache
 def shape_type(modes: int) -> np.dtype:
     """Return the rows of the ``shape`` table for a model of so many modes."""
-    arrays = ('aligned', 136), ('pose_free', 136), ('from_neutral', 136), ('modes', modes), ('vector', VECTOR_SIZE)
+    arrays = (
+        ('aligned', 136),
+        ('pose_free', 136),
+        ('from_neutral', 136),
+        ('modes', modes),
+        ('vector', len(FEATURE_NAMES)),
+    )
     return np.dtype(
         [
             *_WHO,

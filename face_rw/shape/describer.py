@@ -46,7 +46,7 @@ class _Followed:
         """Add what takes time to see to a frame's features."""
         self.seen, measures = now, features.measures
         features.from_neutral[:] = self.neutral.update(features, now)
-        measures['speaking'] = self._speaking.update(measures['mouth_opening'], now, features.pose.scale)
+        measures['speaking'] = self._speaking.update(features.mouth_height, now, features.pose.scale)
         measures['blinks'] = self._blinks.update(_closure(face, features), now)
         measures['nods'], measures['shakes'] = self._gestures.update(features.pose.rotation, now)
 

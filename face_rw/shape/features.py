@@ -28,6 +28,7 @@ MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll', *GAZE, *UNIT_NAMES)
 _OTHER_SPANS = np.array([k for k, name in enumerate(SPANS) if name not in EXPRESSION])
 #: The entries of ``ShapeFeatures.vector``.
 FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *UNIT_NAMES)
+_LIPS = [FEATURE_NAMES.index(f'{lip}_lip_thickness') for lip in ('upper', 'lower')]
 # With fewer points than this in view, the model knows no more of the rest than the networks do.
 _FEWEST_SEEN = 10
 
@@ -53,6 +54,11 @@ class ShapeFeatures:
     def action_units(self) -> dict[int, float]:
         """Each action unit's strength from 0 to 1 by its FACS number; NaN where its part is hidden."""
         return {unit: self.measures[name] for unit, name in zip(ACTION_UNITS, UNIT_NAMES)}
+
+    @property
+    def mouth_height(self) -> float:
+        """The mouth's opening with both lips, which shows speech best; NaN where it is hidden."""
+        return self.measures['mouth_opening'] + self.vector.item(_LIPS[0]) + self.vector.item(_LIPS[1])
 
 
 @cache

@@ -50,7 +50,7 @@ class Neutral:
         ``now`` is the frame's time in seconds, which must rise; without it frames are taken to come 30 a second.
         """
         self._now = self._now + USUAL_PERIOD if now is None else now
-        self._speaking.update(features.measures['mouth_opening'], self._now, features.pose.scale)
+        self._speaking.update(features.mouth_height, self._now, features.pose.scale)
         if self.shape is None:
             self.shape = features.pose_free
         if self._log_weight < math.inf and self._speaking.silent(self._now):
