@@ -20,7 +20,7 @@ from face_rw.shape.pose import HeadModel, as_complex, head_pose
 from training.landmark_faces import Kit, RealFaces, mirrored
 
 #: Each unit at full strength, as blendshape weights that follow its description in FACS.
-RECIPES = {
+RECIPES: dict[int, dict[str, float]] = {
     1: {'browInnerUp': 1},
     2: {'browOuterUp': 1},
     4: {'browDown': 1},

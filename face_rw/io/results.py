@@ -21,6 +21,8 @@ from face_rw.fusion import PlacedFace
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import Field, shape_fields
 
+# Metres. A face's angles are taken from the ray to its landmarks' middle.
+_MIDDLE_BELOW_EYES = 0.04
 _UNKNOWN = math.nan, math.nan, math.nan
 
 
@@ -124,7 +126,8 @@ def _head_angles(found: FoundHead) -> tuple[float, float, float]:
     if found.head.pose is None:
         return _UNKNOWN
     position, rotation = found.head.pose
-    out, left, up = (aim(found.view.to_camera(position)).T @ found.view.frame @ rotation).T
+    middle = position - _MIDDLE_BELOW_EYES * rotation[:, 2]
+    out, left, up = (aim(found.view.to_camera(middle)).T @ found.view.frame @ rotation).T
     return angles_of(np.column_stack([left, -up, -out]))
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from face_rw.shape.describer import COUNTS, OVER_TIME
 from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class Field:
     """One output. ``read`` gives a float, or a flat array if ``count`` is above 1; NaN stands for not known."""
 
     name: str

@@ -78,8 +78,8 @@ class Pose(NamedTuple):
     def in_camera(self, camera: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
         """Return the origin in metres, and the rotation of the face's frame (x out, z up), in the optical frame."""
         if self.view is None:
-            ray = camera.rays(self.origin)
-            return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(ray) @ self.rotation @ _FACING
+            ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
+            return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(middle) @ self.rotation @ _FACING
         position = self.view.rotation @ (self.place.real, self.place.imag, self.view.focal) / self.scale
         return position, self.view.rotation @ self.rotation @ _FACING
 
@@ -150,7 +150,8 @@ def fit_pose(
         # The networks saw the stretched picture, and may have taken the stretch for a turn.
         doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt
     start, precision = (_FROM_THE_FRONT, 0.0) if hint is None else (_as_rotation(hint), doubt**-2)
-    return Pose(*fit(points, trust, start, precision, *(head or head_model())), view)
+    rotation, scale, place, frontal, turned, amounts = fit(points, trust, start, precision, *(head or head_model()))
+    return Pose(rotation, scale, place, frontal, turned, amounts, view)
 
 
 def head_pose(face: Face, camera: Intrinsics | None = None, head: HeadModel | None = None) -> Pose:
