@@ -20,9 +20,10 @@ lint: $(VENV)/.ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-benchmark: $(VENV)/.ready
+benchmark: $(VENV)/.test
 	$(PIP) -r requirements/peers.txt
-	$(VENV)/bin/python -m benchmarks --data $(or $(DATA),$(error give the data folder as DATA=...)) $(or $(ARGS),--write)
+	$(PIP) --no-deps openvino
+	$(VENV)/bin/python -m benchmarks --data $(or $(DATA),$(error give the data folder as DATA=...)) $(if $(AVX2),--avx2 $(AVX2)) $(or $(ARGS),--write)
 
 $(VENV)/.ready: setup.py requirements/ros-wheels.txt
 ifdef ROS_DISTRO
@@ -34,7 +35,7 @@ else
 endif
 	touch $@
 
-$(VENV)/.test: $(VENV)/.ready requirements/message-generators.txt
+$(VENV)/.test: $(VENV)/.ready requirements/message-generators.txt $(wildcard test/interfaces/*/msg/*)
 	$(PIP) 'numpy<2' -e '.[files,test]'
 ifndef ROS_DISTRO
 	$(PIP) -r requirements/message-generators.txt

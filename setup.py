@@ -1,14 +1,20 @@
 """Builds with colcon (ament_python) and installs with pip."""
 
+import sys
 from glob import glob
 
 from setuptools import find_packages, setup
 
-_NODES = 'image_landmarks', 'depth_landmarks', 'shape_features', 'video_source'
+_NODES = 'image_landmarks', 'depth_landmarks', 'shape_features', 'face_nodes', 'video_source'
+_REQUIREMENTS = ['numpy>=1.21', 'scipy>=1.8', 'numba>=0.55', 'opencv-python-headless>=4.5', 'pillow', 'pyyaml', 'tqdm']
+# colcon runs these commands, while pip reads the requirements through others. The scripts that they write make
+# pkg_resources look every requirement up at each start, which fails for apt's OpenCV, as it has no metadata.
+# There, package.xml and rosdep provide the dependencies.
+_FROM_COLCON = not {'install', 'develop'}.isdisjoint(sys.argv)
 
 setup(
     name='face_rw',
-    version='0.1.0',
+    version='0.2.0',
     description='Face parts from images, 3D landmarks from depth, and Procrustes shape features, for ROS 2',
     license='Apache-2.0',
     python_requires='>=3.10',
@@ -20,11 +26,11 @@ setup(
         ('share/face_rw/launch', glob('launch/*.py')),
         ('share/face_rw/config', glob('config/*')),
     ],
-    install_requires=['numpy>=1.21', 'scipy>=1.8', 'numba>=0.55', 'opencv-python-headless>=4.5', 'pillow', 'tqdm'],
+    install_requires=[] if _FROM_COLCON else _REQUIREMENTS,
     extras_require={
         'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10'],
         'demo': ['matplotlib', 'scikit-video'],
-        'test': ['pytest', 'pyyaml', 'scikit-image', 'scikit-video'],
+        'test': ['pytest', 'scikit-image', 'scikit-video'],
     },
     entry_points={
         'console_scripts': [

@@ -6,11 +6,14 @@
     min_face_size: 40     # pixels wide; a larger value finds newcomers sooner in large images
     smoothing: 1.0        # 0.0 turns it off
     view: parts           # what image_annotated shows: parts, or walk for seeds and reached pixels
+    view_size: 1280       # the most pixels along a side of image_annotated; 0 for no limit
 
     # depth_landmarks
     max_heads: 16
     radius_divisor: 6     # a local shape map's radius is the head's width over this: 5, 6 or 7
-    viewpoint: [0.0, 0.0, 0.0]  # where the sensor is in a cloud's frame, in metres
+    networks: true        # false: curvature, the SVM and the shape maps alone
+    depth_scale: 0.0      # metres in a unit of the input; 0 for 0.001 with integers and 1 with floats
+    viewpoint: [0.0, 0.0, 0.0]  # where the sensor is in a cloud's frame, in metres; all 0 to take it from TF
 
     # both
     min_confidence: 0.9   # what a new face needs; one that is followed needs half
@@ -21,3 +24,6 @@
     # shape_features
     model: ''             # a file from `face-rw fit-shapes`; empty for the shipped model
     learn_neutral: true   # false: the first frame is neutral until ~/set_neutral
+
+    # all
+    view_rate: 15.0       # about how many times a second the overlay and markers are drawn; 0 for every frame

@@ -4,7 +4,8 @@
     ros2 topic pub --once /face_rw/teach std_msgs/msg/String 'data: happy'    # then hold it for 3 s
     ros2 topic echo /face_rw/expression
 
-What it learns stays in memory, and is gone when it stops.
+What it learns stays in memory, and is gone when it stops. With ``-p classifier:=FILE`` it needs no teaching, and uses
+a scikit-learn classifier of ``vector`` that you have saved with ``joblib.dump``.
 """
 
 from __future__ import annotations
@@ -21,6 +22,11 @@ from std_msgs.msg import String
 
 from face_rw.ros import read_table
 
+# Talking moves the mouth as expressions do, so the label is held while `speaking` is above this.
+SPEAKING = 0.5
+# Seconds for which another label must be the best before it is given. Syllables are shorter.
+STEADY = 0.5
+
 
 class ExpressionNode(Node):
     """Gives the primary face the label of the taught expression whose mean vector is nearest."""
@@ -28,9 +34,16 @@ class ExpressionNode(Node):
     def __init__(self) -> None:
         super().__init__('expression')
         self.seconds = self.declare_parameter('teach_seconds', 3.0).value
+        self.classifier = None
+        if path := self.declare_parameter('classifier', '').value:
+            import joblib
+
+            # Loading runs code from the file, so give it only one of your own.
+            self.classifier = joblib.load(path)
         self.examples: dict[str, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=300))
         self.lesson: str | None = None
         self.lesson_start: float | None = None
+        self.face_id, self.label, self.rival, self.rival_since = -1, '', '', 0.0
         self.publisher = self.create_publisher(String, 'expression', 10)
         self.create_subscription(String, 'teach', self.on_teach, 10)
         self.create_subscription(PointCloud2, 'shape', self.on_shape, 10)
@@ -42,12 +55,24 @@ class ExpressionNode(Node):
 
     def on_shape(self, message: PointCloud2) -> None:
         """Learn from the primary face, or label it."""
-        faces = read_table(message)
-        for vector in faces.vector[faces.primary == 1]:
+        faces, stamp = read_table(message), message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+        for face in faces[faces.primary == 1]:
+            speaking = face.speaking > SPEAKING
             if self.lesson is not None:
-                self.learn(self.lesson, vector, message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec)
-            elif len(self.examples) > 1:
-                self.publisher.publish(String(data=self.classify(vector)))
+                if not speaking:
+                    self.learn(self.lesson, face.vector, stamp)
+            elif self.classifier is not None or len(self.examples) > 1:
+                if face.face_id != self.face_id:
+                    self.face_id, self.label = face.face_id, self.classify(face.vector)
+                self.settle(self.label if speaking else self.classify(face.vector), stamp)
+                self.publisher.publish(String(data=self.label))
+
+    def settle(self, best: str, stamp: float) -> None:
+        """Change the label once another has been the best for long enough."""
+        if best != self.rival:
+            self.rival, self.rival_since = best, stamp
+        elif abs(stamp - self.rival_since) >= STEADY:
+            self.label = best
 
     def learn(self, label: str, vector: np.ndarray, stamp: float) -> None:
         """Keep an example, and end the lesson when its time is up."""
@@ -55,10 +80,12 @@ class ExpressionNode(Node):
         self.lesson_start = stamp if self.lesson_start is None else self.lesson_start
         if abs(stamp - self.lesson_start) >= self.seconds:
             self.get_logger().info(f'Learned {label!r} from {len(self.examples[label])} frames')
-            self.lesson = None
+            self.lesson, self.face_id = None, -1
 
     def classify(self, vector: np.ndarray) -> str:
         """Return the nearest label. A feature counts for less the more it wavers while an expression is held."""
+        if self.classifier is not None:
+            return str(self.classifier.predict(vector[None])[0])
         taught = {label: np.array(examples) for label, examples in self.examples.items()}
         wavering = np.mean([examples.var(0) for examples in taught.values()], 0) + 1e-5
         return min(taught, key=lambda label: ((vector - taught[label].mean(0)) ** 2 / wavering).sum())

@@ -1,9 +1,30 @@
 import importlib.util
+import re
 from pathlib import Path
 
 import cv2
 import pytest
 from support import read_clip
+
+
+def pytest_addoption(parser):
+    parser.addoption('--expected-skips', metavar='REGEX', help='fail on a skip whose reason this does not match')
+
+
+def _judge_skip(report, config):
+    expected = config.getoption('--expected-skips')
+    if expected and report.skipped and not hasattr(report, 'wasxfail') and not re.search(expected, report.longrepr[2]):
+        report.outcome, report.longrepr = 'failed', f'unexpected skip: {report.longrepr[2]}'
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    _judge_skip((yield).get_result(), item.config)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    _judge_skip((yield).get_result(), collector.config)
 
 
 def _shipped_with(package, *parts):

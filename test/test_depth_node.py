@@ -1,5 +1,6 @@
 """depth_landmarks as a process, over real DDS."""
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from sensor_msgs.msg import CameraInfo, PointCloud2, RegionOfInterest
 from support import cloud_fields, cloud_of, compressed_depth_fields
 from visualization_msgs.msg import MarkerArray
 
+from face_rw import DepthLocator, Intrinsics, Lens
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.ros import read_table
 from face_rw.ros.rig import Rig
@@ -27,7 +29,7 @@ def node():
     with Rig() as rig:
         yield SimpleNamespace(
             rig=rig,
-            process=rig.start('depth_landmarks'),
+            process=rig.start('depth_landmarks', '-p', 'view_rate:=0'),
             tables=rig.collect(PointCloud2, 'landmarks_3d'),
             info=rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5),
         )
@@ -101,6 +103,38 @@ def test_a_cloud_with_x_forward_and_nan_holes(node):
     )
 
 
+def test_a_scale_for_other_units(node):
+    for topic, scale, sent in (
+        ('depth', 0.00025, depth_image(DEPTH * 4)),
+        ('points', 0.001, message(cloud_fields(CLOUD * 1000))),
+    ):
+        assert all(set_parameters(node.rig, 'depth_landmarks', depth_scale=scale))
+        check(send(node, topic, sent))
+    assert all(set_parameters(node.rig, 'depth_landmarks', depth_scale=0))
+
+
+def test_a_raw_image_is_read_through_its_lens(node):
+    camera = Intrinsics(*CAMERA, Lens('plumb_bob', [-0.36, 0.11, 0.001, 0.0005, 0.0]))
+    points, marks = mean_face((0.35, 0, 0.7), -0.45)
+    depth, (u, v) = (
+        np.full((480, 640), 2500, np.uint16),
+        camera.project(points).round().astype(int).clip(0, (639, 479)).T,
+    )
+    np.minimum.at(depth, (v, u), (points[:, 2] * 1000).round().astype(np.uint16))
+    info = camera_info(CAMERA, distortion_model='plumb_bob', d=list(camera.lens.coefficients[:5]))
+    tip = read_table(send(node, 'depth', depth_image(depth), info=info))[0]
+    assert math.dist((tip.x, tip.y, tip.z), marks[0]) < 0.008
+
+
+def test_the_papers_method_alone(node):
+    usual = read_table(send(node, 'depth', depth_image(DEPTH)))[0]
+    assert all(set_parameters(node.rig, 'depth_landmarks', networks=False))
+    alone = read_table(send(node, 'depth', depth_image(DEPTH)))[0]
+    assert all(set_parameters(node.rig, 'depth_landmarks', networks=True))
+    expected = DepthLocator(networks=False).from_depth(DEPTH, CAMERA)[0]
+    assert (alone.x, alone.y, alone.z) == pytest.approx(expected.nose_tip, abs=5e-4) and alone.x != usual.x
+
+
 def test_binning_and_a_region(node):
     info = camera_info(
         [2 * value for value in CAMERA],
@@ -132,8 +166,10 @@ def test_every_output_with_changed_parameters(node):
         'head_pose_3d': PoseStamped,
         'markers_3d': MarkerArray,
         'curvature': PointCloud2,
+        'surface_markers': MarkerArray,
+        'curvature_markers': MarkerArray,
     }
-    table, *points, pose, markers, curvature = send(
+    table, *points, pose, markers, curvature, surface, coloured = send(
         node,
         'points',
         message(cloud_fields(CLOUD + [0, 0, 1])),
@@ -142,6 +178,9 @@ def test_every_output_with_changed_parameters(node):
     check(table, MARKS + [0, 0, 1])
     np.testing.assert_allclose([[each.point.x, each.point.y, each.point.z - 1] for each in points], MARKS, atol=0.004)
     assert pose.pose.position.z == pytest.approx(MARKS[1:, 2].mean() + 1, abs=0.004) and len(markers.markers) == 5
+    shown = np.array([(point.x, point.y, point.z - 1) for point in surface.markers[1].points])
+    assert (np.linalg.norm(shown - MARKS[0], axis=1) < 0.08).sum() > 100
     cloud = read_table(curvature)
+    assert len(coloured.markers[1].colors) == len(cloud)
     tip = cloud[np.linalg.norm(np.c_[cloud.x, cloud.y, cloud.z - 1] - MARKS[0], axis=1).argmin()]
     assert tip.shape_index > 0.7 and tip.candidate == 1

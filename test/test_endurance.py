@@ -25,7 +25,7 @@ def test_ten_thousand_malformed_messages_stop_no_node(rig, portrait):
         'image': Image,
         'depth/compressedDepth': CompressedImage,
         'depth_camera_info': CameraInfo,
-        **dict.fromkeys(('points', 'landmarks', 'landmarks_3d', 'parts/nose'), PointCloud2),
+        **dict.fromkeys(('points', 'landmarks', 'face_ranges', 'parts/nose', 'appearance'), PointCloud2),
     }
     to = {name: rig.node.create_publisher(kind, name, 100) for name, kind in kinds.items()}
     landmarks, shapes, heads = (rig.collect(PointCloud2, name) for name in ('landmarks', 'shape', 'landmarks_3d'))
@@ -46,10 +46,10 @@ def test_ten_thousand_malformed_messages_stop_no_node(rig, portrait):
         ('image', image_fields(small, 'rgb8')),
         ('landmarks', flat),
         ('points', cloud_fields(cloud_of(depth, CAMERA)[::20, ::20])),
-        ('landmarks_3d', solid),
+        ('face_ranges', solid),
         ('image', image_fields(small, 'nv21')),
         ('depth/compressedDepth', compressed_depth_fields(depth[::20, ::20], '16UC1; compressedDepth rvl')),
-        ('landmarks', flat),
+        ('appearance', flat),
         ('parts/nose', flat),
     ]
     for topic, fields in cases * 1250:

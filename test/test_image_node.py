@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -16,7 +15,6 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2
-from std_msgs.msg import String
 from std_srvs.srv import SetBool, Trigger
 from support import gap, image_fields, read_clip
 from visualization_msgs.msg import MarkerArray
@@ -26,12 +24,13 @@ from face_rw.core.scheme import CONTOUR_SIZES
 from face_rw.io.image_messages import picture_of
 from face_rw.ros import read_table
 from face_rw.ros.rig import Rig
+from face_rw.tracking.ids import string_id
 
 
 @pytest.fixture(scope='module')
 def chain():
     with Rig() as rig:
-        nodes = rig.start('image_landmarks'), rig.start('shape_features')
+        nodes = [rig.start(name, '-p', 'view_rate:=0') for name in ('image_landmarks', 'shape_features')]
         yield SimpleNamespace(
             rig=rig,
             nodes=nodes,
@@ -83,8 +82,8 @@ def test_every_output_of_a_face(chain, portrait):
         assert np.mean(face.parts[name].full_mask(labels.shape)[labels == label]) > 0.8
     assert (
         (picture_of(got['image_annotated']) != portrait).any()
-        and len(got['markers'].markers) == 9
-        and len(got['shape_markers'].markers) == 3
+        and {marker.ns for marker in got['markers'].markers} >= {*CONTOUR_SIZES, 'landmarks', 'head_pose', 'id'}
+        and [marker.ns for marker in got['shape_markers'].markers] == ['', 'mean', 'aligned', 'id']
     )
     assert got['head_pose'].pose.position.z == pytest.approx(rows.z[27], abs=0.005)
     assert (
@@ -92,6 +91,8 @@ def test_every_output_of_a_face(chain, portrait):
         and shape.aligned.shape == (136,)
         and shape.smile == pytest.approx(dict(zip(got['measures'].name, got['measures'].position))['smile'])
     )
+    assert got['markers'].markers[-1].text == got['shape_markers'].markers[-1].text == string_id(shape.face_id)
+    rig.wait(lambda: 'No camera_info' in chain.nodes[0].log, 'a word on the field of view')
     assert chain.nodes[0].log.count('field of view') == 1
 
 
@@ -121,9 +122,9 @@ def test_the_overlay_at_1080p(chain, portrait):
     rig, drawn = chain.rig, []
     subscription = rig.node.create_subscription(Image, 'image_annotated', drawn.append, 2)
     large = np.pad(cv2.resize(portrait, (1080, 1080)), ((0, 0), (420, 420), (0, 0)))
-    changed = (picture_of(ask(rig, chain.camera, image(large, 'rgb8'), drawn)) != large).any(2)
+    changed = (picture_of(ask(rig, chain.camera, image(large, 'rgb8'), drawn)) != large[::3, ::3]).any(2)
     rig.node.destroy_subscription(subscription)
-    assert 0.005 < changed.mean() < 0.1
+    assert 0.005 < changed.mean() < 0.3
 
 
 def test_a_malformed_frame_is_named_once_and_the_next_works(chain, portrait):
@@ -205,42 +206,6 @@ def test_every_parameter_changes_while_running(chain, portrait, tmp_path):
     )
 
 
-def test_the_example_learns_expressions(chain, clip):
-    rig = chain.rig
-    example = rig.run(
-        sys.executable,
-        str(Path(__file__).parents[1] / 'examples' / 'expression_node.py'),
-        '--ros-args',
-        '-r',
-        '__ns:=/face_rw',
-        '-p',
-        'teach_seconds:=0.4',
-    )
-    teach, labels = rig.node.create_publisher(String, 'teach', 5), rig.collect(String, 'expression')
-    by_opening = sorted(
-        clip[:60], key=lambda frame: face_rw.shape_features(face_rw.extract_faces(frame)[0]).measures['mouth_opening']
-    )
-    rig.wait(teach.get_subscription_count, 'the example')
-    for label, frame in (('shut', by_opening[0]), ('open', by_opening[-1])):
-        play(chain, [frame] * 3)
-        rig.wait(
-            lambda label=label: (
-                teach.publish(String(data=label)) or rig.spin(0.5, lambda: f'Hold {label!r}' in example.log)
-            ),
-            'a lesson to start',
-        )
-        rig.wait(
-            lambda label=label, frame=frame: (
-                len(landmarks_of(chain, image(frame))) and f'Learned {label!r}' in example.log
-            ),
-            'a lesson',
-        )
-    for label, frame in (('shut', by_opening[3]), ('open', by_opening[-3])):
-        play(chain, [frame] * 5)
-        rig.spin(0.3)
-        assert labels[-1].data == label
-
-
 def test_pausing_and_diagnostics(chain, portrait):
     rig, reports = chain.rig, chain.rig.collect(DiagnosticArray, '/diagnostics')
 
@@ -260,11 +225,21 @@ def test_pausing_and_diagnostics(chain, portrait):
     )
 
 
+def test_a_restarted_node_gives_new_ids(rig, portrait):
+    camera, landmarks, ids = rig.node.create_publisher(Image, 'image', 5), rig.collect(PointCloud2, 'landmarks'), []
+    for _ in range(2):
+        node = rig.start('image_landmarks')
+        ids.append(ask_table(rig, camera, image(portrait), landmarks).face_id[0])
+        node.stop()
+    assert ids[0] != ids[1]
+
+
 def test_a_wrong_topic_then_a_late_best_effort_camera_then_a_compressed_one(rig, portrait):
     node, landmarks = rig.start('image_landmarks'), rig.collect(PointCloud2, 'landmarks')
-    rig.node.create_publisher(Image, '/elsewhere/image_raw', 1)
+    for topic in ('/elsewhere/image_raw', '/other/image_annotated', '/humans/faces/a0001/cropped'):
+        rig.node.create_publisher(Image, topic, 1)
     rig.wait(
-        lambda: node.log.count('No message on /face_rw/image ') > 1 and '/elsewhere/image_raw' in node.log,
+        lambda: node.log.count('No message on /face_rw/image ') > 1 and 'meant: /elsewhere/image_raw.' in node.log,
         'the warning',
     )
     camera = rig.node.create_publisher(Image, 'image', qos_profile_sensor_data)
@@ -299,7 +274,7 @@ def test_lost_frames_get_a_warning_with_the_cure(rig, portrait):
 
 @pytest.mark.parametrize(
     'name, number',
-    [('image_landmarks', signal.SIGTERM), ('depth_landmarks', signal.SIGINT), ('shape_features', signal.SIGTERM)],
+    [('face_nodes', signal.SIGTERM), ('depth_landmarks', signal.SIGINT)],
 )
 def test_a_clean_exit_with_no_home(rig, name, number):
     node = rig.start(name, env={**os.environ, 'HOME': '/dev/null/none'})

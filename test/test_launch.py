@@ -8,28 +8,41 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_rviz_layout_shows_topics_that_the_docs_list():
-    yaml = pytest.importorskip('yaml')
-    displays = yaml.safe_load((ROOT / 'config' / 'face_rw.rviz').read_text())['Visualization Manager']['Displays']
-    assert all(f'`{display["Topic"]["Value"]}`' in (ROOT / 'docs' / 'nodes.md').read_text() for display in displays)
-
-
-@pytest.mark.parametrize('name', ['image_landmarks', 'depth_landmarks', 'shape_features'])
-def test_the_parameter_file_and_the_docs_hold_every_default(rig, name):
+def test_the_parameter_file_and_the_docs_hold_every_default(rig):
     import yaml
     from rcl_interfaces.srv import GetParameters, ListParameters
     from rclpy.parameter import parameter_value_to_python
     from wire import call
 
-    rig.start(name)
-    names = sorted(
-        set(call(rig, ListParameters, f'{name}/list_parameters').result.names)
-        - {'use_sim_time', 'start_type_description_service'}
+    rig.start('face_nodes')
+    listed, defaults = yaml.safe_load((ROOT / 'config' / 'face_rw.yaml').read_text())['/**']['ros__parameters'], {}
+    for node in ('image_landmarks', 'depth_landmarks', 'shape_features'):
+        names = set(call(rig, ListParameters, f'{node}/list_parameters').result.names)
+        names = sorted(names - {'use_sim_time', 'start_type_description_service'})
+        values = map(parameter_value_to_python, call(rig, GetParameters, f'{node}/get_parameters', names=names).values)
+        assert all(defaults.setdefault(name, value) == value for name, value in zip(names, values))
+    assert defaults == listed
+    assert [name for name in defaults if f'`{name}`' not in (ROOT / 'docs' / 'nodes.md').read_text()] == []
+
+
+def test_parameters_are_taken_as_people_type_them(rig):
+    from wire import set_parameters
+
+    typed = 'smoothing:=0', 'viewpoint:=[0,0,1.5]', 'max_faces:=4.0', 'compressed:=1', 'id_prefix:=n', 'view_rate:=5'
+    nodes = rig.start('face_nodes', *(word for value in typed for word in ('-p', value)))
+    rig.wait(lambda: nodes.log.count('Ready') == 3, 'the nodes')
+    assert all(set_parameters(rig, 'depth_landmarks', viewpoint=[0, 0, 1], depth_scale=1, max_heads=2.0))
+    assert not any(
+        set_parameters(rig, 'depth_landmarks', viewpoint=[0, 1], min_confidence=1, max_heads=2.5, networks='no')
     )
-    values = map(parameter_value_to_python, call(rig, GetParameters, f'{name}/get_parameters', names=names).values)
-    listed = yaml.safe_load((ROOT / 'config' / 'face_rw.yaml').read_text())['/**']['ros__parameters']
-    assert dict(zip(names, values)) == {key: listed[key] for key in names}
-    assert all(f'`{key}`' in (ROOT / 'docs' / 'nodes.md').read_text() for key in names)
+
+
+@pytest.mark.parametrize(
+    'typed, cause', [('smoothing:=much', 'smoothing must be a number from 0 to 10'), ('id_prefix:=ab', 'one letter')]
+)
+def test_a_wrong_parameter_is_named(rig, typed, cause):
+    node = rig.start('image_landmarks', '-p', typed)
+    assert node.wait(120) == 1 and cause in node.log and 'Traceback' not in node.log
 
 
 @pytest.fixture
@@ -40,7 +53,7 @@ def launch(rig):
     ):
         pytest.skip('needs face_rw built with colcon and sourced')
     for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
-        del os.environ[name]
+        os.environ.pop(name, None)
     return lambda *arguments: rig.run('ros2', 'launch', 'face_rw', 'face_rw.launch.py', *arguments)
 
 
@@ -67,7 +80,9 @@ def test_a_running_driver_is_connected_to(rig, launch):
 def test_the_driver_starts_under_our_profile(rig, launch, tmp_path, monkeypatch):
     for path in ('share/ament_index/resource_index/packages/usb_cam', 'lib/usb_cam/usb_cam_node_exe'):
         (tmp_path / path).parent.mkdir(parents=True)
-        (tmp_path / path).write_text('#!/bin/sh\necho "profile=$FASTRTPS_DEFAULT_PROFILES_FILE"\n')
+        (tmp_path / path).write_text(
+            '#!/bin/sh\necho "profile=$FASTRTPS_DEFAULT_PROFILES_FILE$FASTDDS_DEFAULT_PROFILES_FILE"\n'
+        )
         (tmp_path / path).chmod(0o755)
     monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
     process = launch('camera:=usb_cam')

@@ -11,7 +11,7 @@ from support import cloud_fields, compressed_depth_fields, image_fields, malform
 import face_rw
 from face_rw.depth.synthetic import CAMERA
 from face_rw.io.cloud_messages import points_of
-from face_rw.io.image_messages import depth_of, intrinsics_of, picture_of
+from face_rw.io.image_messages import depth_of, picture_of
 
 NAMES = [
     f'{name}{bits}'
@@ -91,18 +91,20 @@ def test_camera_info_with_binning_and_a_region():
     info = Message(
         k=[1000, 0, 640, 0, 1000, 480, 0, 0, 1],
         p=[0] * 12,
+        distortion_model='',
+        d=[],
         height=960,
         width=1280,
         binning_x=2,
         binning_y=2,
         roi=Message(x_offset=100, y_offset=40, width=800, height=600),
     )
-    assert intrinsics_of(info, (300, 400), rectified=True) == (500, 500, 270, 220)
+    assert face_rw.Intrinsics.from_camera_info(info, (300, 400), rectified=True) == (500, 500, 270, 220)
     with pytest.raises(ValueError, match='400×300 image, but'):
-        intrinsics_of(info, (480, 640))
+        face_rw.Intrinsics.from_camera_info(info, (480, 640))
     info.k[0] = 0
     with pytest.raises(ValueError, match='uncalibrated'):
-        intrinsics_of(info, (300, 400))
+        face_rw.Intrinsics.from_camera_info(info, (300, 400))
 
 
 def test_a_small_file_that_claims_a_huge_image_is_refused():

@@ -1,25 +1,29 @@
 """Colour with depth, TF, and ROS4HRI, with real message packages."""
 
+import math
 import signal
 
 import cv2
 import numpy as np
 import pytest
-from wire import ask, ask_table, camera_info, depth_image, image
+from wire import ask, ask_table, camera_info, depth_image, image, message
 
 # isort: split
 from geometry_msgs.msg import TransformStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from support import cloud_fields, cloud_of
 
 import face_rw
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.io.image_messages import picture_of
 from face_rw.ros import read_table
+from face_rw.tracking.ids import string_id
 
 tf2 = pytest.importorskip('tf2_msgs.msg')
 hri = pytest.importorskip('hri_msgs.msg')
+LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def rotation_of(link):
@@ -27,45 +31,114 @@ def rotation_of(link):
     return Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
 
 
+def link(rig, parent, child, shift=(0, 0, 0), turn=(0, 0, 0, 1)):
+    made = TransformStamped(header=rig.header(parent), child_frame_id=child)
+    at, by = made.transform.translation, made.transform.rotation
+    at.x, at.y, at.z, by.x, by.y, by.z, by.w = map(float, (*shift, *turn))
+    return made
+
+
+def latch(rig, *links):
+    rig.node.create_publisher(tf2.TFMessage, '/tf_static', LATCHED).publish(tf2.TFMessage(transforms=list(links)))
+
+
+def children(messages):
+    return {each.child_frame_id: each for message in messages for each in message.transforms}
+
+
+class Sensor:
+    """An RGB-D camera at 6 Hz whose depth comes half a period after its colour, in frames named like a face's."""
+
+    def __init__(self, rig, colour):
+        topics = {'image': Image, 'depth': Image, 'camera_info': CameraInfo, 'depth_camera_info': CameraInfo}
+        self.rig, self.colour, self.frames = rig, colour, 0
+        self.to = {name: rig.node.create_publisher(kind, name, 5) for name, kind in topics.items()}
+        self.flat, self.solid = rig.collect(PointCloud2, 'landmarks'), rig.collect(PointCloud2, 'landmarks_3d')
+
+    def stamp(self, header):
+        self.frames += 1
+        header.stamp.sec, header.stamp.nanosec = divmod(self.frames * 10**9 // 12, 10**9)
+
+    def show(self, picture, depth):
+        faces = ask_table(self.rig, self.to['image'], image(picture), self.flat, frame='face_colour', before=self.stamp)
+        self.to['camera_info'].publish(camera_info(self.colour, picture.shape))
+        self.to['depth_camera_info'].publish(camera_info(CAMERA))
+        return faces, ask_table(self.rig, self.to['depth'], depth, self.solid, frame='face_depth', before=self.stamp)
+
+
 def test_one_person_has_one_id_once_tf_relates_the_cameras(rig, portrait):
-    colour = face_rw.Intrinsics(450, 450, 127.5, 127.5)
-    nose = colour.rays(face_rw.extract_faces(portrait)[0].landmarks[30:31])[0] * 0.8
+    sensor, nodes = Sensor(rig, face_rw.Intrinsics(450, 450, 127.5, 127.5)), rig.start('face_nodes')
+    nose = sensor.colour.rays(face_rw.extract_faces(portrait)[0].landmarks[30]) * 0.8
     depth = depth_image(render(np.vstack([mean_face(nose - [0.15, 0, 0])[0], mean_face((0.25, 0, 0.9))[0]])))
-    nodes = rig.start('image_landmarks'), rig.start('depth_landmarks')
-    topics = {'image': Image, 'depth': Image, 'camera_info': CameraInfo, 'depth_camera_info': CameraInfo}
-    camera, sensor, info, depth_info = (rig.node.create_publisher(kind, name, 5) for name, kind in topics.items())
-    flat, solid = rig.collect(PointCloud2, 'landmarks'), rig.collect(PointCloud2, 'landmarks_3d')
+    tracked, links = rig.collect(hri.IdsList, '/humans/faces/tracked'), rig.collect(tf2.TFMessage, '/tf')
+    fixed = rig.collect(tf2.TFMessage, '/tf_static', LATCHED)
+    rig.wait(lambda: 'Ready' in nodes.log, 'the nodes')
+    rig.wait(lambda: sensor.show(portrait, depth) and 'no TF relates' in nodes.log, 'the reason')
+    face, heads = sensor.show(portrait, depth)
+    assert (face.depth_source == 1).all() and heads.face_id.min() >= 10**9 and 'No camera_info' not in nodes.log
+    latch(rig, link(rig, 'face_colour', 'arm', turn=(0, 0, 0, 0)), link(rig, 'face_colour', 'face_depth', (0.15, 0, 0)))
+    rig.wait(lambda: (sensor.show(portrait, depth)[0].depth_source == 2).all(), 'fusion')
+    for _ in range(12):
+        face, heads = sensor.show(portrait, depth)
+        assert (face.depth_source == 2).all() and set(heads.face_id[heads.x < 0]) == set(face.face_id)
+    assert face.z[30] == pytest.approx(0.8, abs=0.015) and "'arm'" in nodes.log
+    # The head that only depth sees is on TF and /humans beside the face, and the face is there once.
+    own = heads.face_id[heads.x > 0].min()
+    names = sorted(map(string_id, (face.face_id[0], own)))
+    rig.wait(lambda: sensor.show(portrait, depth) and sorted(tracked[-1].ids) == names, 'both people', 60)
+    assert own >= 10**9 and children(links)[f'face_{string_id(own)}'].header.frame_id == 'face_depth'
+    assert rig.node.count_publishers('/humans/faces/tracked') == 1 and 'same face ids' not in nodes.log
+    view = children(fixed)['face_rw_view']
+    assert view.header.frame_id == 'face_colour'
+    np.testing.assert_allclose(rotation_of(view), Rotation.from_quat([0.5, -0.5, 0.5, 0.5]).as_matrix(), atol=1e-9)
 
-    def both():
-        face = ask_table(
-            rig,
-            camera,
-            image(portrait),
-            flat,
-            frame='colour',
-            before=lambda _: info.publish(camera_info(colour, (256, 256))),
-        )
-        return face, ask_table(
-            rig, sensor, depth, solid, frame='depth', before=lambda _: depth_info.publish(camera_info(CAMERA))
-        )
 
-    rig.wait(lambda: both() and all('no TF relates' in node.log for node in nodes), 'the reason')
-    face, heads = both()
-    assert (face.depth_source == 1).all() and heads.face_id.min() >= 10**9
-    link = TransformStamped(header=rig.header('colour'), child_frame_id='depth')
-    link.transform.translation.x = 0.15
-    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    rig.node.create_publisher(tf2.TFMessage, '/tf_static', latched).publish(tf2.TFMessage(transforms=[link]))
-    rig.wait(lambda: (both()[0].depth_source == 2).all(), 'fusion')
-    face, heads = both()
-    assert set(heads.face_id[heads.x < 0]) == set(face.face_id) and heads.face_id[heads.x > 0].min() >= 10**9
-    assert face.z[30] == pytest.approx(0.8, abs=0.01) and rig.node.count_publishers('/humans/faces/tracked') == 1
+def test_a_far_person_gets_a_measured_range_and_a_poster_does_not(rig, portrait):
+    sensor = Sensor(rig, face_rw.Intrinsics(1700, 1700, 127.5, 127.5))
+    rig.start('image_landmarks'), rig.start('depth_landmarks')
+    latch(rig, link(rig, 'face_colour', 'face_depth'))
+    nose = sensor.colour.rays(face_rw.extract_faces(portrait)[0].landmarks[30]) * 3.0
+    person, wall = depth_image(render(mean_face(nose)[0], 5.0)), depth_image(np.full((480, 640), 3000, np.uint16))
+    rig.wait(lambda: (sensor.show(portrait, person)[0].depth_source == 2).all(), 'a range')
+    assert sensor.show(portrait, person)[0].z[30] == pytest.approx(3.0, abs=0.05)
+    assert [sensor.show(portrait, wall)[0].depth_source[0] for _ in range(30)][-5:] == [1] * 5
+
+
+def test_a_cloud_in_the_map_is_seen_from_where_tf_has_the_sensor(rig):
+    points, marks = mean_face((0.05, 0, 0.8))
+    turn, place = Rotation.from_euler('z', 2.5) * Rotation.from_quat([-0.5, 0.5, -0.5, 0.5]), np.array([4.0, -3.0, 1.2])
+    cloud = message(cloud_fields(cloud_of(render(points), CAMERA)[::2, ::2] @ turn.as_matrix().T + place))
+    rig.start('depth_landmarks')
+    latch(rig, link(rig, 'base_link', 'depth_optical_frame', turn=turn.as_quat()))
+    sensor, moving = (
+        rig.node.create_publisher(PointCloud2, 'points', 1),
+        rig.node.create_publisher(tf2.TFMessage, '/tf', 10),
+    )
+    heads, fixed = rig.collect(PointCloud2, 'landmarks_3d'), rig.collect(tf2.TFMessage, '/tf_static', LATCHED)
+
+    def found():
+        moving.publish(tf2.TFMessage(transforms=[link(rig, 'map', 'base_link', place)]))
+        cloud.header = rig.header('map')
+        sensor.publish(cloud)
+        return rig.spin(0.2, lambda: heads and heads[-1].width == 3)
+
+    rig.wait(found, 'the head')
+    rows = read_table(heads[-1])
+    np.testing.assert_allclose(np.c_[rows.x, rows.y, rows.z], turn.apply(marks) + place, atol=0.006)
+
+    def viewed_from_the_sensor():
+        view = found() and children(fixed).get('face_rw_view')
+        return view and math.dist([getattr(view.transform.translation, axis) for axis in 'xyz'], place) < 0.01
+
+    rig.wait(viewed_from_the_sensor, 'the view frame', 60)
+    assert rotation_of(children(fixed)['face_rw_view'])[2, 2] > 0.95
 
 
 def test_rep_155(rig, portrait):
     node, camera = rig.start('image_landmarks'), rig.node.create_publisher(Image, 'image', 5)
     tracked, links = rig.collect(hri.IdsList, '/humans/faces/tracked'), rig.collect(tf2.TFMessage, '/tf')
     tilted = image(cv2.warpAffine(portrait, cv2.getRotationMatrix2D((128, 128), 25, 1), (256, 256)))
+    blank = image(portrait * 0)
     rig.wait(lambda: 'Ready' in node.log, 'the node')
     (name,) = ask(rig, camera, tilted, tracked).ids
     kinds = {
@@ -82,8 +155,13 @@ def test_rep_155(rig, portrait):
         *(rig.collect(kind, f'/humans/faces/{name}/{topic}') for topic, kind in kinds.items()),
     )
     rows, points = read_table(table), np.array([(p.x, p.y, p.c) for p in marks.landmarks])
-    assert name == f'f{rows.face_id[0]}' and (marks.width, cropped.width, cropped.encoding) == (256, 128, 'bgr8')
-    np.testing.assert_allclose(points[17:68, :2] * 256 - 0.5, np.c_[rows.u, rows.v][17:], atol=0.01)
+    assert (
+        name == string_id(rows.face_id[0])
+        and len(name) == 5
+        and (marks.width, cropped.width, cropped.encoding) == (256, 128, 'bgr8')
+    )
+    seen = rows.confidence >= 0.3
+    np.testing.assert_allclose(points[:68, :2][seen] * 256 - 0.5, np.c_[rows.u, rows.v][seen], atol=0.01)
     assert (
         roi.xmin < points[36, 0] < points[68, 0] < points[39, 0] < points[69, 0] < roi.xmax
         and roi.ymin < points[69, 1] < roi.ymax
@@ -102,7 +180,12 @@ def test_rep_155(rig, portrait):
         f'gaze_{name}',
     )
     assert rotation_of(face)[2, 0] < -0.9 and rotation_of(face)[1, 2] < -0.8
-    np.testing.assert_allclose(rotation_of(gaze)[:, 1:].T, [[0, 0, -1], [1, 0, 0]], atol=1e-9)
+    assert rotation_of(gaze)[0, 2] > 0.8 and rotation_of(gaze)[2, 1] < -0.8
+    assert [list(ask(rig, camera, blank, tracked).ids) for _ in range(2)] == [[name]] * 2
+    assert rig.node.count_publishers(f'/humans/faces/{name}/roi') == 1
+    assert not [ask(rig, camera, blank, tracked).ids for _ in range(3)][-1]
+    rig.wait(lambda: not rig.node.count_publishers(f'/humans/faces/{name}/roi'), 'its topics to go', 30)
+    rig.wait(lambda: ask(rig, camera, tilted, tracked).ids, 'the face again')
     node.send_signal(signal.SIGINT)
     rig.wait(lambda: not tracked[-1].ids, 'an empty list on exit', 10)
 

@@ -80,7 +80,7 @@ def call(rig, kind, name, **fields):
     # A reply is lost if the server has not found its client yet.
     rig.spin(0.3)
     future = client.call_async(kind.Request(**fields))
-    rig.wait(future.done, name, 10)
+    rig.wait(future.done, name)
     rig.node.destroy_client(client)
     return future.result()
 

@@ -1,13 +1,13 @@
-"""``face-rw demo``: the three nodes as processes, a video played to them over DDS, and what they publish."""
+"""``face-rw demo``: the three nodes in a process, a video played to them over DDS, and what they publish."""
 
 from __future__ import annotations
 
-import array
 import importlib.util
 import itertools
 import statistics
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,20 @@ from face_rw.core.files import replacing
 from face_rw.core.head import Head
 from face_rw.depth import synthetic
 from face_rw.depth.drawing import draw_heads
-from face_rw.depth.view import View
+from face_rw.depth.view import view_of_depth
 from face_rw.io.image_messages import picture_of, seconds
-from face_rw.io.video import frame_rate, open_video, video_writer
+from face_rw.io.video import frame_rate, open_video, writing_video
 from face_rw.ros import messages, read_table, tables
 from face_rw.ros.rig import Rig
+
+# The plot's panels: the label of each, its measures, and its range where that is fixed.
+_PANELS = (
+    ('eyes: height / width', ('right_eye_openness', 'left_eye_openness'), None),
+    ('eye-corner distances', ('mouth_opening', 'right_brow_raise', 'left_brow_raise'), None),
+    ('head: radians', ('yaw', 'pitch', 'roll'), None),
+    ('gaze: radians', ('gaze_yaw', 'gaze_pitch'), None),
+    ('0 to 1', ('speaking', 'eye_contact'), (-0.05, 1.05)),
+)
 
 
 def sample_clip() -> Path:
@@ -55,7 +64,8 @@ def _play(rig: Rig, capture: cv2.VideoCapture, zoom: int, duration: float, video
     rig.spin(0.7)
     for received in (annotated, latencies, with_face):
         received.clear()
-    writer, started = None, time.monotonic()
+    write: Callable[[np.ndarray], None] | None = None
+    started = time.monotonic()
     with ExitStack() as stack:
         for sent in itertools.count():
             frame = capture.read()[1] if sent < duration * rate else None
@@ -64,10 +74,8 @@ def _play(rig: Rig, capture: cv2.VideoCapture, zoom: int, duration: float, video
                 camera.publish(messages.image(rig.header(), frame))
             rig.spin(1.0 if frame is None else max(started + (sent + 1) / rate - time.monotonic(), 0.005))
             for pixels in (picture_of(message)[:, :] for message in annotated):
-                if writer is None:
-                    writer = video_writer(stack.enter_context(replacing(video)), rate, pixels.shape)
-                    stack.callback(writer.release)
-                writer.write(pixels)
+                write = write or stack.enter_context(writing_video(video, rate, pixels.shape))
+                write(pixels)
             annotated.clear()
             warm.clear()
             if frame is None:
@@ -83,21 +91,21 @@ def _play(rig: Rig, capture: cv2.VideoCapture, zoom: int, duration: float, video
 
 
 def _plot(measures: list[JointState], path: Path) -> None:
-    figure = Figure((9, 7), layout='constrained')
+    figure = Figure((10, 11), layout='constrained')
     times = [seconds(message.header) - seconds(measures[0].header) for message in measures]
-    groups = {
-        'eye': 'height / width',
-        'brow': 'eye-corner distances',
-        'mouth smile': 'eye-corner distances',
-        'yaw pitch roll': 'radians',
-    }
-    for axes, (words, unit) in zip(np.ravel(figure.subplots(len(groups), sharex=True)), groups.items()):
-        for k, name in enumerate(measures[0].name):
-            if set(words.split()) & set(name.split('_')):
-                axes.plot(times, [message.position[k] for message in measures], label=name)
-        axes.set_ylabel(unit)
+    series = dict(zip(measures[0].name, np.transpose([message.position for message in measures])))
+    *lines, strips = np.ravel(figure.subplots(len(_PANELS) + 1, sharex=True, height_ratios=[1] * len(_PANELS) + [2.5]))
+    for axes, (unit, names, limits) in zip(lines, _PANELS):
+        for name in names:
+            axes.plot(times, series[name], label=name)
+        axes.set(ylabel=unit, ylim=limits)
         axes.legend(loc='center left', bbox_to_anchor=(1, 0.5))
-    axes.set_xlabel('seconds')
+    units = [name for name in series if name[:2] == 'au' and name[2:].isdigit()]
+    shades = strips.pcolormesh(times, range(len(units)), [series[name] for name in units], vmin=0, vmax=1, cmap='Reds')
+    strips.set_yticks(range(len(units)), units)
+    strips.set(xlabel='seconds', ylabel='action units', facecolor='grey')
+    strips.invert_yaxis()
+    figure.colorbar(shades, cax=strips.inset_axes((1.02, 0, 0.02, 1)), label='0 to 1; grey where hidden')
     with replacing(path) as draft:
         figure.savefig(draft)
 
@@ -119,16 +127,7 @@ def _locate(rig: Rig, path: Path) -> None:
         publishers[0].publish(
             CameraInfo(header=header, height=480, width=640, k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0])
         )
-        publishers[1].publish(
-            Image(
-                header=header,
-                height=480,
-                width=640,
-                encoding='16UC1',
-                step=1280,
-                data=array.array('B', depth.tobytes()),
-            )
-        )
+        publishers[1].publish(messages.image(header, depth))
         return rig.spin(0.3, lambda: found)
 
     rig.wait(answered, 'the depth node')
@@ -138,7 +137,7 @@ def _locate(rig: Rig, path: Path) -> None:
         nose, right, left = map(points.get, tables.INDEX_3D)
         heads.append(Head(int(face_id), 1.0, nose, right, left, np.ones(3), None))
     with replacing(path) as draft:
-        view = View((depth * np.float32(0.001), np.array(synthetic.CAMERA)), np.zeros(3), np.eye(3))
+        view = view_of_depth(depth, synthetic.CAMERA, None)
         draft.write_bytes(cv2.imencode('.png', draw_heads(view, heads))[1].tobytes())
     print(f'Depth: {len(rows)} points on {len(heads)} of 3 synthetic heads, drawn in {path}')
 
@@ -150,13 +149,10 @@ def main(options: Namespace) -> int:
         raise ValueError(f'the demo would write over its source {video}; give another --output')
     capture = open_video(source)
     options.output.mkdir(parents=True, exist_ok=True)
-    print(
-        'Starting the nodes. The first start compiles their kernels, which takes about a minute for all three.',
-        flush=True,
-    )
+    print('Starting the nodes. The first start compiles their kernels, which takes a while.', flush=True)
     with Rig() as rig:
-        nodes = [rig.start(name) for name in ('image_landmarks', 'depth_landmarks', 'shape_features')]
-        rig.wait(lambda: all('Ready' in node.log for node in nodes), 'the nodes to start', 600)
+        nodes = rig.start('face_nodes', '-p', 'view_rate:=0', '-p', 'view_size:=0')
+        rig.wait(lambda: 'Ready' in nodes.log, 'the nodes to start', 600)
         measures = _play(
             rig,
             capture,

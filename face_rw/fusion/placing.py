@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from face_rw.behaviour.gaze import gaze_direction
 from face_rw.core import scheme
 from face_rw.core.camera import Intrinsics, aim
 from face_rw.core.face import Face
@@ -79,6 +80,12 @@ class PlacedFace:
     def landmarks(self) -> np.ndarray:
         """The (68, 3) landmarks."""
         return self.points[: scheme.POINTS]
+
+    @property
+    def gaze(self) -> np.ndarray | None:
+        """The (3,) unit vector along which the eyes look, or None if both are hidden or shut."""
+        direction = gaze_direction(self.face)
+        return None if direction is None else aim(self.position) @ direction
 
     @property
     def sighting(self) -> Sighting:

@@ -18,45 +18,55 @@ COLOURS = {
     'nose': (0, 235, 255),
     'mouth': (0, 210, 0),
 }
+_WHITE = 255, 255, 255
+# OpenCV takes sub-pixel places as integers with this many more bits.
+_SHIFT = 4
+# A line is a pixel wide for every so many of its face's height. Viewers shrink a large picture to a panel by dropping
+# pixels, which breaks a thin line into specks, so it is also a pixel for each panel's width of the picture, as far as
+# that leaves a small face to be seen.
+_FACE_PER_LINE, _PANEL, _LEAST_FACE_PER_LINE = 170, 640, 30
 
 
-def canvas_of(picture: Picture) -> np.ndarray:
-    """Return a BGR copy of a picture."""
-    pixels = picture[:, :]
-    return pixels.copy() if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+def canvas_of(picture: Picture, step: int = 1) -> np.ndarray:
+    """Return a BGR copy of a picture, or of every so many of its pixels. ``step`` is odd."""
+    if step > 1 and isinstance(picture, np.ndarray):
+        pixels = cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
+    else:
+        pixels = picture[::step, ::step]
+    if pixels.shape[2:] != (3,):
+        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+    return pixels.copy()
 
 
-def draw_parts(canvas: np.ndarray, faces: list[Face]) -> np.ndarray:
-    """Draw each face's id, and the contours and landmarks that are in view, on a BGR image, and return it."""
+def _fixed_point(pixels: np.ndarray, step: int) -> np.ndarray:
+    return (pixels * ((1 << _SHIFT) / step) + 0.5).astype(np.int32)
+
+
+def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict[int, str] | None = None) -> np.ndarray:
+    """Draw each face's id, and the contours and landmarks that are in view, on a BGR image, and return it.
+
+    ``step`` is the one that the canvas was made with. ``names`` are written in place of the ids.
+    """
     for face in faces:
-        outline = face.parts['outline'].contour
-        weight = max(round(np.ptp(outline[:, 1]) / 170), 1)
+        left, top, _, height = (side // step for side in cv2.boundingRect(face.parts['outline'].contour.astype('i4')))
+        visible = min(round(max(canvas.shape) / _PANEL), height // _LEAST_FACE_PER_LINE)
+        weight = max(round(height / _FACE_PER_LINE), visible, 1)
         for name, part in face.parts.items():
             if part.confidence >= HIDDEN:
-                cv2.polylines(
-                    canvas, [np.round(part.contour * 16).astype(np.int32)], True, COLOURS[name], weight, cv2.LINE_AA, 4
-                )
-        for x, y in np.round(face.landmarks[face.landmark_confidence >= HIDDEN] * 16).astype(int).tolist():
-            cv2.circle(canvas, (x, y), 9 * weight, (255, 255, 255), -1, cv2.LINE_AA, 4)
-        left, top = outline.min(0).astype(int).tolist()
-        cv2.putText(
-            canvas,
-            str(face.id),
-            (left, top),
-            cv2.FONT_HERSHEY_SIMPLEX,
-            0.45 * weight,
-            (255, 255, 255),
-            weight,
-            cv2.LINE_AA,
-        )
+                contour = _fixed_point(part.contour, step)
+                cv2.polylines(canvas, [contour], True, COLOURS[name], weight, cv2.LINE_AA, _SHIFT)
+        for centre in _fixed_point(face.landmarks[face.landmark_confidence >= HIDDEN], step).tolist():
+            cv2.circle(canvas, centre, 9 * weight, _WHITE, -1, cv2.LINE_AA, _SHIFT)
+        name = names[face.id] if names else str(face.id)
+        cv2.putText(canvas, name, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.45 * weight, _WHITE, weight)
     return canvas
 
 
-def draw_walk(canvas: np.ndarray, faces: list[Face]) -> np.ndarray:
+def draw_walk(canvas: np.ndarray, faces: list[Face], step: int = 1) -> np.ndarray:
     """Draw the seeds in red and the pixels that their walks reached in blue, and return the image."""
     for face in faces:
         if face.trace is not None:
-            trace, to_image = face.trace
+            trace, to_image = face.trace[0], face.trace[1] / step
             corners = np.array([(x, y, 1) for x in (0, trace.shape[1]) for y in (0, trace.shape[0])]) @ to_image.T
             (left, top), (right, bottom) = (
                 np.clip([corners.min(0), corners.max(0) + 1], 0, canvas.shape[1::-1]).astype(int).tolist()

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from face_rw.core.camera import Intrinsics
 from face_rw.core.limits import check_image_size
 from face_rw.io.decoding import decode_image, decode_rvl
 from face_rw.io.frame import Frame
@@ -113,19 +112,6 @@ def depth_of(message: Any) -> np.ndarray:
     gain, offset = data[4:12].view('<f4')
     with np.errstate(all='ignore'):
         return np.where(values, gain / (values - offset), np.float32(0))[..., 0]
-
-
-def intrinsics_of(info: Any, shape: tuple[int, ...], rectified: bool = False) -> Intrinsics:
-    """Return the intrinsics of an image of this shape, with the binning and region of its CameraInfo applied."""
-    k, p, roi = info.k, info.p, info.roi
-    if not k[0]:
-        raise ValueError('camera_info is uncalibrated (k[0] is 0)')
-    fx, fy, cx, cy = map(float, (p[0], p[5], p[2], p[6]) if rectified and p[0] else (k[0], k[4], k[2], k[5]))
-    across, down = int(info.binning_x) or 1, int(info.binning_y) or 1
-    height, width = (roi.height or info.height) // down, (roi.width or info.width) // across
-    if height and width and (height, width) != shape[:2]:
-        raise ValueError(f'camera_info describes a {width}×{height} image, but the image is {shape[1]}×{shape[0]}')
-    return Intrinsics(fx / across, fy / down, (cx - roi.x_offset) / across, (cy - roi.y_offset) / down).checked()
 
 
 def seconds(header: Any) -> float:

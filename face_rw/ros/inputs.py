@@ -7,7 +7,10 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from rclpy.subscription import SubscriptionEventCallbacks
+
+from face_rw.ros.cdr import READERS
 
 
 def type_name(kind: type) -> str:
@@ -23,7 +26,7 @@ class Input:
 
     ``kinds`` are the message classes that the topic may carry, the usual one first. ``suffix`` names a sibling
     topic of the last kind, which is used when the topic itself has no publisher. With a ``depth`` of 1,
-    a node that falls behind gets the newest message.
+    a node that falls behind gets the newest message. ``callback`` gets each message's bytes, for ``read``.
     """
 
     def __init__(
@@ -31,7 +34,7 @@ class Input:
         node: Node,
         topic: str,
         kinds: list[type],
-        callback: Callable[[Any], None],
+        callback: Callable[[bytes], None],
         depth: int = 1,
         suffix: str = '',
         latched: bool = False,
@@ -43,6 +46,7 @@ class Input:
         self.published = self.best_effort = False
         self._subscription: Any = None
         self._choice: tuple[Any, ...] = ()
+        self._kind = type_name(kinds[0])
 
     def _publishers(self, topic: str) -> list[Any]:
         return [info for info in self._node.get_publishers_info_by_topic(topic) if info.topic_type in self.kinds]
@@ -59,7 +63,7 @@ class Input:
         self.published = bool(publishers)
         if self._subscription and not publishers:
             return
-        kind = self.kinds[publishers[0].topic_type] if publishers else next(iter(self.kinds.values()))
+        kind = publishers[0].topic_type if publishers else next(iter(self.kinds))
         profiles = [info.qos_profile for info in publishers]
         best_effort = any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in profiles)
         latched = (
@@ -70,16 +74,22 @@ class Input:
         if self._subscription and self._choice == (topic, kind, best_effort, latched):
             return
         self.disconnect()
-        self.topic, self.best_effort, self._choice = topic, best_effort, (topic, kind, best_effort, latched)
+        self.topic, self._kind, self.best_effort = topic, kind, best_effort
+        self._choice = topic, kind, best_effort, latched
         qos = QoSProfile(
             depth=self._depth,
             reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         # rclpy's warning about a mismatch would be untrue a moment later.
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
-            kind, topic, self._callback, qos, event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False)
+            self.kinds[kind], topic, self._callback, qos, event_callbacks=quiet, raw=True
         )
+
+    def read(self, data: bytes) -> Any:
+        """Return a message that the callback got, as an object with its fields."""
+        return READERS[self._kind](data) if self._kind in READERS else deserialize_message(data, self.kinds[self._kind])
 
     def disconnect(self) -> None:
         """Stop receiving, so that the publisher stops sending."""

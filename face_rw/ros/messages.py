@@ -1,120 +1,155 @@
-"""Builds outgoing messages. Every number goes through float() or tolist(): a numpy scalar would abort rclpy in C."""
+"""Writes outgoing messages as the serialised bytes that a publisher takes. A header is any object with its fields."""
 
 from __future__ import annotations
 
-import array
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from builtin_interfaces.msg import Duration
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
-from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import Image, PointCloud2, PointField
-from std_msgs.msg import ColorRGBA, Header
-from visualization_msgs.msg import Marker, MarkerArray
 
+from face_rw.core.rotations import quaternion
 from face_rw.io.cloud_messages import DATATYPES
+from face_rw.ros.cdr import Header, Writer
 
 #: A position in metres and a (3, 3) rotation.
 Placement = tuple[np.ndarray, np.ndarray]
+#: The frame of the markers of a camera that names none, so that RViz can still show them.
+UNNAMED_FRAME = 'camera_optical_frame'
+_ENCODINGS = {('u1', 1): 'mono8', ('u1', 3): 'bgr8', ('u2', 1): '16UC1'}
+
+
+class Link(NamedTuple):
+    """One transform of TF."""
+
+    parent: str
+    child: str
+    placement: Placement  #: of the child in the parent
+
+
+def _placed(writer: Writer, placement: Placement) -> Writer:
+    return writer.numbers('ddddddd', *placement[0].tolist(), *quaternion(placement[1]))
 
 
 @cache
-def _blank(row: np.dtype) -> PointCloud2:
-    fields = [
-        PointField(
-            name=name,
-            offset=offset,
-            datatype=DATATYPES.index(kind.base.str[1:]) + 1,
-            count=kind.itemsize // kind.base.itemsize,
-        )
-        for name, (kind, offset, *_) in (row.fields or {}).items()
-    ]
-    return PointCloud2(height=1, fields=fields, point_step=row.itemsize, is_dense='vector' not in (row.names or ()))
+def _layout(row: np.dtype) -> bytes:
+    """Return a PointCloud2's ``fields``, ``is_bigendian`` and ``point_step`` for records of one type."""
+    fields: Any = row.fields
+    writer = Writer().numbers('I', len(fields))
+    for name, (kind, offset) in fields.items():
+        writer.text(name).numbers('IB', offset, DATATYPES.index(kind.base.str[1:]) + 1)
+        writer.numbers('I', kind.itemsize // kind.base.itemsize)
+    return writer.numbers('?', False).numbers('I', row.itemsize).body()
 
 
-def publish_table(publisher: Any, header: Header, rows: np.ndarray) -> None:
-    """Publish records as a PointCloud2. One message is kept for each kind of row, as its fields are slow to build."""
-    message, data = _blank(rows.dtype), array.array('B')
-    data.frombytes(rows.tobytes())
-    message.header, message.width, message.row_step, message.data = header, len(rows), len(data), data
-    publisher.publish(message)
+def table(header: Any, rows: np.ndarray) -> bytes:
+    """Return records as a PointCloud2. Only one of points is marked dense: the others may hold NaN."""
+    writer = Writer().header(header).numbers('II', 1, len(rows)).raw(_layout(rows.dtype))
+    writer.numbers('II', rows.nbytes, rows.nbytes).raw(rows.tobytes())
+    return writer.numbers('?', 'x' in (rows.dtype.names or ())).done()
 
 
-def table(header: Header, rows: np.ndarray) -> PointCloud2:
-    """Return records as a PointCloud2 of their own."""
-    return PointCloud2(
-        header=header,
-        height=1,
-        width=len(rows),
-        fields=_blank(rows.dtype).fields,
-        point_step=rows.itemsize,
-        row_step=rows.nbytes,
-        data=array.array('B', rows.tobytes()),
-    )
-
-
-def image(header: Header, pixels: np.ndarray) -> Image:
-    """Return a uint8 BGR or grey array as an Image.
-
-    Where rclpy checks fields, as on Humble, it goes through anything but an ``array`` byte by byte: over a second
-    for 1080p. Some builds of cv_bridge hand it bytes, so the message is filled here.
-    """
+def image(header: Any, pixels: np.ndarray) -> bytes:
+    """Return uint8 BGR or grey, or uint16 depth, as an Image."""
     height, width = pixels.shape[:2]
-    encoding, data = 'bgr8' if pixels.ndim == 3 else 'mono8', array.array('B', pixels.tobytes())
-    return Image(header=header, height=height, width=width, encoding=encoding, step=len(data) // height, data=data)
+    encoding = _ENCODINGS[pixels.dtype.str[1:], pixels.size // (height * width)]
+    writer = Writer().header(header).numbers('II', height, width).text(encoding).numbers('B', 0)
+    return writer.numbers('II', pixels.nbytes // height, pixels.nbytes).array(pixels, pixels.dtype.char).done()
 
 
-def point(xyz: np.ndarray) -> Point:
-    """Return (3,) metres as a Point."""
-    x, y, z = map(float, xyz)
-    return Point(x=x, y=y, z=z)
+def point(header: Any, xyz: np.ndarray) -> bytes:
+    """Return (3,) metres as a PointStamped."""
+    return Writer().header(header).array(xyz, 'd').done()
 
 
-def quaternion(rotation: np.ndarray) -> Quaternion:
-    """Return a (3, 3) rotation as a Quaternion."""
-    x, y, z, w = Rotation.from_matrix(rotation).as_quat().tolist()
-    return Quaternion(x=x, y=y, z=z, w=w)
-
-
-def pose(header: Header, placement: Placement) -> PoseStamped:
+def pose(header: Any, placement: Placement) -> bytes:
     """Return a placement as a PoseStamped."""
-    return PoseStamped(header=header, pose=Pose(position=point(placement[0]), orientation=quaternion(placement[1])))
+    return _placed(Writer().header(header), placement).done()
+
+
+@cache
+def _names(names: tuple[str, ...]) -> bytes:
+    return Writer().texts(names).body()
+
+
+def joint_state(header: Any, names: tuple[str, ...], positions: Sequence[float]) -> bytes:
+    """Return named values as a JointState with no velocities and no efforts."""
+    return Writer().header(header).raw(_names(names), 4).sequence(positions, 'd').numbers('II', 0, 0).done()
+
+
+def transforms(stamp: Any, links: Iterable[Link]) -> bytes:
+    """Return links as a TFMessage."""
+    links = list(links)
+    writer = Writer().numbers('I', len(links))
+    for link in links:
+        _placed(writer.numbers('iI', stamp.sec, stamp.nanosec).text(link.parent).text(link.child), link.placement)
+    return writer.done()
 
 
 class Markers:
-    """One frame's markers. They replace the last frame's, and fade if no other follows."""
+    """One frame's MarkerArray. Its markers replace the last frame's, and fade if no other follows."""
 
-    def __init__(self, header: Header) -> None:
-        self._header = header
-        self.message = MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL)])
+    _SPHERE_LIST, _LINE_STRIP, _LINE_LIST, _POINTS, _TEXT = 7, 4, 5, 8, 9
+    _ADD, _DELETE_ALL = 0, 3
+    _LIFETIME = 1  # seconds
+    # An empty texture_resource, texture (header, format, data) and uv_coordinates.
+    _NO_TEXTURE = Writer().text('').numbers('iI', 0, 0).text('').text('').numbers('II', 0, 0).body()
+    # An empty mesh_resource and mesh_file (filename, data), and mesh_use_embedded_materials.
+    _NO_MESH = Writer().text('').text('').numbers('I?', 0, False).body()
 
-    def add(
+    def __init__(self, header: Any) -> None:
+        self._header = Writer().header(Header(header.stamp, header.frame_id or UNNAMED_FRAME)).body()
+        self._count = bytearray(4)
+        self._writer, self._added = Writer().raw(self._count), 0
+        self._add('', 0, 0, (0, 0, 0), (0, 0, 0), action=self._DELETE_ALL)
+
+    def _add(
         self,
         name: str,
         number: int,
         kind: int,
-        points: np.ndarray,
-        size: float,
-        bgr: tuple[int, int, int],
+        scale: Sequence[float],
+        bgr: Any,
+        points: Any = (),
+        position: Sequence[float] = (0, 0, 0),
         text: str = '',
+        alpha: float = 1.0,
+        action: int = _ADD,
     ) -> None:
-        """Add a marker of (n, 3) points; a text stands at the first."""
-        blue, green, red = (level / 255 for level in bgr)
-        marker = Marker(
-            header=self._header,
-            ns=name,
-            id=number % (1 << 31),
-            type=kind,
-            lifetime=Duration(sec=1),
-            text=text,
-            color=ColorRGBA(r=red, g=green, b=blue, a=1.0),
-        )
-        if kind == Marker.TEXT_VIEW_FACING:
-            marker.pose.position, marker.scale.z = point(points[0]), size
-        else:
-            marker.points, marker.scale.x = [Point(x=x, y=y, z=z) for x, y, z in points.tolist()], size
-        if kind == Marker.SPHERE_LIST:
-            marker.scale.y = marker.scale.z = size
-        self.message.markers.append(marker)
+        each = isinstance(bgr, np.ndarray)
+        blue, green, red = (255, 255, 255) if each else bgr
+        writer = self._writer.raw(self._header, 4).text(name).numbers('iii', number % (1 << 31), kind, action)
+        pose_and_scale, colour = (*position, 0, 0, 0, 1, *scale), (red / 255, green / 255, blue / 255, alpha)
+        writer.numbers('d' * 10 + 'ffffiI?', *pose_and_scale, *colour, self._LIFETIME, 0, False).sequence(points, 'd')
+        colours = np.full((len(bgr) if each else 0, 4), alpha, np.float32)
+        if each:
+            colours[:, :3] = bgr[:, ::-1] / np.float32(255)
+        writer.sequence(colours, 'f').raw(self._NO_TEXTURE, 4).text(text).raw(self._NO_MESH, 4)
+        self._added += 1
+
+    def line(self, name: str, number: int, points: np.ndarray, width: float, bgr: Any) -> None:
+        """Add a line through (n, 3) points. Here and below, ``bgr`` is one colour, or an (n, 3) array of them."""
+        self._add(name, number, self._LINE_STRIP, (width, 0, 0), bgr, points)
+
+    def segments(self, name: str, number: int, ends: np.ndarray, width: float, bgr: Any) -> None:
+        """Add a line between each pair of (2 n, 3) points."""
+        self._add(name, number, self._LINE_LIST, (width, 0, 0), bgr, ends)
+
+    def spheres(self, name: str, number: int, centres: np.ndarray, size: float, bgr: Any) -> None:
+        """Add a sphere at each of (n, 3) points, if there is any."""
+        if len(centres):
+            self._add(name, number, self._SPHERE_LIST, (size, size, size), bgr, centres)
+
+    def cloud(self, name: str, points: np.ndarray, size: float, bgr: Any, alpha: float = 1.0) -> None:
+        """Add a small square at each of (n, 3) points, if there is any."""
+        if len(points):
+            self._add(name, 0, self._POINTS, (size, size, 0), bgr, points, alpha=alpha)
+
+    def label(self, name: str, number: int, text: str, position: np.ndarray, height: float) -> None:
+        """Add white text that faces the viewer."""
+        self._add(name, number, self._TEXT, (0, 0, height), (255, 255, 255), position=position.tolist(), text=text)
+
+    def done(self) -> bytes:
+        """Return the message."""
+        self._count[:] = self._added.to_bytes(4, 'little')
+        return self._writer.done()

@@ -1,124 +1,119 @@
-"""What the three nodes share: parameters, pausing, errors that stop nothing, diagnostics, and a clean exit."""
+"""What the three nodes share: parameters, inputs, pausing, errors that stop nothing, and diagnostics."""
 
 from __future__ import annotations
 
-import math
-import os
-import signal
-import sys
-import threading
+import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import cv2
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.exceptions import ParameterException
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
+from rclpy.publisher import PublisherEventCallbacks
 from std_srvs.srv import SetBool
 
 from face_rw.io.image_messages import seconds
 from face_rw.ros.health import Health
 from face_rw.ros.inputs import Input
+from face_rw.ros.parameters import Setting, declare
 
-_WARN_EVERY = 5.0
-LOST_FRAMES_CURE = (
+NODES = 'image_landmarks', 'shape_features', 'depth_landmarks'
+# Seconds between two messages on one subject, and of silence before the faces are dropped and the log says why.
+_WARN_EVERY, _SILENCE = 5.0, 3.0
+# Of this many camera_info messages, a smaller share of whose images has arrived means that images are being lost.
+_INFOS_JUDGED, _LEAST_ARRIVING = 45, 0.7
+_LOST_FRAMES_CURE = (
     "Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
-    "FASTRTPS_DEFAULT_PROFILES_FILE set to face_rw's config/fastdds.xml, or make it publish reliably"
+    'FASTRTPS_DEFAULT_PROFILES_FILE (from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE) set to '
+    "face_rw's config/fastdds.xml, or make it publish reliably."
+)
+_OUR_OUTPUT = re.compile(
+    r'/humans/.*|.*/(labels|image_annotated|landmarks|parts/\w+|appearance|landmarks_3d|face_ranges|curvature|shape)'
 )
 
 
 class FaceNode(Node):
     """A node that turns each message of its sources into outputs."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, settings: dict[str, Setting]) -> None:
         super().__init__(name)
-        self.settings: dict[str, Any] = {}
+        self._declared = settings
+        #: The parameters' values.
+        self.settings = declare(self, settings)
         self.health = Health()
         #: The inputs that bring frames, and all the inputs.
         self.sources: list[Input] = []
         self.inputs: list[Input] = []
         self.enabled = True
+        #: How many camera_info messages have come since the frames that arrive were last judged by them.
+        self.infos = 0
+        self._messages = 0
         self._said: dict[str, float] = {}
-        self._infos = self._messages = 0
-        self._diagnostics = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
+        self._diagnostics = self.output(DiagnosticArray, '/diagnostics', 10)
         self.create_service(SetBool, '~/enable', self._enable)
         # Simulated time may stand still, and these must not.
-        self.steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._watch = self.create_timer(0.2, self.watch, clock=self.steady)
-        self.create_timer(1.0, self._report, clock=self.steady)
-
-    def setting(
-        self,
-        name: str,
-        default: Any,
-        description: str,
-        low: float | None = None,
-        high: float | None = None,
-        fixed: bool = False,
-    ) -> None:
-        """Declare a parameter, and keep its value in ``settings``. A ``fixed`` one may come as any type."""
-        descriptor = ParameterDescriptor(description=description, read_only=fixed, dynamic_typing=fixed)
-        if low is not None and high is not None:
-            if isinstance(default, int):
-                descriptor.integer_range = [IntegerRange(from_value=int(low), to_value=int(high), step=1)]
-            else:
-                descriptor.floating_point_range = [FloatingPointRange(from_value=float(low), to_value=float(high))]
-        self.settings[name] = self.declare_parameter(name, default, descriptor).value
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._watch = self.create_timer(0.2, self.watch, clock=steady)
+        self.create_timer(1.0, self._report, clock=steady)
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings, or raise ValueError and change nothing."""
+        raise NotImplementedError
+
+    def compile(self) -> None:
+        """Compile the kernels, or load them, so that the first frame is not late."""
         raise NotImplementedError
 
     def forget(self) -> None:
         """Drop every face, and tell those who listen that they are gone."""
         raise NotImplementedError
 
+    def start(self) -> None:
+        """Begin to listen."""
+        self.add_on_set_parameters_callback(self._change)
+        self.health = Health()
+        self.watch()
+        self.get_logger().info(f'Ready, listening on {" and ".join(source.topic for source in self.sources)}')
+
     def _change(self, parameters: list[Any]) -> SetParametersResult:
-        settings = {**self.settings, **{p.name: p.value for p in parameters if p.name in self.settings}}
         try:
-            if any(
-                value is None or (isinstance(value, float) and not math.isfinite(value)) for value in settings.values()
-            ):
-                raise ValueError('a parameter needs a value, and a finite one')
+            settings = self.settings | {
+                each.name: self._declared[each.name].value_of(each.name, each.value)
+                for each in parameters
+                if each.name in self._declared
+            }
             self.configure(settings)
         except (ValueError, OSError) as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings
         return SetParametersResult(successful=True)
 
-    def start(self, warm_up: Callable[[], object]) -> None:
-        """Compile the kernels, then begin to listen."""
-        self.configure(self.settings)
-        self.add_on_set_parameters_callback(self._change)
-        notice = threading.Timer(
-            2.0, lambda: self.get_logger().info('Compiling kernels. This takes up to 30 s, on the first start only.')
-        )
-        notice.daemon = True
-        notice.start()
-        warm_up()
-        notice.cancel()
-        self.health = Health()
-        self.watch()
-        self.get_logger().info(f'Ready, listening on {" and ".join(source.topic for source in self.sources)}')
+    def output(self, kind: type, topic: str, qos: Any) -> Any:
+        """Return a new publisher. It has none of rclpy's event handlers, which the executor would poll each frame."""
+        quiet = PublisherEventCallbacks(use_default_callbacks=False)
+        return self.create_publisher(kind, topic, qos, event_callbacks=quiet)
 
     def listen(
-        self, topic: str, kinds: list[type], callback: Callable[[Any], None], source: bool = False, **options: Any
+        self,
+        topic: str,
+        kinds: list[type],
+        callback: Callable[[Any], None],
+        source: bool = False,
+        raw: bool = False,
+        **options: Any,
     ) -> Input:
-        """Add an input. An error in its callback is logged, and the next message is handled as usual."""
+        """Add an input, whose callback gets bytes if ``raw``. An error in it is logged, and the node goes on."""
 
-        def handle(message: Any) -> None:
+        def deliver(data: bytes) -> None:
+            callback(data if raw else added.read(data))
+
+        def handle(data: bytes) -> None:
             if source:
                 self.health.last_message = time.monotonic()
                 self._messages += 1
-            self._infos += type(message).__name__ == 'CameraInfo'
-            self.guarded(added.topic, callback, message)
+            self.guarded(added.topic, deliver, data)
 
         added = Input(self, topic, kinds, handle, **options)
         self.inputs.append(added)
@@ -151,43 +146,50 @@ class FaceNode(Node):
 
     def done(self, header: Any, started: float, faces: int) -> None:
         """Count a frame whose work began at ``time.perf_counter()`` = ``started``."""
-        stamp = seconds(header)
-        self.health.record(
-            stamp, self.get_clock().now().nanoseconds * 1e-9 - stamp, time.perf_counter() - started, faces
-        )
+        stamp, now = seconds(header), self.get_clock().now().nanoseconds * 1e-9
+        self.health.record(stamp, now - stamp, time.perf_counter() - started, faces)
 
     def watch(self) -> None:
         """Follow the publishers, and say why nothing arrives."""
         for each in self.inputs:
             each.connect()
         lossy = any(source.published and source.best_effort for source in self.sources)
-        if self._infos >= 45:
+        if self.infos >= _INFOS_JUDGED:
             # camera_info is small, so it arrives even when its images do not.
-            if lossy and self._messages < 0.7 * self._infos and self.due('lost'):
+            if lossy and self._messages < _LEAST_ARRIVING * self.infos and self.due('lost'):
                 self.get_logger().warning(
-                    f'Only {self._messages} of the last {self._infos} frames arrived. {LOST_FRAMES_CURE}.'
+                    f'Only {self._messages} of the last {self.infos} frames arrived. {_LOST_FRAMES_CURE}'
                 )
-            self._infos = self._messages = 0
+            self.infos = self._messages = 0
         silence = time.monotonic() - self.health.last_message
-        if silence > 3 and self.due('silence'):
+        if silence > _SILENCE and self.due('silence'):
             self.forget()
-            kinds = {kind for source in self.sources for kind in source.kinds}
-            own = {publisher.topic_name for publisher in self.publishers}
-            others = [
-                name
-                for name, types in self.get_topic_names_and_types()
-                if kinds & set(types) and name not in own and self.count_publishers(name)
-            ]
             self.get_logger().warning(
                 f'No message on {" or ".join(source.topic for source in self.sources)} for {silence:.0f} s. '
-                f'Topics of that type with a publisher: {", ".join(others) or "none"}. '
-                f'{(LOST_FRAMES_CURE + ".") * lossy}'
+                f'Other topics that could be meant: {", ".join(self._other_inputs()) or "none"}. '
+                f'{_LOST_FRAMES_CURE * lossy}'
             )
 
+    def could_read(self, topic: str, publishers: list[Any]) -> bool:
+        """Return whether a topic of a source's type could be that source: here, if it is no output of this package."""
+        return not _OUR_OUTPUT.fullmatch(topic) and any(info.node_name not in NODES for info in publishers)
+
+    def _other_inputs(self) -> list[str]:
+        kinds, own = {kind for source in self.sources for kind in source.kinds}, [each.topic for each in self.sources]
+        return [
+            topic
+            for topic, types in self.get_topic_names_and_types()
+            if topic not in own
+            and kinds.intersection(types)
+            and self.could_read(topic, self.get_publishers_info_by_topic(topic))
+        ]
+
     def _report(self) -> None:
-        report = DiagnosticArray(status=[self.health.status(self.get_fully_qualified_name(), self.enabled)])
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
+        status = self.health.status(self.get_fully_qualified_name(), self.enabled)
+        if wanted(self._diagnostics):
+            report = DiagnosticArray(status=[status])
+            report.header.stamp = self.get_clock().now().to_msg()
+            self._diagnostics.publish(report)
 
     def _enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         if request.data and not self.enabled:
@@ -207,44 +209,3 @@ class FaceNode(Node):
 def wanted(publisher: Any) -> bool:
     """Return whether anyone subscribes to a publisher."""
     return bool(publisher.get_subscription_count())
-
-
-def _can_log() -> bool:
-    folder = Path(
-        os.environ.get('ROS_LOG_DIR')
-        or os.environ.get('ROS_HOME')
-        or Path(os.environ.get('HOME', '/dev/null')) / '.ros'
-    ).absolute()
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return nearest.is_dir() and os.access(nearest, os.W_OK)
-
-
-def spin(make: Callable[[], Node]) -> None:
-    """Run a node until SIGINT or SIGTERM."""
-    # rclpy's own handlers would end the context before the node could say that its faces are gone.
-    rclpy.init(
-        args=sys.argv + ([] if _can_log() else ['--ros-args', '--disable-external-lib-logs']),
-        signal_handler_options=SignalHandlerOptions.NO,
-    )
-    cv2.setNumThreads(1)
-    executor, stop = SingleThreadedExecutor(), threading.Event()
-
-    def end(*_: object) -> None:
-        stop.set()
-        if not executor.get_nodes():
-            # Still compiling: there is nothing to tidy, and LLVM's callbacks would swallow an exception.
-            os._exit(0)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, end)
-    try:
-        node = make()
-    except (ValueError, OSError, ParameterException) as error:
-        sys.exit(f'Cannot start: {error}')
-    executor.add_node(node)
-    while not stop.is_set() and rclpy.ok():
-        executor.spin_once(timeout_sec=0.5)
-    if isinstance(node, FaceNode) and rclpy.ok():
-        node.forget()
-    node.destroy_node()
-    rclpy.try_shutdown()

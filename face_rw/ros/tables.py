@@ -2,90 +2,135 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from face_rw.core import scheme
+from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part
+from face_rw.core.lens import Lens
 from face_rw.core.limits import MOST_FACES
+from face_rw.depth.drawing import curvature_colours
+from face_rw.fusion import FusedHead, PlacedFace
 from face_rw.io.cloud_messages import columns, stacked
-from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
+from face_rw.shape.features import ShapeFeatures
+from face_rw.shape.fields import APPEARANCE_FIELDS, appearance_values, read_appearance, shape_fields
 
 _XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]
 _WHO = [('confidence', 'f4'), ('face_id', 'u4')]
+_PRIMARY = 'primary', 'u1'
 POINTS = np.dtype(
-    [
-        *_XYZ,
-        ('u', 'f4'),
-        ('v', 'f4'),
-        *_WHO,
-        ('index', 'u2'),
-        ('primary', 'u1'),
-        ('part', 'u1'),
-        ('depth_source', 'u1'),
-    ],
+    [*_XYZ, ('u', 'f4'), ('v', 'f4'), *_WHO, ('index', 'u2'), _PRIMARY, ('part', 'u1'), ('depth_source', 'u1')],
     align=True,
 )
-POINTS_3D = np.dtype([*_XYZ, *_WHO, ('index', 'u2'), ('primary', 'u1')], align=True)
+POINTS_3D = np.dtype([*_XYZ, *_WHO, ('index', 'u2'), _PRIMARY], align=True)
 CURVATURE = np.dtype(
     [*_XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
 )
-#: The values of ``depth_source``.
-ASSUMED, CALIBRATED, MEASURED = range(3)
+# The values of ``lens_model``, and the most coefficients of any.
+_LENS_MODELS, _COEFFICIENTS = ('', 'plumb_bob', 'rational_polynomial', 'equidistant'), 8
+_NAME_LENGTH = 5
+_CAMERA_FIELDS = [('intrinsics', 'f8', (4,)), ('distortion', 'f8', (_COEFFICIENTS,)), ('lens_model', 'u1')]
+APPEARANCE = np.dtype(
+    [*_WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, ('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1'), _PRIMARY],
+    align=True,
+)
 #: The ``index`` of a head's three points.
 INDEX_3D = scheme.NOSE_TIP, scheme.RIGHT_INNER_EYE, scheme.LEFT_INNER_EYE
-_SHAPE_SCALARS = (
-    'center_u',
-    'center_v',
-    'scale',
-    'rotation',
-    'distance',
-    *(f'distance_{part}' for part in scheme.PARTS),
-    *MEASURES,
-)
+
+_SIZES = [scheme.POINTS, *scheme.CONTOUR_SIZES.values()]
+#: Where each topic's rows lie among all of a face's: the landmarks, then each part's contour.
+POINT_TOPICS = {
+    topic: slice(end - size, end)
+    for topic, size, end in zip(
+        ('landmarks', *(f'parts/{part}' for part in scheme.PARTS)), _SIZES, np.cumsum(_SIZES).tolist()
+    )
+}
+_BLANK = np.zeros(sum(_SIZES), POINTS)
+_BLANK['index'] = np.concatenate([np.arange(size) for size in _SIZES])
+_BLANK['part'] = np.r_[scheme.POINT_LABELS, np.repeat(np.arange(1, len(_SIZES)), _SIZES[1:])]
+
+
+class Frame(NamedTuple):
+    """What the image node's tables say of one frame."""
+
+    faces: list[Face]
+    primary: set[int]
+    camera: Intrinsics | None  #: None where it is not calibrated
+    names: dict[int, str]  #: the string ids, as far as they are known
+    on_humans: bool
+
+
+def point_rows(placed: PlacedFace) -> np.ndarray:
+    """Return a face's rows for all of ``POINT_TOPICS``."""
+    # numpy copies and fills records a field at a time, so their bytes and their leading floats are taken whole.
+    face, rows = placed.face, _BLANK.view(np.uint8).copy().view(POINTS)
+    floats = rows.view(np.float32).reshape(len(rows), -1)
+    floats[:, :3], floats[:, 3:5] = placed.points[: len(rows)], placed.pixels[: len(rows)]
+    floats[: scheme.POINTS, 5] = face.landmark_confidence
+    floats[scheme.POINTS :, 5] = np.array([part.confidence for part in face.parts.values()]).repeat(_SIZES[1:])
+    rows['face_id'], rows['primary'], rows['depth_source'] = face.id, placed.primary, placed.depth_source
+    return rows
+
+
+def joined(rows: list[np.ndarray], where: slice) -> np.ndarray:
+    """Return one topic's rows of several faces."""
+    start, stop = where.start * POINTS.itemsize, where.stop * POINTS.itemsize
+    return np.frombuffer(b''.join(own.view(np.uint8)[start:stop].data for own in rows), POINTS)
+
+
+def appearance_rows(
+    placed: list[PlacedFace], camera: Intrinsics | None, names: dict[int, str], on_humans: bool
+) -> np.ndarray:
+    """Return the ``appearance`` table: all that the shape node needs beyond the points."""
+    lens = camera.lens if camera else None
+    distortion = ((lens.coefficients if lens else ()) + (0.0,) * _COEFFICIENTS)[:_COEFFICIENTS]
+    optics = tuple(camera or (0, 0, 0, 0)), distortion, _LENS_MODELS.index(lens.model if lens else '')
+    rows = np.zeros(len(placed), APPEARANCE)
+    for k, each in enumerate(placed):
+        face, name = each.face, tuple(names[each.face.id].encode())
+        rows[k] = face.confidence, face.id, *appearance_values(face), *optics, name, on_humans, each.primary
+    return rows
+
+
+def head_rows(fused: list[FusedHead]) -> np.ndarray:
+    """Return the ``landmarks_3d`` table."""
+    rows = [
+        (*point, confidence, each.head.id, index, each.primary)
+        for each in fused
+        for point, confidence, index in zip(each.head.points, each.head.point_confidence, INDEX_3D)
+        if point is not None
+    ]
+    return np.array(rows, POINTS_3D)
+
+
+def curvature_rows(values: np.ndarray) -> np.ndarray:
+    """Return the ``curvature`` table for the (n, 6) values of ``DepthLocator.curvature``."""
+    rows, bgra = np.zeros(len(values), CURVATURE), np.zeros((len(values), 4), np.uint8)
+    for name, column in zip(('x', 'y', 'z', 'shape_index', 'curvedness', 'candidate'), values.T):
+        rows[name] = column
+    bgra[:, :3] = curvature_colours(rows['shape_index'], rows['candidate'])
+    rows['rgb'] = bgra.view(np.float32)[:, 0]
+    return rows
 
 
 @cache
 def shape_type(modes: int) -> np.dtype:
     """Return the rows of the ``shape`` table for a model of so many modes."""
-    arrays = (
-        ('aligned', 136),
-        ('pose_free', 136),
-        ('from_neutral', 136),
-        ('modes', modes),
-        ('vector', len(FEATURE_NAMES)),
-    )
-    return np.dtype(
-        [
-            *_WHO,
-            *((name, 'f4') for name in _SHAPE_SCALARS),
-            *((name, 'f4', (count,)) for name, count in arrays),
-            ('primary', 'u1'),
-        ],
-        align=True,
-    )
+    fields = [(field.name, field.kind, (field.count,) if field.count > 1 else ()) for field in shape_fields(modes)]
+    return np.dtype([*_WHO, *fields, _PRIMARY], align=True)
 
 
-def shape_row(face: Face, primary: bool, features: ShapeFeatures, from_neutral: np.ndarray) -> tuple[Any, ...]:
-    """Return a face's row of the ``shape`` table."""
-    return (
-        face.confidence,
-        face.id,
-        *features.center.tolist(),
-        features.scale,
-        features.rotation,
-        features.distance,
-        *features.part_distances.values(),
-        *features.measures.values(),
-        features.aligned.ravel(),
-        features.pose_free.ravel(),
-        from_neutral.ravel(),
-        features.modes,
-        features.vector,
-        primary,
-    )
+def shape_rows(frame: Frame, described: dict[int, ShapeFeatures], modes: int) -> np.ndarray:
+    """Return the ``shape`` table of the faces that have been described."""
+    faces = [face for face in frame.faces if face.id in described]
+    rows = np.zeros(len(faces), shape_type(modes))
+    for k, face in enumerate(faces):
+        values = (field.read(described[face.id]) for field in shape_fields(modes))
+        rows[k] = face.confidence, face.id, *values, face.id in frame.primary
+    return rows
 
 
 def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
@@ -96,9 +141,12 @@ def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
     ids, order = rows['face_id'], list(range(count))
     if len(rows) and ids.dtype.kind != 'u':
         raise ValueError(f'face_id must be an unsigned integer, not {ids.dtype.name}')
+    listed = ids.tolist()
+    # As the image node writes them: face after face, each in order.
+    tidy = len(set(listed)) * count == len(rows) and listed == np.repeat(ids[::count], count).tolist()
     faces = {}
-    for face_id in dict.fromkeys(ids.tolist()):
-        own = rows if len(rows) == count and ids.min() == ids.max() else rows[ids == face_id]
+    for k, face_id in enumerate(dict.fromkeys(listed)):
+        own = rows[k * count : (k + 1) * count] if tidy else rows[ids == face_id]
         if own['index'].tolist() != order:
             own = own[np.argsort(own['index'])]
             if own['index'].tolist() != order:
@@ -109,25 +157,49 @@ def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
     return faces
 
 
-def faces_of(landmarks: Any, parts: dict[str, Any]) -> list[tuple[Face, bool]]:
-    """Return the faces of a ``landmarks`` message and whether each is primary.
+@lru_cache(maxsize=4)
+def _camera_of(intrinsics: tuple[float, ...], distortion: tuple[float, ...], model: int) -> Intrinsics | None:
+    if not intrinsics[0]:
+        return None
+    if model >= len(_LENS_MODELS):
+        raise ValueError(f'the lens_model {model} is unknown')
+    return Intrinsics.of(intrinsics)._replace(lens=Lens(_LENS_MODELS[model], distortion) if model else None).checked()
 
-    Parts that have no message get no contour.
-    """
-    contours = {name: by_face(message, scheme.CONTOUR_SIZES[name], name) for name, message in parts.items()}
-    faces = []
+
+def _appearances(message: Any) -> dict[int, np.void]:
+    rows = columns(message, 'face_id')
+    if len(rows) > MOST_FACES:
+        raise ValueError(f'a table of {len(rows)} rows is past the limit of {MOST_FACES} faces')
+    for name in ('intrinsics', 'distortion', 'lens_model', 'string_id', 'on_humans') if len(rows) else ():
+        if name not in (rows.dtype.names or ()) or rows.dtype[name] != APPEARANCE[name]:
+            raise ValueError(f'the appearance table needs the field {name}, of type {APPEARANCE[name]}')
+    return dict(zip(rows['face_id'].tolist(), rows))
+
+
+def read_frame(landmarks: Any, others: dict[str, Any]) -> Frame:
+    """Return the frame of a ``landmarks`` message and of whichever other tables came for it, by their topics."""
+    contours = {
+        part: by_face(others[f'parts/{part}'], size, part)
+        for part, size in scheme.CONTOUR_SIZES.items()
+        if f'parts/{part}' in others
+    }
+    appearances = _appearances(others['appearance']) if 'appearance' in others else {}
+    faces, primary, camera, names, on_humans = [], set(), None, {}, False
     for face_id, rows in by_face(landmarks, scheme.POINTS, 'landmarks').items():
-        values = stacked(rows, 'u', 'v', 'confidence')
-        own = {
+        parts = {
             name: Part(stacked(table[face_id], 'u', 'v'), float(table[face_id]['confidence'][0]))
             for name, table in contours.items()
             if face_id in table
         }
-        trust = np.clip(values[:, 2], 0, 1)
-        faces.append(
-            (
-                Face(face_id, float(trust.mean()), values[:, :2], trust, np.full((2, 2), np.nan), own),
-                bool(rows['primary'][0]),
+        pupils, appearance = np.full((2, 2), np.nan), None
+        if (row := appearances.get(face_id)) is not None:
+            pupils, appearance = read_appearance(row)
+            camera = _camera_of(
+                tuple(row['intrinsics'].tolist()), tuple(row['distortion'].tolist()), int(row['lens_model'])
             )
-        )
-    return faces
+            names[face_id], on_humans = row['string_id'].tobytes().decode('ascii'), bool(row['on_humans'])
+        points, confidence = stacked(rows, 'u', 'v'), rows['confidence'].astype(float).clip(0, 1)
+        faces.append(Face(face_id, float(confidence.mean()), points, confidence, pupils, parts, appearance=appearance))
+        if rows['primary'][0]:
+            primary.add(face_id)
+    return Frame(faces, primary, camera, names, on_humans)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import cv2
-from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
-from std_msgs.msg import Header
 
 from face_rw.io.video import frame_rate, open_video
 from face_rw.ros import messages
-from face_rw.ros.node import spin
+from face_rw.ros.cdr import Header
+from face_rw.ros.parameters import Setting, declare
+from face_rw.ros.process import spin
 
-FRAME = 'camera_optical_frame'
+_SETTINGS = {
+    'source': Setting('/dev/video0', "A clip, a device, or a webcam's number.", fixed=True),
+    'frame_id': Setting('camera_optical_frame', "The frame in the images' headers.", fixed=True),
+}
 
 
 class VideoSource(Node):
@@ -20,9 +23,7 @@ class VideoSource(Node):
 
     def __init__(self) -> None:
         super().__init__('video_source')
-        source = ParameterDescriptor(description="A clip, a device, or a webcam's number.", dynamic_typing=True)
-        self._source = str(self.declare_parameter('source', '/dev/video0', source).value)
-        self._frame = self.declare_parameter('frame_id', FRAME).value
+        self._source, self._frame = declare(self, _SETTINGS).values()
         self._capture = open_video(self._source)
         self._publisher = self.create_publisher(Image, 'image', 2)
         self.create_timer(1 / frame_rate(self._capture), self._next)
