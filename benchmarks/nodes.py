@@ -2,142 +2,246 @@
 
 from __future__ import annotations
 
-import array
+import os
 import re
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from visualization_msgs.msg import MarkerArray
 
 import face_rw
-from benchmarks import datasets
-from benchmarks.depth import scene
-from benchmarks.report import Table, percent, timed, verdict
+from benchmarks import datasets, timing
+from benchmarks.report import Table, judged, percent, timed, verdict
+from face_rw.core.camera import Intrinsics
+from face_rw.depth import synthetic
 from face_rw.io.image_messages import seconds
-from face_rw.ros import messages
+from face_rw.ros import cdr, frames, humans, messages, tables
+from face_rw.ros.node import NODES
 from face_rw.ros.rig import Process, Rig
 
-
-def _megabytes(process: Process) -> float:
-    """Return a process's resident memory, the 64 MiB of our DDS profile's segment included."""
-    return int(re.findall(r'VmRSS:\s*(\d+)', Path(f'/proc/{process.pid}/status').read_text())[0]) / 1024
-
-
-def _latencies(
-    rig: Rig, inputs: list[Any], topic: str, answer: str, count: int
-) -> tuple[list[float], list[PointCloud2]]:
-    """Publish ``count`` messages at 30 Hz, and return the ms until each one's answer, and the answers."""
-    publisher, times, answers = rig.node.create_publisher(type(inputs[0]), topic, 5), [], []
-
-    def note(message: PointCloud2) -> None:
-        times.append(1000 * (time.time() - seconds(message.header)))
-        answers.append(message)
-
-    def send(message: Any) -> None:
-        message.header = rig.header()
-        publisher.publish(message)
-        rig.spin(1 / 30)
-
-    subscription = rig.node.create_subscription(PointCloud2, answer, note, 100)
-    rig.wait(lambda: send(inputs[0]) or len(times) > 30, answer)
-    rig.spin(0.3)
-    del times[:], answers[:]
-    for k in range(count):
-        send(inputs[k % len(inputs)])
-    rig.spin(0.3)
-    rig.node.destroy_subscription(subscription)
-    rig.node.destroy_publisher(publisher)
-    return times, answers
+_RATE = 30
+_VIEWS = {'image_annotated': Image, 'labels': Image, 'markers': MarkerArray}
+_OTHER_OUTPUTS = {**dict.fromkeys([*tables.POINT_TOPICS, 'appearance'], PointCloud2), 'head_pose': PoseStamped}
+#: What gives a frame's message for a header.
+Frame = Callable[[Any], bytes]
 
 
-def _started(start: Callable[[], Process], rig: Rig) -> tuple[Process, float]:
-    begun, process = time.perf_counter(), start()
-    rig.wait(lambda: 'Ready' in process.log, 'a node')
-    return process, time.perf_counter() - begun
+def _images(pictures: Sequence[np.ndarray]) -> list[Frame]:
+    """Return a clip forth and back, so that it repeats without a cut."""
+    return [partial(messages.image, pixels=each) for each in (*pictures, *pictures[::-1])]
 
 
-def nodes(data: Path) -> Iterator[Table]:
-    """Latency, start-up and memory."""
-    clips = [datasets.clip(path, (640, 480)) for path in datasets.files(data, 'grid/*.mpg')]
-    extractor = face_rw.FaceExtractor()
-    library = float(
-        np.median(
-            timed(lambda k: [face_rw.shape_features(f) for f in extractor.process(clips[0][k], k / 30)], range(75))[
-                :, 0
-            ]
-        )
+def _cpu_ms(process: Process) -> float:
+    """Return the CPU time of all a process's threads."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f'/proc/{process.pid}/task').glob('*/schedstat')) / 1e6
+
+
+def _megabytes(pid: int) -> float:
+    """Return the resident memory of a process and its children, the 64 MiB of our DDS profile's segment included."""
+    try:
+        own = sum(map(int, re.findall(r'VmRSS:\s*(\d+)', Path(f'/proc/{pid}/status').read_text()))) / 1024
+        children = ' '.join(path.read_text() for path in Path(f'/proc/{pid}/task').glob('*/children'))
+    except (FileNotFoundError, ProcessLookupError):
+        return 0.0
+    return own + sum(_megabytes(int(child)) for child in children.split())
+
+
+class _Camera:
+    """Plays frames to a node at 30 Hz, and keeps each answer's delay and rows."""
+
+    def __init__(self, rig: Rig, kind: type, topic: str, answer: str) -> None:
+        self._rig, self._publisher, self._sent = rig, rig.node.create_publisher(kind, topic, 5), 0
+        self._subscription = rig.node.create_subscription(PointCloud2, answer, self._note, 100, raw=True)
+        self.delays: list[float] = []
+        self.rows: list[int] = []
+
+    def _note(self, data: bytes) -> None:
+        answer = cdr.READERS['sensor_msgs/msg/PointCloud2'](data)
+        self.delays.append(1000 * (time.time() - seconds(answer.header)))
+        self.rows.append(answer.width)
+
+    def play(self, clip: list[Frame], count: int) -> _Camera:
+        """Play the next frames, in place of whose answers the earlier ones are dropped."""
+        del self.delays[:], self.rows[:]
+        for _ in range(count):
+            self._publisher.publish(clip[self._sent % len(clip)](self._rig.header()))
+            self._sent += 1
+            self._rig.spin(1 / _RATE)
+        self._rig.spin(0.3, lambda: len(self.rows) >= count)
+        return self
+
+    def settle(self, clip: list[Frame]) -> _Camera:
+        """Play until every frame is answered, and faces that were there before are forgotten."""
+        self._rig.wait(lambda: len(self.play(clip, 15).rows) >= 14, 'answers')
+        return self
+
+    def close(self) -> None:
+        """Leave the topics."""
+        self._rig.node.destroy_subscription(self._subscription)
+        self._rig.node.destroy_publisher(self._publisher)
+
+
+def _subscribe(rig: Rig, topics: dict[str, type]) -> None:
+    for topic, kind in topics.items():
+        rig.node.create_subscription(kind, topic, lambda _: None, 2, raw=True)
+
+
+def _subscribe_to_faces(rig: Rig) -> None:
+    """Subscribe to the REP-155 topics of the faces that are in view."""
+    kinds = {'roi': humans.hri.NormalizedRegionOfInterest2D, 'landmarks': humans.hri.FacialLandmarks}
+    kinds |= {'cropped': Image, 'aligned': Image, 'tracked': humans.hri.IdsList}
+    topics = [topic for topic, _ in rig.node.get_topic_names_and_types() if topic.startswith('/humans/')]
+    _subscribe(
+        rig,
+        {t: kinds[end] for t in topics if (end := t.rpartition('/')[2]) in kinds and not rig.node.count_subscribers(t)},
     )
+
+
+def image_node_ms(data: Path) -> dict[str, float]:
+    """Return the image node's CPU milliseconds a frame as more and more is subscribed to, and Face Mesh's."""
+    if humans.hri is None or frames.TFMessage is None:
+        raise ValueError('timing every output needs hri_msgs and tf2_msgs, which `make test` generates')
+    clips, found = datasets.grid_clips(data, 4), {}
+    # Sixteen heads and shoulders, with faces about 60 px wide.
+    tiles = [
+        [cv2.resize(each[90:450, 80:560], (160, 120), interpolation=cv2.INTER_AREA) for each in clip[:20]]
+        for clip in clips
+    ]
+    one, crowd = _images(clips[0]), _images([np.tile(np.hstack(row), (4, 1, 1)) for row in zip(*tiles)])
+    with Rig() as rig:
+        node, camera = rig.start('image_landmarks'), _Camera(rig, Image, 'image', 'landmarks')
+
+        def measure(name: str, clip: list[Frame], faces: int) -> None:
+            runs = []
+            for _ in range(timing.RUNS):
+                before = _cpu_ms(node)
+                rows = camera.play(clip, 20).rows
+                runs += [(_cpu_ms(node) - before) / len(rows)] if rows and min(rows) == 68 * faces else []
+            found[name] = min(runs, default=np.nan)
+
+        camera.settle(one)
+        measure('alone', one, 1)
+        _subscribe(rig, _VIEWS)
+        camera.settle(one)
+        measure('views', one, 1)
+        _subscribe(rig, {**_OTHER_OUTPUTS, '/tf': frames.TFMessage})
+        for name, clip, faces in (('all', one, 1), ('crowd', crowd, 16)):
+            camera.settle(clip).play(clip, _RATE)
+            _subscribe_to_faces(rig)
+            camera.settle(clip)
+            measure(name, clip, faces)
+    return found | {'peer': timing.face_mesh_ms(data)}
+
+
+def cpu(data: Path) -> Iterator[Table]:
+    """The image node's CPU time."""
+    columns = timing.on_one_core(image_node_ms, data)
+    table = Table(
+        "The image node's CPU time",
+        f"""For a VGA frame at 30 Hz with the default parameters, so with views drawn for every second frame: all the
+        process's threads, on one core, the best of {timing.RUNS} runs. Face Mesh's is for a plain loop with no ROS.
+        Every output includes TF and each face's REP-155 topics.""",
+        ['Subscribed', *columns],
+    )
+    table.add("Face Mesh's faster mode, ms", *(ms['peer'] for ms in columns.values()))
+    for name, key, target in (
+        ('`landmarks`', 'alone', '≤ 0.7'),
+        ('With `image_annotated`, `labels` and `markers`', 'views', '≤ 1.3'),
+    ):
+        table.add(f"{name}, over Face Mesh's", *(judged(ms[key] / ms['peer'], target) for ms in columns.values()))
+    for name, key, target in (('1 face', 'all', '≤ 4'), ('16 faces', 'crowd', '≤ 20')):
+        table.add(f'Every output, {name}, ms', *(judged(ms[key], target) for ms in columns.values()))
+    yield table
+
+
+def _depth_frames(rig: Rig) -> dict[str, tuple[type, list[Frame]]]:
+    """Start to publish a depth camera's calibration, and return a head as each kind of input."""
+    camera, depth = Intrinsics(*synthetic.CAMERA), synthetic.render(synthetic.mean_face((0, 0, 0.8))[0])
+    info = CameraInfo(k=[camera.fx, 0.0, camera.cx, 0.0, camera.fy, camera.cy, 0.0, 0.0, 1.0])
+    rig.node.create_timer(0.5, partial(rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5).publish, info))
+    points = camera.rays(np.indices(depth.shape)[::-1].reshape(2, -1).T) * depth.reshape(-1, 1) / 1000
+    rows = np.ascontiguousarray(points, np.float32).view([(axis, 'f4') for axis in 'xyz'])[:, 0]
+    return {'depth': (Image, _images([depth])), 'points': (PointCloud2, [partial(messages.table, rows=rows)])}
+
+
+def latency(data: Path) -> Iterator[Table]:
+    """From a frame to its answer."""
+    clips, extractor, count = datasets.grid_clips(data), face_rw.FaceExtractor(), 150
+    work = timed(lambda k: [face_rw.shape_features(f) for f in extractor.process(clips[0][k], k / 30)], range(75))
     table = Table(
         'Node latency',
-        """Median ms from publishing to receiving, at 30 Hz on one host with our DDS profile. The idle chain is two
-        nodes that pass messages of the same sizes on the same topics and do no work.""",
+        """Median ms from publishing to receiving, at 30 Hz on one host with our DDS profile, with the nodes in one
+        process. The idle chain is two nodes that pass messages of the same sizes on the same topics and do no work.""",
         ['Path', 'ms', 'Frames lost', 'Target'],
     )
-    sizes = Table(
+
+    def row(name: str, camera: _Camera, clip: list[Frame], sent: int, most: float | None = None) -> float:
+        delay, lost = float(np.median(camera.settle(clip).play(clip, sent).delays)), sent - len(camera.delays)
+        table.add(name, delay, lost, most and verdict(f'≤ {most:.2f}, none lost', delay <= most and not lost))
+        return delay
+
+    with Rig() as rig:
+        rig.run(sys.executable, '-m', 'benchmarks.relay', '--ros-args', '-r', '__ns:=/face_rw')
+        idle = row('VGA image to `shape`, idle chain', _Camera(rig, Image, 'image', 'shape'), _images(clips[0]), count)
+    with Rig() as rig:
+        rig.start('face_nodes')
+        camera = _Camera(rig, Image, 'image', 'shape')
+        row('VGA image to `shape`', camera, _images(clips[0]), count, 1.5 * idle + float(np.median(work[:, 0])))
+        whole = min(percent(np.equal(camera.play(_images(clip), 75).rows, 1)) for clip in clips)
+        table.add(f'Frames with a shape in the worst GRID clip: {whole:.1f} %', '', '', verdict('≥ 95', whole >= 95))
+        row('1080p image to `shape`', camera, _images([cv2.resize(each, (1920, 1080)) for each in clips[0][:10]]), 60)
+        for topic, (kind, clip) in _depth_frames(rig).items():
+            sensor = _Camera(rig, kind, topic, 'landmarks_3d')
+            row(f'VGA `{topic}` to `landmarks_3d`', sensor, clip, 60)
+            sensor.close()
+    yield table
+
+
+def _footprint(data: Path, executables: Sequence[str]) -> tuple[float, list[float]]:
+    """Return the seconds until processes are ready, and the most memory of each, then and on colour with depth."""
+    with Rig() as rig:
+        begun, processes = time.perf_counter(), [rig.start(name) for name in executables]
+        peaks = np.zeros(len(processes))
+
+        def ready() -> bool:
+            np.maximum(peaks, [_megabytes(process.pid) for process in processes], out=peaks)
+            return all('Ready' in process.log for process in processes)
+
+        rig.wait(ready, 'the nodes')
+        start, (_, depth) = time.perf_counter() - begun, _depth_frames(rig)['depth']
+        _subscribe(rig, _VIEWS)
+        _Camera(rig, Image, 'image', 'shape').settle(_images(datasets.grid_clips(data, 1)[0]))
+        _Camera(rig, Image, 'depth', 'landmarks_3d').settle(depth)
+        ready()
+        return start, peaks.tolist()
+
+
+def memory(data: Path) -> Iterator[Table]:
+    """Start-up and memory."""
+    table = Table(
         'Node start and memory',
-        """Seconds from starting a process until it listens, with its kernels compiled before; DDS
-        discovery comes on top. Memory is resident after the runs above, with the profile's 64 MiB segment.""",
-        ['Node', 'Start, s', 'Memory, MB'],
+        """Seconds from starting until the nodes listen; DDS discovery comes on top. Memory is the most that is resident
+        until they have answered VGA colour and depth, with any child process and the profile's 64 MiB segment.""",
+        ['The three nodes', 'Start, s', 'Memory, MB'],
     )
-    with Rig() as rig:
-        for role in ('image', 'shape'):
-            rig.run(sys.executable, '-m', 'benchmarks.relay', role, '--ros-args', '-r', '__ns:=/face_rw')
-        images = [messages.image(rig.header(), frame) for frame in clips[0]]
-        idle = _latencies(rig, images, 'image', 'shape', 300)[0]
-    table.add('VGA image to `shape`, idle chain', float(np.median(idle)), 300 - len(idle), '')
-    with Rig() as rig:
-        started = {
-            name: _started(lambda name=name: rig.start(name), rig) for name in ('image_landmarks', 'shape_features')
-        }
-        times, most = _latencies(rig, images + images[::-1], 'image', 'shape', 300)[0], 1.5 * np.median(idle) + library
-        table.add(
-            'VGA image to `shape`',
-            float(np.median(times)),
-            300 - len(times),
-            verdict(f'≤ {most:.2f}, none lost', np.median(times) <= most and len(times) == 300),
-        )
-        whole = min(
-            percent(
-                [
-                    answer.width == 68
-                    for answer in _latencies(
-                        rig, [messages.image(rig.header(), f) for f in frames], 'image', 'landmarks', 75
-                    )[1]
-                ]
-            )
-            for frames in clips
-        )
-        table.add(f'Frames with 68 points in the worst GRID clip: {whole:.1f} %', '', '', verdict('≥ 95', whole >= 95))
-        large = [messages.image(rig.header(), cv2.resize(frame, (1920, 1080))) for frame in clips[0][:10]]
-        times = _latencies(rig, large + large[::-1], 'image', 'shape', 90)[0]
-        table.add('1080p image to `shape`', float(np.median(times)), 90 - len(times), '')
-        memory = {name: _megabytes(process) for name, (process, _) in started.items()}
-    with Rig() as rig:
-        started['depth_landmarks'] = _started(lambda: rig.start('depth_landmarks'), rig)
-        depth, camera = scene(data, 'person.png')
-        info, publisher = (
-            CameraInfo(k=[camera.fx, 0.0, camera.cx, 0.0, camera.fy, camera.cy, 0.0, 0.0, 1.0]),
-            rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5),
-        )
-        rig.node.create_timer(0.5, lambda: publisher.publish(info))
-        points = (camera.rays(np.indices(depth.shape)[::-1].reshape(2, -1).T) * depth.reshape(-1, 1) / 1000).astype(
-            np.float32
-        )
-        inputs = {
-            'depth': Image(height=480, width=640, step=1280, encoding='16UC1', data=array.array('B', depth.tobytes())),
-            'points': messages.table(rig.header(), points.view([(axis, 'f4') for axis in 'xyz'])[:, 0]),
-        }
-        for topic, message in inputs.items():
-            times = _latencies(rig, [message], topic, 'landmarks_3d', 90)[0]
-            table.add(f'VGA `{topic}` to `landmarks_3d`', float(np.median(times)), 90 - len(times), '')
-        memory['depth_landmarks'] = _megabytes(started['depth_landmarks'][0])
-    for name, (_, start) in started.items():
-        sizes.add(
-            name, verdict(f'{start:.2f}, ≤ 3', start <= 3), verdict(f'{memory[name]:.0f}, ≤ 350', memory[name] <= 350)
-        )
-    yield from (table, sizes)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ['NUMBA_CACHE_DIR'], before = cache, os.environ.get('NUMBA_CACHE_DIR', '')
+        try:
+            first, later = (_footprint(data, ['face_nodes']) for _ in range(2))
+            apart = _footprint(data, NODES)
+        finally:
+            os.environ['NUMBA_CACHE_DIR'] = before
+    table.add('In one process, with nothing compiled', first[0], judged(first[1][0], '≤ 500', 0))
+    table.add('In one process', judged(later[0], '≤ 3'), judged(later[1][0], '≤ 500', 0))
+    table.add('In three processes: all', judged(apart[0], '≤ 3'), f'{sum(apart[1]):.0f}')
+    table.add('In three processes: the largest', '', judged(max(apart[1]), '≤ 350', 0))
+    yield table

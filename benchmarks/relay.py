@@ -1,46 +1,45 @@
-"""A node that does no work: it answers each message with tables as large as ours. The baseline for node latency."""
+"""Nodes that do no work: they answer each message with tables as large as ours. The baseline for node latency."""
 
 from __future__ import annotations
 
-import sys
-from typing import Any
+from functools import partial
 
 import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 
-from face_rw.core.scheme import CONTOUR_SIZES
-from face_rw.ros import messages, tables
-from face_rw.ros.node import spin
+from face_rw.ros import cdr, messages, tables
+from face_rw.ros.process import spin
 
-_IMAGE_OUTPUTS = {**{f'parts/{name}': size for name, size in CONTOUR_SIZES.items()}, 'landmarks': 68}
+_IMAGE_OUTPUTS = {
+    'appearance': np.zeros(1, tables.APPEARANCE),
+    **{topic: np.zeros(rows.stop - rows.start, tables.POINTS) for topic, rows in tables.POINT_TOPICS.items()},
+}
 
 
 class Relay(Node):
-    """Stands in for the image node or the shape node, with the same topics."""
+    """Stands in for one of our nodes, with the same topics."""
 
-    def __init__(self, role: str) -> None:
-        super().__init__(f'relay_{role}')
-        rows = (
-            {name: np.zeros(size, tables.POINTS) for name, size in _IMAGE_OUTPUTS.items()}
-            if role == 'image'
-            else {'shape': np.zeros(1, tables.shape_type(40))}
-        )
-        self._outputs = [(self.create_publisher(PointCloud2, name, 30), table) for name, table in rows.items()]
-        self._heard: dict[int, int] = {}
-        self._needed = 1 if role == 'image' else len(_IMAGE_OUTPUTS)
-        for topic in ['image'] if role == 'image' else _IMAGE_OUTPUTS:
-            self.create_subscription(Image if role == 'image' else PointCloud2, topic, self._answer, 30)
-        self.get_logger().info('Ready')
+    def __init__(self, name: str, inputs: dict[str, type], outputs: dict[str, np.ndarray]) -> None:
+        super().__init__(name)
+        self._outputs = [(self.create_publisher(PointCloud2, topic, 30), rows) for topic, rows in outputs.items()]
+        self._heard: dict[cdr.Header, int] = {}
+        self._needed = len(inputs)
+        for topic, kind in inputs.items():
+            self.create_subscription(kind, topic, self._answer, 30, raw=True)
 
-    def _answer(self, message: Any) -> None:
-        key = message.header.stamp.nanosec
-        self._heard[key] = self._heard.get(key, 0) + 1
-        if self._heard[key] == self._needed:
-            del self._heard[key]
+    def _answer(self, data: bytes) -> None:
+        header = cdr.Reader(data).header()
+        self._heard[header] = self._heard.get(header, 0) + 1
+        if self._heard[header] == self._needed:
+            del self._heard[header]
             for publisher, rows in self._outputs:
-                messages.publish_table(publisher, message.header, rows)
+                publisher.publish(messages.table(header, rows))
 
 
 if __name__ == '__main__':
-    spin(lambda: Relay(sys.argv[1]))
+    shape = {'shape': np.zeros(1, tables.shape_type(40))}
+    spin(
+        partial(Relay, 'relay_image', {'image': Image}, _IMAGE_OUTPUTS),
+        partial(Relay, 'relay_shape', dict.fromkeys(_IMAGE_OUTPUTS, PointCloud2), shape),
+    )
