@@ -10,6 +10,7 @@ from geometry_msgs.msg import PointStamped, PoseStamped
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
+from face_rw import warm_up
 from face_rw.core.head import POINT_NAMES, Head
 from face_rw.depth.locator import DepthLocator
 from face_rw.fusion import Cloud, DepthFusion, DepthImage, FusedHead, sensor_pose, sightings_of
@@ -45,6 +46,8 @@ _SETTINGS = _LOCATOR_SETTINGS | {
 class DepthLandmarks(FaceNode):
     """Finds the heads of one depth camera, and measures the faces of the colour camera beside it."""
 
+    WARM_UPS = (warm_up.depth,)
+
     def __init__(self) -> None:
         super().__init__('depth_landmarks', _SETTINGS)
         self._prefix = id_prefix(self)
@@ -72,10 +75,6 @@ class DepthLandmarks(FaceNode):
         for name in _LOCATOR_SETTINGS:
             setattr(self._locator, name, settings[name])
         self._depth.prefer_compressed = settings['compressed']
-
-    def compile(self) -> None:
-        """Compile the kernels."""
-        self._locator.compile()
 
     def watch(self) -> None:
         """Follow the graph, and say what is lacking."""

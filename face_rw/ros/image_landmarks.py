@@ -10,6 +10,7 @@ from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
+from face_rw import warm_up
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import label_image
 from face_rw.fusion import RANGES, FacePlacer, PlacedFace
@@ -50,6 +51,8 @@ _SETTINGS = _EXTRACTOR_SETTINGS | {
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
+    WARM_UPS = (warm_up.image,)
+
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)
         self._prefix = id_prefix(self)
@@ -73,10 +76,6 @@ class ImageLandmarks(FaceNode):
         for name in _EXTRACTOR_SETTINGS:
             setattr(self._extractor, name, settings[name])
         self._image.prefer_compressed = settings['compressed']
-
-    def compile(self) -> None:
-        """Compile the kernels."""
-        FacePlacer().place([self._extractor.compile()], (480, 640))
 
     def watch(self) -> None:
         """Follow the graph."""

@@ -37,6 +37,9 @@ _OUR_OUTPUT = re.compile(
 class FaceNode(Node):
     """A node that turns each message of its sources into outputs."""
 
+    #: The jobs that use all of its kernels, so that they are ready before the first frame.
+    WARM_UPS: tuple[Callable[[], None], ...] = ()
+
     def __init__(self, name: str, settings: dict[str, Setting]) -> None:
         super().__init__(name)
         self._declared = settings
@@ -60,10 +63,6 @@ class FaceNode(Node):
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings, or raise ValueError and change nothing."""
-        raise NotImplementedError
-
-    def compile(self) -> None:
-        """Compile the kernels, or load them, so that the first frame is not late."""
         raise NotImplementedError
 
     def forget(self) -> None:

@@ -13,9 +13,11 @@ import cv2
 import rclpy
 from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from face_rw.nn.startup import prepare
 from face_rw.ros.node import FaceNode
 from face_rw.ros.parameters import with_float_lists
 
@@ -30,17 +32,6 @@ def _can_log() -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-def _compile(nodes: list[FaceNode]) -> None:
-    notice = threading.Timer(
-        2.0, lambda: nodes[0].get_logger().info('Compiling kernels. This is slow on the first start only.')
-    )
-    notice.daemon = True
-    notice.start()
-    for node in nodes:
-        node.compile()
-    notice.cancel()
-
-
 def spin(*makers: Callable[[], Node]) -> None:
     """Make nodes, and run them until SIGINT or SIGTERM."""
     stop, running = threading.Event(), threading.Event()
@@ -48,7 +39,7 @@ def spin(*makers: Callable[[], Node]) -> None:
     def end(*_: object) -> None:
         stop.set()
         if not running.is_set():
-            # Still compiling: there is nothing to tidy, and LLVM's callbacks would swallow an exception.
+            # There is nothing to tidy yet, and the compiler's callbacks would swallow an exception.
             os._exit(0)
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -58,13 +49,14 @@ def spin(*makers: Callable[[], Node]) -> None:
     try:
         # rclpy's own handlers would end the context before the nodes could say that their faces are gone.
         rclpy.init(args=[*map(with_float_lists, sys.argv), *logging], signal_handler_options=SignalHandlerOptions.NO)
+        warm_ups = [job for make in makers for job in getattr(make, 'WARM_UPS', ())]
+        prepare(warm_ups, get_logger('face_rw').info)
         nodes = [make() for make in makers]
         ours = [node for node in nodes if isinstance(node, FaceNode)]
         for node in ours:
             node.configure(node.settings)
     except (ValueError, OSError, RuntimeError, ParameterException) as error:
         sys.exit(f'Cannot start: {error}')
-    _compile(ours)
     running.set()
     executor = SingleThreadedExecutor()
     for node in nodes:

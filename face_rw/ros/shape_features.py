@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
+from face_rw import warm_up
 from face_rw.core.scheme import PARTS, POINTS
 from face_rw.io.image_messages import seconds
 from face_rw.ros import figures, messages, tables
@@ -39,6 +40,8 @@ _MEASURES = tuple(field.name for field in MEASURE_FIELDS)
 class ShapeNode(FaceNode):
     """Describes every face of every ``landmarks`` message."""
 
+    WARM_UPS = (warm_up.shape,)
+
     def __init__(self) -> None:
         super().__init__('shape_features', _SETTINGS)
         self._describer, self._model_path = Describer(), ''
@@ -63,10 +66,6 @@ class ShapeNode(FaceNode):
                 raise ValueError(f'the model must be of (68, 2) landmarks that vary; {path} is of {model.mean.shape}')
             self._describer, self._model_path = Describer(model), path
         self._describer.learn_neutral = settings['learn_neutral']
-
-    def compile(self) -> None:
-        """Compile the kernels."""
-        self._describer.compile()
 
     def watch(self) -> None:
         """Follow the graph, and go on without tables that have not come."""
