@@ -14,6 +14,7 @@ import torch
 
 from face_rw.behaviour.action_units import ACTION_UNITS, UnitReader
 from face_rw.core import scheme
+from face_rw.core.face import HIDDEN
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import measure
 from face_rw.shape.pose import HeadModel, as_complex, head_pose
@@ -36,7 +37,7 @@ RECIPES: dict[int, dict[str, float]] = {
     20: {'mouthStretch': 1},
     23: {'mouthRollLower': 0.35, 'mouthRollUpper': 0.35, 'mouthPucker': 0.25},
     24: {'mouthPress': 1, 'mouthRollLower': 0.2, 'mouthRollUpper': 0.2},
-    25: {'mouthLowerDown': 0.5, 'mouthUpperUp': 0.1},
+    25: {'mouthLowerDown': 1.0, 'mouthUpperUp': 0.15},
     26: {'jawOpen': 0.3},
     27: {'jawOpen': 0.9},
     43: {'eyeBlink': 1},
@@ -61,6 +62,9 @@ _FACES, _WIDTH, _STEPS, _BATCH = 40_000, 48, 3000, 512
 _BLUR = 0.6
 # Metres by which a point wavers; and the gaps at which lips begin to part and are fully apart.
 _WAVER, _LIPS_PART = 0.00036, (0.001, 0.007)
+# The most that a unit reads for the usual face at rest, and for all but one in twenty; and the least that it reads for
+# one face in a hundred in the wild, as far as the former allows.
+_AT_REST, _RESTLESS, _STRONG = 0.03, 0.25, 0.8
 _LIDS_AND_LIPS = (
     np.r_[scheme.RIGHT_UPPER_LID, scheme.MIRROR[scheme.RIGHT_UPPER_LID], scheme.UPPER_LIP_BOTTOM],
     np.r_[scheme.RIGHT_LOWER_LID, scheme.MIRROR[scheme.RIGHT_LOWER_LID], scheme.LOWER_LIP_TOP],
@@ -121,7 +125,7 @@ def _made_up(
     return Samples(_spans(shapes + rng.normal(0, _WAVER, shapes.shape)), np.clip(expression + read, 0, 1)), strengths
 
 
-def _fit(inputs: np.ndarray, strengths: np.ndarray, calm: np.ndarray) -> UnitReader:
+def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
     """Return a reader of (n, inputs) measurements, with their standardising folded into its first layer."""
     mean, spread = inputs.mean(0), inputs.std(0) + 1e-3
     given, wanted = torch.tensor((inputs - mean) / spread).float(), torch.tensor(strengths).float()
@@ -137,23 +141,36 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray, calm: np.ndarray) -> UnitRea
         optimiser.step()
         schedule.step()
     hidden, bias, output, output_bias = (values.detach().double().numpy() for values in network.parameters())
-    reader = UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, np.zeros(0))
-    return reader._replace(resting=np.median(reader(calm), 0))
+    return UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, np.zeros(0))
+
+
+def _scaled(reader: UnitReader, calm: np.ndarray, wild: np.ndarray) -> UnitReader:
+    """Return a reader whose units span 0 to 1 on real faces, which move their points less than the kit does."""
+    at_rest, in_the_wild = reader.half_logits(calm), reader.half_logits(wild)
+    usual = np.median(at_rest, 0)
+    rest, restless, strong = (np.arctanh(2 * level - 1) for level in (_AT_REST, _RESTLESS, _STRONG))
+    rest = np.minimum(usual, rest)
+    gain = np.minimum(
+        np.maximum((strong - rest) / (np.percentile(in_the_wild, 99, axis=0) - usual), 1),
+        (restless - rest) / (np.percentile(at_rest, 95, axis=0) - usual),
+    )
+    bias = rest + gain * (reader.output_bias - usual)
+    return reader._replace(output=gain[:, None] * reader.output, output_bias=bias, resting=0.5 + 0.5 * np.tanh(rest))
 
 
 def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> None:
     """Write the reader of shape alone, and that of both shape and appearance."""
     calm = [f for photo, f in real.london.items() if photo.expression == 'neutral' and 'profile' not in photo.view]
-    shapes = mirrored(np.array([head_pose(face, head=head).frontal for face in calm]))
+    wild = [face for face in real.wild if face.landmark_confidence.min() > HIDDEN]
+    shapes, wild_shapes = (np.array([head_pose(face, head=head).frontal for face in faces]) for faces in (calm, wild))
     at_rest, in_the_wild = (
-        np.array([face.appearance.expression for face in faces if face.appearance]) for faces in (calm * 2, real.wild)
+        np.array([face.appearance.expression for face in faces if face.appearance]) for faces in (calm, wild)
     )
     reach = np.maximum(np.percentile(in_the_wild, 99.5, axis=0) - at_rest.mean(0), 0)
-    samples, strengths = _made_up(kit, shapes, at_rest, reach, np.random.default_rng(0))
-    resting = Samples(_spans(shapes), at_rest)
-    readers = {
-        'shape': _fit(samples.spans, strengths, resting.spans),
-        'both': _fit(np.hstack(samples), strengths, np.hstack(resting)),
-    }
+    made_up, strengths = _made_up(kit, mirrored(shapes), np.r_[at_rest, at_rest], reach, np.random.default_rng(0))
+    sets = made_up, Samples(_spans(shapes), at_rest), Samples(_spans(wild_shapes), in_the_wild)
+    readers = {}
+    for kind, inputs in (('shape', [each.spans for each in sets]), ('both', [np.hstack(each) for each in sets])):
+        readers[kind] = _scaled(_fit(inputs[0], strengths), *inputs[1:])
     arrays = {f'{kind}.{name}': values for kind, reader in readers.items() for name, values in reader._asdict().items()}
     np.savez_compressed(path, format_version=FORMAT_VERSION, **{k: v.astype(np.float32) for k, v in arrays.items()})

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.core.face import Face
+from face_rw.core.face import HIDDEN, Face
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import measure
 from face_rw.shape.model import ShapeModel
@@ -100,7 +100,7 @@ def _first_mean(kit: Kit, real: RealFaces) -> np.ndarray:
 
 def _facing(face: Face, pose: Pose) -> bool:
     """Return whether all of a face shows, within 20° of the front."""
-    return pose.rotation[2, 2] > 0.94 and face.landmark_confidence.min() > 0.3
+    return pose.rotation[2, 2] > 0.94 and face.landmark_confidence.min() > HIDDEN
 
 
 def fit_head(kit: Kit, real: RealFaces) -> HeadModel:
@@ -126,7 +126,20 @@ def fit_head(kit: Kit, real: RealFaces) -> HeadModel:
         head = HeadModel(
             np.ascontiguousarray(mean.T + _slides(sightings)), _modes((seen, 1.0), (synthetic, _KIT_SHARE))
         )
-    return head
+    return head._replace(fading=_fading(real, head))
+
+
+def _fading(real: RealFaces, head: HeadModel) -> float:
+    """Return what makes the lengths of three-quarter views vary as much as the same faces' do from the front."""
+    pairs = [
+        (head_pose(real.london[front], head=head), head_pose(face, head=head))
+        for photo, face in real.london.items()
+        if '3quarter' in photo.view and (front := photo._replace(view='front')) in real.london
+    ]
+    front_spread, turned_spread = np.std([[measure(as_complex(p.frontal)).spans for p in pair] for pair in pairs], 0)
+    return float(
+        (np.median(front_spread / turned_spread) - 1) / np.mean([pose.rotation[2, 0] ** 2 for _, pose in pairs])
+    )
 
 
 def _contour_guess(faces: list[Face]) -> np.ndarray:
@@ -145,7 +158,7 @@ def write_models(kit: Kit, real: RealFaces, models: Path) -> None:
     resting = [face for photo, face in real.london.items() if photo[1:] == ('neutral', 'front')]
     frontal = mirrored(np.array([head_pose(face, head=head).frontal for face in resting]))
     calm = np.array([measure(as_complex(shape)).expression for shape in frontal])
-    whole = [face for face in real.wild if face.landmark_confidence.min() > 0.3]
+    whole = [face for face in real.wild if face.landmark_confidence.min() > HIDDEN]
     resting_smile = calm[:, -1].mean()
     calm[:, -1] -= resting_smile
     np.savez_compressed(
@@ -154,6 +167,7 @@ def write_models(kit: Kit, real: RealFaces, models: Path) -> None:
         mean=mean,
         slides=(head.means - mean).astype(np.float32),
         modes=head.modes,
+        fading=head.fading,
         contour_guess=_contour_guess(whole),
         resting_smile=resting_smile,
         neutral_measures=calm.mean(0),

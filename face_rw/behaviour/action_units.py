@@ -48,10 +48,13 @@ class UnitReader(NamedTuple):
     output_bias: np.ndarray
     resting: np.ndarray  #: (units,) what it gives for people at rest
 
+    def half_logits(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the last layer's values for (inputs,) or (n, inputs) measurements."""
+        return np.maximum(inputs.dot(self.hidden.T) + self.hidden_bias, 0).dot(self.output.T) + self.output_bias
+
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the strengths, from 0 to 1, for (inputs,) or (n, inputs) measurements."""
-        hidden = np.maximum(inputs.dot(self.hidden.T) + self.hidden_bias, 0)
-        return 0.5 + 0.5 * np.tanh(hidden.dot(self.output.T) + self.output_bias)
+        """Return the strengths, from 0 to 1."""
+        return 0.5 + 0.5 * np.tanh(self.half_logits(inputs))
 
 
 @cache

@@ -19,6 +19,8 @@ _RIGID_STEPS, _RIGID_STEPS_FROM_HINT, _FULL_STEPS = 4, 1, 2
 _MOST_TURN, _MOST_ZOOM = 0.7, 0.5
 # What a point of no confidence still counts for, so that a face that is wholly hidden has a fit.
 _LEAST_TRUST = 1e-4
+# The squared sine of 50°. Past that yaw, undoing the fading would mostly enlarge errors.
+_MOST_FADED = 0.6
 # Metres by which a point may miss the model. The sides of the jaw follow the silhouette, which differs by person.
 _MISS = np.r_[np.full(6, 0.012), np.full(5, 0.004), np.full(6, 0.012), np.full(10, 0.003), np.full(41, 0.0015)]
 
@@ -101,29 +103,37 @@ def gauss_newton_step(
 
 @inline
 def frontalise(
-    mean: np.ndarray, change: np.ndarray, rotation: np.ndarray, misses: np.ndarray, trust: np.ndarray
+    mean: np.ndarray, change: np.ndarray, rotation: np.ndarray, misses: np.ndarray, trust: np.ndarray, fading: float
 ) -> np.ndarray:
     """Return the (68, 2) fitted shape from the front, with what the model leaves unexplained turned back too.
 
-    That rest is partly detail and partly error, so it fades as the face turns away.
+    Along an axis that points away from the camera that rest is mostly error, and counts for less. The points of
+    a turned face lie nearer the mean than they should, by ``fading`` times the yaw's squared sine, which is undone.
     """
-    frontal = np.empty((POINTS, 2))
-    for i in range(POINTS):
-        own = min(2 * trust[i], 1.0) * max(rotation[2, 2], 0.0) ** 2
-        for a in range(2):
+    frontal, gain = np.empty((POINTS, 2)), 1 + fading * min(rotation[2, 0] ** 2, _MOST_FADED)
+    for a in range(2):
+        for i in range(POINTS):
             rest = rotation[0, a] * misses[0, i] + rotation[1, a] * misses[1, i]
-            frontal[i, a] = mean[a, i] + change[a, i] + own * rest
+            own = min(2 * trust[i], 1.0) * (1 - rotation[2, a] ** 2)
+            frontal[i, a] = mean[a, i] + gain * (change[a, i] + own * rest)
     return frontal
 
 
 @kernel
 def fit(
-    points: np.ndarray, trust: np.ndarray, hint: np.ndarray, hint_precision: float, means: np.ndarray, modes: np.ndarray
+    points: np.ndarray,
+    trust: np.ndarray,
+    hint: np.ndarray,
+    hint_precision: float,
+    means: np.ndarray,
+    modes: np.ndarray,
+    fading: float,
 ) -> tuple[np.ndarray, float, complex, np.ndarray, np.ndarray, np.ndarray]:
     """Return the rotation, scale, origin, frontal points, turned (3, 68) shape and amounts that explain complex points.
 
     The fit starts at the rotation ``hint``, and is held to its yaw and pitch with a precision in 1/radian².
-    ``means`` is (yaws, 3, 68), evenly from -90° to 90°, and ``modes`` is (modes, 3, 68) standard deviations.
+    ``means`` is (yaws, 3, 68), evenly from -90° to 90°, and ``modes`` is (modes, 3, 68) standard deviations;
+    ``frontalise`` explains ``fading``.
     """
     rotation, change = hint.copy(), np.zeros((3, POINTS))
     turned, flat, weights = posed(means, change, rotation), np.empty(POINTS, np.complex128), np.empty(POINTS)
@@ -151,5 +161,7 @@ def fit(
                 for i in range(POINTS):
                     change[a, i] += move[_RIGID + k] * modes[k, a, i]
     turned = posed(means, change, rotation)
-    frontal = frontalise(means[len(means) // 2], change, rotation, residuals(points, turned, origin, scale), trust)
+    frontal = frontalise(
+        means[len(means) // 2], change, rotation, residuals(points, turned, origin, scale), trust, fading
+    )
     return rotation, scale, origin, frontal, turned, departures[_RIGID:]

@@ -31,13 +31,14 @@ class HeadModel(NamedTuple):
 
     means: np.ndarray  #: (yaws, 3, 68), evenly from -90° to 90°: some points slide over the face as it turns
     modes: np.ndarray  #: (modes, 3, 68) standard deviations of identity and expression
+    fading: float = 0.0  #: how far a turned face's points are drawn toward the mean, over the yaw's squared sine
 
 
 @cache
 def head_model() -> HeadModel:
     """Return the shipped 3D model."""
     arrays = model_file('head')
-    return HeadModel(arrays['mean'] + arrays['slides'], arrays['modes'].astype(np.float32))
+    return HeadModel(arrays['mean'] + arrays['slides'], arrays['modes'].astype(np.float32), float(arrays['fading']))
 
 
 class Pose(NamedTuple):
