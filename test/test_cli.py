@@ -150,7 +150,9 @@ def test_several_inputs_labels_and_presence(portrait, tmp_path):
     assert found == [('happy', '1', '1'), ('./=sad', '0', '')] and len(list(tmp_path.glob('drawn/*/a.png.png'))) == 2
     labels = cv2.imread(str(tmp_path / 'labels' / 'happy' / 'a.png.labels.png'), cv2.IMREAD_UNCHANGED)
     assert np.array_equal(labels, label_image(face_rw.extract_faces(portrait), portrait.shape))
-    assert run(*given, '--faces-only') == 0 and len(rows(tmp_path / 'out.csv')) == 1
+    assert run(*given, '--faces-only') == 0
+    (row,) = rows(tmp_path / 'out.csv')
+    assert [name[7:] for name in row if name.startswith('vector_')] == list(face_rw.shape.FEATURE_NAMES)
 
 
 def test_drawings_among_the_inputs_are_left_out_and_photos_beside_them_are_not(portrait, tmp_path):
@@ -276,3 +278,28 @@ def test_a_cut_off_table_names_its_line(table, tmp_path):
     (tmp_path / 'cut.csv').write_text(table.read_text()[:-200])
     with pytest.raises(ValueError, match='line 121'):
         read_shapes([tmp_path / 'cut.csv'])
+
+
+AFTER_COMPILING = """
+import gc, sys
+from numba.core.dispatcher import Dispatcher
+from face_rw.cli.__main__ import main
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+    return {(each.__name__, types) for each in kernels for types in each.signatures}
+
+assert main(['compile']) == 0
+before = loaded()
+assert main(['run', *sys.argv[1:]]) == 0
+assert loaded() == before, loaded() - before
+"""
+
+
+def test_compile_leaves_no_kernel_for_a_run(portrait, clip_path, tmp_path):
+    photo(tmp_path / 'a.png', portrait)
+    photo(tmp_path / 'grey.png', portrait[..., 1])
+    photo(tmp_path / 'depth.png', render(mean_face((0, 0, 0.7))[0]))
+    (tmp_path / 'a.obj').write_text('v 0 0 0\nv 0.2 0 0\nv 0 0.2 0.1\nf 1 2 3\n')
+    given = tmp_path, clip_path, '-o', tmp_path / 'out.csv', '--intrinsics', *map(str, CAMERA)
+    subprocess.run([sys.executable, '-c', AFTER_COMPILING, *given], check=True)

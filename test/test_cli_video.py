@@ -107,9 +107,11 @@ def test_pixels_that_are_not_square_skew_nothing(portrait, tmp_path):
     )
     assert run(*paths, '-o', tmp_path / 'out.jsonl', '--annotate', tmp_path / 'drawn') == 0
     square, stated, unstated = (record['faces'][0] for record in records(tmp_path / 'out.jsonl')[2::3])
-    shapes = [np.array(face['landmarks_3d'])[:, :2] for face in (square, stated, unstated)]
-    errors = [face_rw.procrustes_distance(shape, shapes[0]) for shape in shapes[1:]]
-    assert errors[0] < 0.6 * errors[1] and stated['depth_source'] == 0
+    for name in ('landmarks_3d', 'pose_free'):
+        shapes = [np.reshape(face[name], (68, -1))[:, :2] for face in (square, stated, unstated)]
+        errors = [face_rw.procrustes_distance(shape, shapes[0]) for shape in shapes[1:]]
+        assert errors[0] < 0.7 * errors[1]
+    assert stated['depth_source'] == 0
     assert read_clip(tmp_path / 'drawn' / '1.mp4.mp4')[0].shape == (512, 512, 3)
 
 

@@ -1,12 +1,20 @@
 """The face-rw command."""
 
+import sys
 import threading
+
+from tqdm import tqdm
 
 #: Set by SIGINT and SIGTERM. Their KeyboardInterrupt alone is not enough: inside a kernel's call it becomes
 #: another error, and inside the compiler it is lost.
 interrupted = threading.Event()
 
 _EXTRAS = {'trimesh': 'files', 'pypcd4': 'files', 'rosbags': 'files', 'skvideo': 'demo', 'matplotlib': 'demo'}
+
+
+def say(text: str) -> None:
+    """Tell the user something, clear of the progress bar."""
+    tqdm.write(f'face-rw: {text}', file=sys.stderr)
 
 
 def explain(error: Exception) -> str:

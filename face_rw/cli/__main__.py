@@ -7,12 +7,14 @@ import importlib
 import math
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import cv2
 
-from face_rw.cli import explain, interrupted
+from face_rw.cli import explain, interrupted, say
 from face_rw.core.limits import MOST_FACES
+from face_rw.nn.startup import announcing
 
 
 def _positive(text: str) -> float:
@@ -69,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, .pts files, or folders of them')
     fit.add_argument('-o', '--output', type=Path, required=True, help='the model file (.npz)')
     fit.add_argument('--modes', type=int, default=40, help='the most modes to keep (default: 40)')
+    commands.add_parser('compile', help='compile every kernel now, as in a Dockerfile, and not at the first start')
     demo = commands.add_parser('demo', help='run the three nodes on a video, and save what they publish')
     demo.add_argument('--source', help="a clip, a device or a webcam's number (default: a sample clip)")
     demo.add_argument('--seconds', type=float, help='how long to run (default: the whole clip, or 10 for a webcam)')
@@ -91,13 +94,14 @@ def main(arguments: list[str] | None = None) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
-        return importlib.import_module(f'face_rw.cli.{options.command.replace("-", "_")}').main(options)
+        with nullcontext() if options.command == 'compile' else announcing(say):
+            return importlib.import_module(f'face_rw.cli.{options.command.replace("-", "_")}').main(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:
-        print(f'face-rw: {explain(error)}', file=sys.stderr)
+        say(explain(error))
     except (KeyboardInterrupt, SystemError):
         if not interrupted.is_set():
             raise
-        print('face-rw: interrupted; unfinished files were not written', file=sys.stderr)
+        say('interrupted; unfinished files were not written')
         return 130
     return 1
 

@@ -31,6 +31,7 @@ class _Context:
 
     def __init__(self, bag: Bag, job: Job) -> None:
         self.bag, self.job, self.transforms = bag, job, TransformBuffer()
+        self.cloud_scale: float | None = None  #: metres a unit
         # A recording may start between an image and its camera_info.
         self.infos = {topic: info for topic in self.of_kind(topics.CAMERA_INFO) for info in bag.first(topic)}
 
@@ -140,17 +141,21 @@ class _Depth(_Topic):
         return DepthImage(depth, camera, scale), self._locator.from_depth(depth, camera, stamp, scale)
 
     def _of_cloud(self, message: Any, stamp: float) -> tuple[DepthImage | Cloud, list[Head]]:
-        points, viewpoint, info = (
-            points_of(message),
-            self._job.options.viewpoint,
-            self._context.infos.get(self._info_topic),
-        )
-        if viewpoint is None:
-            cameras = info.header.frame_id if info else '', self._fusion.colour_frame
-            pose = sensor_pose(self._context.transforms, self._frame_id, stamp, *cameras)
-            viewpoint = None if pose is None else pose[:3, 3]
-        cloud = Cloud(points) if viewpoint is None else Cloud(points, np.array(viewpoint))
-        return cloud, self._locator.from_points(points, stamp, viewpoint)
+        points = points_of(message)
+        if self._context.cloud_scale:
+            points = points * np.float32(self._context.cloud_scale)
+        viewpoint, up = self._sensor(stamp)
+        cloud = Cloud(points) if viewpoint is None else Cloud(points, viewpoint)
+        return cloud, self._locator.from_points(points, stamp, viewpoint, up)
+
+    def _sensor(self, stamp: float) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """Return where the sensor is in a cloud's frame and which way is up for it, as far as they are known."""
+        if self._job.options.viewpoint:
+            return np.array(self._job.options.viewpoint), None
+        info = self._context.infos.get(self._info_topic)
+        cameras = info.header.frame_id if info else '', self._fusion.colour_frame
+        pose = sensor_pose(self._context.transforms, self._frame_id, stamp, *cameras)
+        return (None, None) if pose is None else (pose[:3, 3], -pose[:3, 1])
 
 
 def _chosen(context: _Context) -> dict[str, bool]:
@@ -186,6 +191,9 @@ def _cameras(context: _Context) -> dict[str, _Topic]:
     colours = {topic: _Colour(topic, context) for topic, is_depth in chosen.items() if not is_depth}
     # A depth image comes before a cloud of the same camera: it is denser under a far face.
     depths = sorted(chosen.keys() - colours, key=lambda topic: (context.bag.types[topic] == topics.CLOUD, topic))
+    # A driver's clouds are in metres whatever its images' unit, so a scale is theirs only where they stand alone.
+    if all(context.bag.types[topic] == topics.CLOUD for topic in depths):
+        context.cloud_scale = context.job.options.depth_scale
     paired = {name: _Depth(name, context, colours.get(topics.colour_for(name, list(colours)) or '')) for name in depths}
     return {**colours, **paired}
 
@@ -198,14 +206,10 @@ def bag(path: Path, job: Job) -> Iterator[Result]:
         context = _Context(opened, job)
         cameras = _cameras(context)
         total, wanted = sum(opened.counts[topic] for topic in cameras), [*cameras, *context.infos]
-        if any(isinstance(camera, _Depth) for camera in cameras.values()):
-            links = context.of_kind(topics.TRANSFORMS)
-            fixed = [topic for topic in links if topic.endswith('tf_static')]
-            wanted += links
-        else:
-            fixed = []
+        links = context.of_kind(topics.TRANSFORMS) * any(isinstance(each, _Depth) for each in cameras.values())
+        fixed = [topic for topic in links if topic.endswith('tf_static')]
         # The fixed links held before the recording began, though they may be written after its first frames.
-        for recorded in itertools.chain(opened.messages(fixed), opened.messages(wanted)):
+        for recorded in itertools.chain(opened.messages(fixed), opened.messages(wanted + links)):
             try:
                 if recorded.topic not in cameras:
                     context.take(recorded)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from face_rw.cli import say
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
 from face_rw.core.head import Head
@@ -56,11 +55,11 @@ class Job:
 
     def note(self, text: str) -> bool:
         """Say something of the current input. Returns whether it was new."""
-        line = f'face-rw: {self.source}: {text}' if self.source else f'face-rw: {text}'
+        line = f'{self.source}: {text}' if self.source else text
         if line in self._said:
             return False
         self._said.add(line)
-        tqdm.write(line, file=sys.stderr)
+        say(line)
         return True
 
     def error(self, text: str) -> None:

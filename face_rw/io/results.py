@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from face_rw import shape
-from face_rw.behaviour.gaze import gaze_direction
 from face_rw.core.camera import aim
 from face_rw.core.head import POINT_NAMES, Head
 from face_rw.core.rotations import angles_of, quaternion
 from face_rw.core.scheme import PARTS, POINTS
 from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
+from face_rw.shape import FEATURE_NAMES
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import Field, shape_fields
 
@@ -78,15 +77,15 @@ def _axes(name: str, axes: Sequence[str] = 'xyz') -> list[str]:
 
 
 def _of_field(own: Field) -> Output:
-    names = getattr(shape, 'FEATURE_NAMES', range(own.count)) if own.name == 'vector' else range(own.count)
+    names = FEATURE_NAMES if own.name == 'vector' else range(own.count)
     columns = [f'{own.name}_{name}' for name in names] if own.count > 1 else [own.name]
     return Output(own.name, columns, lambda found: own.read(found.features), own.digits, own.measure)
 
 
 def _gaze(found: FoundFace) -> Any:
     """Return the unit vector along which a face looks, in the camera's frame."""
-    direction = gaze_direction(found.placed.face)
-    return _UNKNOWN if direction is None else aim(found.placed.position) @ direction
+    direction = found.placed.gaze
+    return _UNKNOWN if direction is None else direction
 
 
 def _part_confidence(name: str) -> Output:

@@ -46,14 +46,6 @@ def frame_rate(capture: cv2.VideoCapture) -> float:
     return rate if 0 < rate <= 1000 else 30.0
 
 
-def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> cv2.VideoWriter:
-    """Return a writer of BGR frames of this shape."""
-    writer = cv2.VideoWriter(_name(path), cv2.VideoWriter_fourcc(*'mp4v'), rate, (shape[1], shape[0]))  # type: ignore[attr-defined]
-    if not writer.isOpened():
-        raise ValueError(f'cannot write a {path.suffix} video in {path.parent}; .mp4, .avi and .mkv work')
-    return writer
-
-
 @contextmanager
 def writing_video(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], None]]:
     """Give a writer of BGR frames, which it scales to ``shape``. The clip takes its name only if it reads back whole.
@@ -68,7 +60,9 @@ def writing_video(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[C
         written += 1
 
     with replacing(path) as draft:
-        writer = video_writer(draft, rate, shape)
+        writer = cv2.VideoWriter(_name(draft), cv2.VideoWriter_fourcc(*'mp4v'), rate, size)  # type: ignore[attr-defined]
+        if not writer.isOpened():
+            raise ValueError(f'cannot write {path}; its folder needs room, and .mp4, .avi and .mkv work')
         try:
             yield write
         finally:
