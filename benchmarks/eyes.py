@@ -50,14 +50,6 @@ def _degrees_between(one: np.ndarray, other: np.ndarray) -> float:
     return math.degrees(math.atan2(np.linalg.norm(np.cross(one, other)), one @ other))
 
 
-def _our_gaze(face: Found | None) -> np.ndarray | None:
-    """Return the unit vector of the two gaze angles that users get, or None where they are not given."""
-    measures = face_rw.shape_features(face.face).measures if face else {}
-    yaw, pitch = measures.get('gaze_yaw', math.nan), measures.get('gaze_pitch', math.nan)
-    gaze = np.array([math.sin(yaw) * math.cos(pitch), math.sin(pitch), -math.cos(yaw) * math.cos(pitch)])
-    return gaze if np.isfinite(gaze).all() else None
-
-
 class Turned(NamedTuple):
     """A turned head at the common size."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -100,7 +99,9 @@ class Hand(NamedTuple):
 
 def _hands(data: Path, faces: list[Parsed]) -> Iterator[Hand]:
     """Yield a hand for each face: 0.8 to 1.1 of its height long, at any angle, about a random pixel of it."""
-    rng, cutouts = np.random.default_rng(3), importlib.import_module('training.hands').cutouts(data, held_out=True)
+    from training import hands
+
+    rng, cutouts = np.random.default_rng(3), hands.cutouts(data, held_out=True)
     for face in faces:
         bgra, pixels = cutouts[rng.integers(len(cutouts))], np.argwhere(_region(face.labels, VISIBLE_FACE))[:, ::-1]
         solid = np.argwhere(bgra[..., 3] > 127)[:, ::-1]

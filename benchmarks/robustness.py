@@ -15,7 +15,7 @@ from benchmarks.accuracy import landmark_errors, landmark_finders
 from benchmarks.found import FAILED, INNER, eye_distance, nearest, ours
 from benchmarks.report import OURS, Table, mean, percent
 from face_rw.core.scheme import PART_POINTS, POINT_LABELS
-from face_rw.tracking.tracker import smooth
+from face_rw.tracking.smoothing import smooth
 
 _RATE, _STILL_FRAMES, _JUMP = 25, 60, 12
 
@@ -108,6 +108,6 @@ def steadiness(data: Path) -> Iterator[Table]:
     )
     table.compare('Jitter without our smoother, %', [_jitter(run) for run in raw], '≤', 3)
     table.compare('Jitter with our smoother, %', [_jitter(run) for run in smoothed], '≤ 0.10', 3)
-    followed = [100 * (run[_STILL_FRAMES + 1] - run[_STILL_FRAMES - 1])[:, 0].mean() / _JUMP for run in smoothed]
-    table.compare('Of the jump, not yet followed after 2 frames, %', [abs(100 - f) for f in followed], '≤ 10', 1)
+    moved = np.array([(run[_STILL_FRAMES + 1] - run[_STILL_FRAMES - 1])[:, 0].mean() for run in smoothed])
+    table.compare('Of the jump, not yet followed after 2 frames, %', 100 * abs(1 - moved / _JUMP), '≤ 10', 1)
     yield table
