@@ -88,10 +88,11 @@ def eye_contact(data: Path) -> Iterator[Table]:
     table = Table(
         'Eye contact',
         f"""Heads turned by {_TURNED}° or more, as the Landmarker reads them, all scaled to {_SIZE} px:
-        {np.count_nonzero(weights * looking)} of CelebAMask-HQ's first 500 portraits, most of which look at the camera,
+        {np.count_nonzero(weights * looking)} of CelebAMask-HQ's first 500 portraits, many of which look at the camera,
         against {np.count_nonzero(weights * (1 - looking))} three-quarter views of KDEF and of London people who were
         not trained on, which look along their nose. The two kinds are weighted to match in each {_BAND}° of yaw. Our
-        score is `eye_contact`, or 0 where there is none; Intel's is the angle of its gaze from the camera.""",
+        score is `eye_contact`, or 0 where there is none; Intel's is the angle of its gaze from the camera.
+        The portraits are few and not labelled one by one, so no method can come near 1, and small gaps mean little.""",
         ['Measure', OURS, 'Intel', 'Target'],
     )
     table.compare('AUC', areas, '≥', 3)
