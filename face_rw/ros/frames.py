@@ -114,6 +114,7 @@ class Links:
             return False
         waited = time.monotonic() - self._missed_since.setdefault(need, time.monotonic())
         if TFMessage and waited > _STATIC_WAIT and not self._reads_moving:
+            # The node's next watch connects it.
             self._node.listen('/tf', [TFMessage], self._take, depth=100)
             self._reads_moving = True
         return waited > _WARNING_WAIT and self._node.due(need, 30)

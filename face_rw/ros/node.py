@@ -20,6 +20,7 @@ from face_rw.ros.inputs import Input
 from face_rw.ros.parameters import Setting, declare
 
 NODES = 'image_landmarks', 'shape_features', 'depth_landmarks'
+_WATCHES_A_SECOND = 5
 # Seconds between two messages on one subject, and of silence before the faces are dropped and the log says why.
 _WARN_EVERY, _SILENCE = 5.0, 3.0
 # Of this many camera_info messages, a smaller share of whose images has arrived means that images are being lost.
@@ -56,10 +57,9 @@ class FaceNode(Node):
         self._said: dict[str, float] = {}
         self._diagnostics = self.output(DiagnosticArray, '/diagnostics', 10)
         self.create_service(SetBool, '~/enable', self._enable)
-        # Simulated time may stand still, and these must not.
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._watch = self.create_timer(0.2, self.watch, clock=steady)
-        self.create_timer(1.0, self._report, clock=steady)
+        # Simulated time may stand still, and this must not.
+        self._ticks = 0
+        self.create_timer(1 / _WATCHES_A_SECOND, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings, or raise ValueError and change nothing."""
@@ -183,6 +183,13 @@ class FaceNode(Node):
             and self.could_read(topic, self.get_publishers_info_by_topic(topic))
         ]
 
+    def _tick(self) -> None:
+        self._ticks += 1
+        if self.enabled:
+            self.watch()
+        if not self._ticks % _WATCHES_A_SECOND:
+            self._report()
+
     def _report(self) -> None:
         status = self.health.status(self.get_fully_qualified_name(), self.enabled)
         if wanted(self._diagnostics):
@@ -193,10 +200,8 @@ class FaceNode(Node):
     def _enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         if request.data and not self.enabled:
             self.health.last_message = time.monotonic()
-            self._watch.reset()
             self.watch()
         elif not request.data:
-            self._watch.cancel()
             for each in self.inputs:
                 each.disconnect()
             self.forget()
