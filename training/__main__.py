@@ -3,25 +3,48 @@
 from __future__ import annotations
 
 import argparse
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
 import torch
 
 from face_rw.nn.network import MODELS
-from training import atlas, depth, detector, prior, shape, teacher
+from training import depth, descriptor, image, photos, places, relabel, shape, teacher, walk
+
+# Each round's steps.
+_ROUNDS = {1: 9_000, 2: 24_000, 3: 30_000}
+
+
+def _apart(stage: Callable[..., None], *arguments: object) -> None:
+    """Run a stage in a fresh process: one that has used the GPU cannot fork the next round's workers."""
+    with ProcessPoolExecutor(1, get_context('spawn')) as pool:
+        pool.submit(stage, *arguments).result()
 
 
 def main() -> None:
     """Run from the command line."""
+
+    def train_round(number: int) -> None:
+        if number > 1:
+            _apart(relabel.relabel, work, number - 1, options.device)
+        _apart(image.train_round, data, work, number, _ROUNDS[number], options.device)
+
     stages = {
-        'labels': lambda: teacher.label_all(options.data, options.work),
-        'backgrounds': lambda: atlas.gather_backgrounds(options.data, options.work),
-        'faces': lambda: atlas.gather_faces(options.data, options.work),
-        'detector': lambda: detector.train(options.work, options.models, 6_000),
-        'prior': lambda: prior.train(options.work, options.models, 52_000),
-        'shape': lambda: shape.train(options.data, options.work, options.models),
-        'depth': lambda: depth.train(options.data, options.work, options.models, 24_000),
+        'labels': lambda: teacher.label_all(data, work),
+        'places': lambda: places.settle(data, work),
+        'backgrounds': lambda: photos.pack_backgrounds(data, work),
+        'photos': lambda: photos.pack_photos(data, work),
+        **{f'round{number}': partial(train_round, number) for number in _ROUNDS},
+        'networks': lambda: image.write(data, work, models, max(_ROUNDS)),
+        'walk': lambda: walk.train(data, work, models, max(_ROUNDS)),
+        'descriptor': lambda: descriptor.train(data, models),
+        'shape': lambda: shape.train(data, work, models),
+        'depth': lambda: depth.train(data, work, models, 24_000),
     }
     parser = argparse.ArgumentParser('python -m training', description=__doc__)
     parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
@@ -30,8 +53,12 @@ def main() -> None:
         '--models', type=Path, default=MODELS, help="where to write the models (default: the package's own folder)"
     )
     parser.add_argument('--only', nargs='+', choices=list(stages), help='run these stages, even if they are done')
+    parser.add_argument('--device', choices=['cpu', 'cuda'], default='cpu', help='where the image networks train')
     options = parser.parse_args()
+    data, work, models = options.data, options.work, options.models
     cv2.setNumThreads(1)
+    # The rounds' workers each take a core.
+    os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')
     # Sums split over threads would come out differently on another machine.
     torch.set_num_threads(1)
     for folder in (options.work, options.models):

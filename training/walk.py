@@ -1,0 +1,132 @@
+"""Learns the graph's β, and how far to trust the walks, by training through them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from face_rw.image import layout
+from face_rw.image.graph import CONTRAST_FLOOR, HUE_FLOOR
+from face_rw.image.regions import DARK_LEVEL, DARK_SUM
+from face_rw.nn.network import FORMAT_VERSION
+from training.image import load_round
+from training.lesson import fine_logits
+from training.samples import BROWS, EYES_AND_MOUTH, FACE, KNOWN, LABELS, NOSE, Sampler
+from training.views import cut, exposed, standardised
+
+# The steps of a walk at the views' resolution, and at twice that.
+_STEPS = 4, 10
+_SAMPLES, _BATCH, _UPDATES = 192, 6, 120
+_NEIGHBOURS = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
+# Each kind of part: its network, which of that network's masks, and the samples' plane.
+_KINDS = (
+    ('face', 0, FACE),
+    ('eye', 0, BROWS),
+    ('eye', 1, EYES_AND_MOUTH),
+    ('face', 1, NOSE),
+    ('mouth', 0, EYES_AND_MOUTH),
+)
+_KIND_OF_PART = [0, 1, 1, 2, 2, 3, 4]
+
+
+def _around(plane: Tensor) -> Tensor:
+    """Return the (n, 8, h, w) neighbours of an (n, 1, h, w) plane."""
+    padded, (height, width) = functional.pad(plane, (1, 1, 1, 1), mode='replicate'), plane.shape[2:]
+    return torch.cat([padded[..., y : y + height, x : x + width] for y, x in _NEIGHBOURS], 1)
+
+
+def _hue_and_level(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    blue, green, red = pixels.split(1, 1)
+    return torch.cat([red - green, green - blue], 1) / (blue + green + red + DARK_SUM), (
+        blue + 2 * green + red
+    ) / 4 + DARK_LEVEL
+
+
+def _costs(pixels: Tensor, skin: Tensor) -> Tensor:
+    """Return the (n, 3, 8, h, w) terms of each edge's cost, as ``build_graph`` has them for a still."""
+    (hue, level), (own_hue, own_level) = _hue_and_level(pixels), _hue_and_level(skin)
+    hue, level = hue - own_hue, (level / own_level).sqrt()
+    level_step = (_around(level) - level).abs()
+    hue_step = sum((_around(plane) - plane).abs() for plane in hue.split(1, 1))
+    distance, contrast = hue.abs().sum(1, keepdim=True) + float(HUE_FLOOR), level_step.amax(1, keepdim=True)
+    cost = (distance + _around(distance) + hue_step) / (float(CONTRAST_FLOOR) + contrast + _around(contrast))
+    return torch.stack([cost, level_step, hue_step], 1)
+
+
+def _posterior(costs: Tensor, odds: Tensor, settings: Tensor, steps: int) -> Tensor:
+    """Return the log odds after the walks. ``settings`` are the logs of three β, of the rest and of two trusts."""
+    betas, rest, (by_prior, by_walk) = settings[:3].exp(), settings[3].exp(), settings[4:6].exp()
+    weights = (1 - torch.einsum('ntkhw,t->nkhw', costs, betas) / 16).clamp(min=0.05) ** 16
+    values = arrivals = (odds / layout.SURE).clamp(-1, 1)
+    share = (values.abs() < 1) / (rest + weights.sum(1, keepdim=True))
+    for _ in range(steps):
+        arrivals = values + share * (weights * (_around(arrivals) - values)).sum(1, keepdim=True)
+    return by_prior * odds + by_walk * arrivals
+
+
+@torch.no_grad()
+def _examples(networks: nn.ModuleDict, scenes: Tensor, points: Tensor, fine: int) -> dict[str, tuple[Tensor, ...]]:
+    """Return each view's pixels, skin, odds and true planes. The finer graph is for the thorough networks."""
+    examples, one = {}, torch.ones(len(scenes), dtype=torch.complex64)
+    for part, side, centre, span in (
+        ('face', layout.CROP, 0 * one, 1.0),
+        ('eye', layout.CLOSE_UP, points[:, layout.RIGHT_EYE_VIEW].mean(1), layout.EYE_SPAN),
+        ('mouth', layout.CLOSE_UP, points[:, layout.MOUTH_VIEW].mean(1), layout.MOUTH_SPAN),
+    ):
+        planes = cut(scenes, centre, span * one, side * fine)
+        pixels = exposed(planes[:, :3]).permute(0, 3, 1, 2)
+        network = networks[f'{"thorough" if fine > 1 else "quick"}_{part}']
+        cells = network(standardised(functional.avg_pool2d(pixels, fine).permute(0, 2, 3, 1)))[1]
+        odds = functional.interpolate(fine_logits(cells, side), scale_factor=fine, mode='bilinear')
+        if part == 'face':
+            sure = odds[:, :1] > layout.SURE
+            skin = (pixels * sure).sum((2, 3), keepdim=True) / (sure.sum((2, 3), keepdim=True) + 1e-3)
+        examples[part] = pixels, skin, odds, planes / 255
+    return examples
+
+
+def _fit(pixels: Tensor, skin: Tensor, odds: Tensor, truth: Tensor, known: Tensor, steps: int) -> np.ndarray:
+    """Return one kind of part's three β, rest and two trusts."""
+    settings = torch.tensor([0.1, 25, 25, 0.2, 0.3, 3]).log().requires_grad_()
+    adam = torch.optim.Adam([settings], 0.1)
+    for update in range(_UPDATES):
+        rows = torch.randint(len(pixels), (_BATCH,))
+        logits = _posterior(_costs(pixels[rows], skin[rows]), odds[rows], settings, steps)
+        # A squared error, which unlike the log loss does not let the labels' own mistakes rule.
+        chances = (2 * logits / (settings[4].exp() + settings[5].exp() / layout.SURE)).sigmoid()
+        adam.zero_grad()
+        ((chances - truth[rows]).square() * known[rows]).mean().backward()
+        adam.param_groups[0]['lr'] = 0.1 * (1 - update / _UPDATES)
+        adam.step()
+    values = settings.detach().exp().numpy()
+    values[4:] /= values[4] + values[5] / layout.SURE
+    return values
+
+
+def train(data: Path, work: Path, models: Path, number: int) -> None:
+    """Write ``walk.npz``, for the networks of a round."""
+    torch.manual_seed(0)
+    networks, sampler = load_round(work, number), Sampler(data, work)
+    planes, labels = map(np.array, zip(*(sampler.faces()[0] for _ in range(_SAMPLES))))
+    scenes = torch.from_numpy(planes).permute(0, 3, 1, 2).float()
+    points, learned = torch.from_numpy(labels[:, LABELS['points']].copy().view(np.complex64)), []
+    for fine, steps in enumerate(_STEPS, 1):
+        examples, kinds = _examples(networks, scenes, points, fine), []
+        for part, mask, plane in _KINDS:
+            pixels, skin, odds, truths = examples[part]
+            kinds.append(_fit(pixels, skin, odds[:, [mask]], truths[:, [plane]], truths[:, [KNOWN]], steps))
+        learned.append(np.float32(kinds)[_KIND_OF_PART])
+    settings = np.array(learned)
+    print('β, rest and trusts:', settings.round(2), sep='\n')
+    np.savez_compressed(
+        models / 'walk.npz',
+        format_version=FORMAT_VERSION,
+        betas=settings[..., :3].copy(),
+        rests=settings[..., 3].copy(),
+        trust=settings[..., 4:].copy(),
+        steps=_STEPS,
+    )
