@@ -40,6 +40,7 @@ SECTIONS = [
     'robustness.occlusion',
     'robustness.steadiness',
     'eyes.pupils',
+    'eyes.gaze',
     'eyes.eye_contact',
     'accuracy.expression',
     'behaviour.turned_expressions',

@@ -10,6 +10,9 @@ from unittest import mock
 
 import numpy as np
 
+from face_rw.image.layout import SURE
+from face_rw.image.regions import ODDS
+
 
 class Ablation(NamedTuple):
     """One stage taken out."""
@@ -18,15 +21,40 @@ class Ablation(NamedTuple):
     stand_in: Callable[..., Any]  #: is given the real function, then that function's arguments
 
 
-def _no_motion(refine: Callable[..., Any], crop: np.ndarray, levels: np.ndarray, _: np.ndarray, *rest: Any) -> Any:
-    return refine(crop, levels, levels, *rest)
+def _stage(name: str, stand_in: Callable[..., Any]) -> Ablation:
+    return Ablation(f'face_rw.image.pipeline.{name}', stand_in)
+
+
+def _without_beta(term: int) -> Ablation:
+    kept = np.float32(np.arange(3) != term)
+    return _stage('build_graph', lambda build, planes, boxes, betas: build(planes, boxes, betas * kept))
+
+
+def _equal_weights(build: Callable[..., np.ndarray], planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> Any:
+    """Each edge gets its box's mean weight, so that the walks go as far as before."""
+    weights = build(planes, boxes, betas)
+    for start, columns, rows in boxes:
+        own = weights[:, start : start + columns * rows]
+        own[:] = own.mean()
+    return weights
+
+
+def _rim_seeds(select: Callable[..., Any], odds: np.ndarray) -> Any:
+    """Only the rim of each box, which the walks need, is left as seeds."""
+    return select(odds)._replace(sure=odds == -2 * SURE)
 
 
 #: The two rows against which the graph's own share is measured.
 EQUAL_WEIGHTS, NO_WALK = 'Graph: all edge weights equal', 'Walks: the odds alone'
 
 ABLATIONS = {
-    'Graph: no motion term': Ablation('face_rw.image.extractor.refine', _no_motion),
+    EQUAL_WEIGHTS: _stage('build_graph', _equal_weights),
+    "Graph: no cost of eq. 9, only the steps' terms": _without_beta(0),
+    'Graph: no motion term': _stage('aligned_crops', lambda _, last, prior: tuple(view.crop for view in prior.views)),
+    'Seeds: no walk ends early': _stage('select_seeds', _rim_seeds),
+    NO_WALK: _stage('assign_parts', lambda _, regions, arrivals, trust: regions.planes[ODDS]),
+    'Bayes network: the walks alone': _stage('assign_parts', lambda _, regions, arrivals, trust: SURE * arrivals),
+    "Contours: the prior's": _stage('follow_masks', lambda _, contours, *rest: np.zeros_like(contours)),
 }
 
 

@@ -17,10 +17,14 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.cache import digest, remembered
 from benchmarks.found import Finder, Found, box_size, eye_distance
-from training.places import OVAL, place
+from training.places import place
 
+_OVAL = [
+    10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
+    152, 148, 176, 149, 150, 136, 172, 58, 132, 93, 234, 127, 162, 21, 54, 103, 67, 109,
+]  # fmt: skip
 _MESH_PARTS = {
-    'outline': OVAL,
+    'outline': _OVAL,
     'right_brow': [70, 63, 105, 66, 107, 55, 65, 52, 53, 46],
     'left_brow': [300, 293, 334, 296, 336, 285, 295, 282, 283, 276],
     'right_eye': [33, 246, 161, 160, 159, 158, 157, 173, 133, 155, 154, 153, 145, 144, 163, 7],
@@ -143,7 +147,7 @@ class MeshFinder:
                 if np.linalg.norm(mesh.vertices[_NOSE_TIP, :2] - points[30]) < 20
             ]
             meshes, marks = map(np.array, zip(*pairs))
-            return np.array([place(meshes, marks[:, k]) for k in range(68)])
+            return np.array([place(meshes, marks[:, k])[0] for k in range(68)])
 
         labels = np.array([datasets.read_points(path) for path in datasets.files(self._data, 'afw/*.pts')])
         return remembered(f'{self._name} places', settle, labels)

@@ -11,12 +11,8 @@ from support import gap, noisy, read_clip
 
 import face_rw
 from face_rw.core import scheme
-from face_rw.image import prior
-from face_rw.image.layout import CONTROLS, face_window
-from face_rw.image.refine import refine
-from face_rw.image.sampling import cut, grey
-from face_rw.image.snap import TRUST
-from face_rw.nn.network import shipped
+from face_rw.core.face import label_image
+from face_rw.image import drawing, pipeline
 
 
 @pytest.fixture(scope='module')
@@ -49,7 +45,7 @@ def test_the_same_input_gives_the_same_output(face, portrait):
     assert (face_rw.extract_faces(portrait)[0].parts['mouth'].contour == face.parts['mouth'].contour).all()
 
 
-@pytest.mark.parametrize('degrees, zoom', [(-45, 1), (45, 1), (0, 0.45), (10, 6)])
+@pytest.mark.parametrize('degrees, zoom', [(-45, 1), (45, 1), (90, 1), (180, 1), (-120, 1), (0, 0.45), (10, 6)])
 def test_roll_and_scale(face, portrait, degrees, zoom):
     matrix = cv2.getRotationMatrix2D((128, 128), degrees, 1) * zoom
     (found,) = face_rw.extract_faces(cv2.warpAffine(portrait, matrix, (int(300 * zoom), int(260 * zoom))))
@@ -69,25 +65,93 @@ def test_grey_infrared_dim_and_side_light(face, portrait, change):
     assert gap(face_rw.extract_faces(change(portrait))[0].landmarks, face.landmarks) < 0.035
 
 
-@pytest.mark.parametrize('part, most', [('right_brow', 0.6), ('left_brow', 0.6), ('mouth', 0.75), ('right_eye', 0.95)])
-def test_contours_follow_the_pixels_when_the_prior_is_shifted(face, portrait, part, most):
-    crop = cut(portrait, *face_window(face.landmarks @ [1, 1j]), 160, 160)
-    levels = grey(crop)
-    _, points, _, shown = prior.whole_face(shipped('prior', 'face'), levels)
-    rows = slice(*scheme.CONTOUR_BOUNDS[scheme.PARTS.index(part) :][:2])
-
-    def height(shift):
-        moved = points.copy()
-        moved[CONTROLS[part]] += 1j * shift
-        return refine(crop, levels, levels, moved, shown, TRUST)[1][rows].imag.mean()
-
-    assert (height(1) - height(-1)) / 2 < most
+@pytest.fixture(scope='module')
+def barred(portrait):
+    """The portrait with a slanted bar across one cheek, and the bar's mask."""
+    bar = cv2.line(np.zeros(portrait.shape[:2], np.uint8), (70, 165), (112, 122), 1, 13).view(bool)
+    return np.where(bar[..., None], np.uint8([150, 70, 20]), portrait), bar
 
 
-def test_the_walk_leaves_a_trace_and_moves_the_contours(face, portrait):
-    assert (face.trace[0] == 2).sum() > 500 and (face.trace[0] == 1).sum() > 100
-    alone = face_rw.extract_faces(portrait, walk=False)[0]
-    assert all(0.05 < np.abs(alone.parts[name].contour - part.contour).max() < 12 for name, part in face.parts.items())
+def wrong_about_the_bar(face, barred, **options):
+    """The pixels near the bar that the outline's mask gets wrong, judged by the uncovered face."""
+    picture, bar = barred
+    cheek = cv2.erode(face.parts['outline'].full_mask(bar.shape).view(np.uint8), np.ones((7, 7))).view(bool)
+    mask = face_rw.extract_faces(picture, **options)[0].parts['outline'].full_mask(bar.shape)
+    return np.count_nonzero((mask == bar) & cheek & (cv2.blur(bar * 1.0, (13, 13)) > 1e-6))
+
+
+def test_the_outline_ends_at_the_hairline_and_leaves_out_what_covers_it(face, barred):
+    picture, bar = barred
+    mask = face.parts['outline'].full_mask(bar.shape)
+    assert mask[82, 130] and not mask[45, 130] and not mask[100, 72]
+    labels = label_image(face_rw.extract_faces(picture), bar.shape)
+    assert set(np.unique(labels)) == set(range(8)) and (labels[bar & mask] > 0).mean() < 0.1
+
+
+def test_the_walk_finds_a_covers_edge_better_than_the_odds_alone(face, barred):
+    assert wrong_about_the_bar(face, barred) < 0.8 * wrong_about_the_bar(face, barred, walk=False)
+
+
+def test_it_is_the_graphs_weights_that_do_it(face, barred, monkeypatch):
+    weighted = wrong_about_the_bar(face, barred)
+    monkeypatch.setattr(pipeline, 'build_graph', lambda planes, *_: np.full((4, planes.shape[1]), 0.3, 'f4'))
+    assert weighted < 0.8 * wrong_about_the_bar(face, barred)
+
+
+def test_contours_lie_on_their_masks_edges(face, portrait, monkeypatch):
+    def misfit(face):
+        pairs = ((part, face_rw.Part(part.contour, 1.0)) for part in face.parts.values())
+        return sum((own.full_mask(portrait.shape) ^ filled.full_mask(portrait.shape)).sum() for own, filled in pairs)
+
+    monkeypatch.setattr(pipeline, 'follow_masks', lambda contours, *_: np.zeros_like(contours))
+    assert misfit(face) < 0.6 * misfit(face_rw.extract_faces(portrait)[0])
+
+
+def test_the_motion_term_sees_what_moves_against_a_moving_head(portrait, barred, monkeypatch):
+    changes, build_graph = [], pipeline.build_graph
+
+    def spy(planes, boxes, betas):
+        changes.append(planes[3, : boxes[1, 0]].mean())
+        return build_graph(planes, boxes, betas)
+
+    def change(second):
+        extractor = face_rw.FaceExtractor()
+        for k, picture in enumerate((portrait, portrait, np.roll(second, 5, 1))):
+            extractor.process(picture, k / 30)
+        return changes[-1]
+
+    monkeypatch.setattr(pipeline, 'build_graph', spy)
+    aligned = change(portrait)
+    assert change(barred[0]) > 1.25 * aligned > 0
+    monkeypatch.setattr(pipeline, 'aligned_crops', lambda last, prior: tuple(view.crop for view in last.views))
+    assert aligned < 0.6 * change(portrait)
+
+
+def test_the_walk_view_shows_seeds_and_what_they_won(face, portrait):
+    canvas = drawing.draw_walk(np.zeros_like(portrait), [face])
+    seeds, won = ((canvas == colour).all(2) for colour in ((0, 0, 255), (255, 0, 0)))
+    assert seeds.sum() > 150 and won.sum() > 300 and face.parts['outline'].full_mask(portrait.shape)[won].mean() > 0.95
+
+
+def test_appearance_turns_with_the_picture(face, portrait):
+    (turned,) = face_rw.extract_faces(np.rot90(portrait))
+    quarter = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
+    assert np.linalg.det(face.appearance.rotation) == pytest.approx(1) and face.appearance.rotation[2, 2] > 0.9
+    np.testing.assert_allclose(turned.appearance.rotation, quarter @ face.appearance.rotation, atol=0.05)
+    np.testing.assert_allclose(turned.appearance.gaze, face.appearance.gaze @ quarter.T, atol=0.1)
+    assert face.appearance.expression[scheme.EXPRESSIONS.index('mouthSmile')] > 0.5 > face.appearance.eye_closure.max()
+
+
+def test_a_rolled_face_is_found_in_video_too(portrait):
+    extractor = face_rw.FaceExtractor()
+    frames = [np.full_like(portrait, 90), *[portrait[::-1, ::-1]] * 30]
+    assert len([extractor.process(frame, k / 30) for k, frame in enumerate(frames)][-1]) == 1
+
+
+def test_masks_are_steady_on_a_still_face(portrait):
+    rng, extractor = np.random.default_rng(0), face_rw.FaceExtractor()
+    labels = [label_image(extractor.process(noisy(portrait, 4, rng), k / 30), portrait.shape) for k in range(12)][2:]
+    assert np.mean([(a != b).sum() / (a > 0).sum() for a, b in zip(labels, labels[1:])]) < 0.01
 
 
 @pytest.mark.parametrize(

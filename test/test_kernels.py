@@ -8,101 +8,130 @@ import pytest
 from scipy import ndimage
 
 from face_rw import Part
-from face_rw.image import fill, graph, parts, sampling, walk
+from face_rw.core import scheme
+from face_rw.core.mask import Mask
+from face_rw.image import contours, graph, layout, regions, sampling, walk
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
 
 
 def edges(height, width):
-    """Each edge between pixels off the border, as its plane, its first pixel and its second."""
-    for (k, (down, right)), y, x in itertools.product(enumerate(STEPS), range(1, height - 1), range(1, width - 1)):
-        if y + down < height - 1 and 0 < x + right < width - 1:
+    """Each edge with an end off the rim, as its row of weights, its first pixel and its second."""
+    for (k, (down, right)), y, x in itertools.product(enumerate(STEPS), range(height), range(width)):
+        if any(0 < v < height - 1 and 0 < u < width - 1 for v, u in ((y, x), (y + down, x + right))):
             yield k, y * width + x, (y + down) * width + x + right
 
 
 @pytest.mark.parametrize('seed', range(3))
-def test_costs_are_equation_9(seed):
-    rng = np.random.default_rng(seed)
-    level, hue, change = (rng.uniform(low, high, (7, 9)).astype('f4') for low, high in ((0, 255), (-0.3, 0.3), (0, 9)))
+def test_weights_are_equation_9_and_the_steps_in_level_and_hue(seed):
+    rng, betas = np.random.default_rng(seed), np.float32([[0.4, 1.5, 3]])
+    planes = np.float32(rng.uniform([0.7, -0.05, -0.05, 0, 0], [1.2, 0.05, 0.05, 0.1, 1], (99, 5)).T.copy())
+    level, hue, change = planes[0].reshape(9, 11), planes[1:3], planes[3]
     pull = (
-        np.maximum(ndimage.maximum_filter(level, 3) - level, level - ndimage.minimum_filter(level, 3)).ravel()
-        + change.ravel()
+        np.maximum(ndimage.maximum_filter(level, 3) - level, level - ndimage.minimum_filter(level, 3)).ravel() + change
     )
-    expected, hue = np.full((4, 63), np.inf), hue.ravel()
-    for k, i, j in edges(7, 9):
-        expected[k, i] = (graph.HUE_FLOOR + abs(hue[i]) + abs(hue[j]) + abs(hue[i] - hue[j])) / (1 + pull[i] + pull[j])
-    np.testing.assert_allclose(graph.edge_costs(level.ravel(), hue, change.ravel(), 9), expected, rtol=1e-4)
+    weights, inner = graph.build_graph(planes, np.array([[0, 11, 9]]), betas), np.pad(np.ones((7, 9), bool), 1).ravel()
+    for k, i, j in (edge for edge in edges(9, 11) if inner[[*edge[1:]]].all()):
+        hue_step = np.abs(hue[:, i] - hue[:, j]).sum()
+        cost = (np.abs(hue[:, [i, j]]).sum() + 2 * graph.HUE_FLOOR + hue_step) / (
+            graph.CONTRAST_FLOOR + pull[[i, j]].sum()
+        )
+        expected = np.exp(-betas[0] @ [cost, abs(level.flat[i] - level.flat[j]), hue_step])
+        assert weights[k, i] == pytest.approx(expected, abs=0.02)
 
 
-def test_hue_is_circular_and_weighed_by_saturation():
-    crop = np.full((9, 9, 3), (100, 130, 190), np.uint8)
-    skin = graph.skin_hue(crop, np.array([4 + 4j]))[0]
-    colours = np.array([(100, 130, 190), (50, 65, 95), (128, 128, 128), (110, 90, 190), (190, 160, 100)], np.uint8)
-    same, darker, grey, lips, opposite = graph.hue_plane(colours.ravel(), 3, skin)
-    assert max(abs(same), abs(darker), abs(grey)) < 1e-3 and lips > 0.1 and abs(opposite) > 0.3
-
-
-@pytest.mark.parametrize('seed', range(5))
-def test_walk_equals_an_enumeration_of_its_paths(seed):
-    rng, (height, width), beta = np.random.default_rng(seed), (7, 8), 1.7
-    costs, around = np.full((4, height * width), np.inf, 'f4'), {}
+@pytest.mark.parametrize('seed, steps', list(itertools.product(range(3), (1, 2, 3))))
+def test_the_walk_equals_an_enumeration_of_its_paths(seed, steps):
+    rng, (height, width), rest = np.random.default_rng(seed), (6, 7), 0.3
+    weights, around = rng.uniform(0.01, 1, (4, height * width)).astype('f4'), {}
     for k, i, j in edges(height, width):
-        costs[k, i] = around.setdefault(i, {})[j] = around.setdefault(j, {})[i] = rng.uniform(0, 2)
-    seeds = np.zeros(height * width, 'f4')
-    seeds[list(around)] = rng.random(len(around)) < 0.4
-    company, arrivals, kept = np.zeros((3, len(seeds)))
-    for start in around:
-        paths = [
-            (end, np.exp(-beta * (first + second)))
-            for middle, first in around[start].items()
-            for end, second in around[middle].items()
-            if end != start
-        ]
-        total = sum(weight for _, weight in paths)
-        company[start] = sum(weight / total * seeds[end] for end, weight in paths)
-        kept[start] = seeds[start] and company[start] >= walk.LEAST_COMPANY
-        for end, weight in paths:
-            arrivals[end] += kept[start] * weight / total
-    found = walk.walk(walk.to_weights(costs, beta), seeds, width)
-    np.testing.assert_allclose(found, (company, arrivals), atol=1e-3)
-    assert seeds.tolist() == kept.tolist()
+        around.setdefault(i, {})[j] = around.setdefault(j, {})[i] = weights[k, i]
+    odds = np.pad(rng.normal(0, 3.5, (height - 2, width - 2)), 1, constant_values=-9).astype('f4').ravel()
+    seeds = walk.select_seeds(odds)
+
+    def expected(pixel, left):
+        if abs(odds[pixel]) >= layout.SURE or not left:
+            return np.clip(odds[pixel] / layout.SURE, -1, 1)
+        onward = sum(weight * expected(other, left - 1) for other, weight in around[pixel].items())
+        return (onward + rest * expected(pixel, 0)) / (rest + sum(around[pixel].values()))
+
+    found = walk.random_walk(weights, np.array([[0, width, height]]), *seeds, np.float32([rest]), steps)
+    np.testing.assert_allclose(found, [expected(pixel, steps) for pixel in range(len(odds))], atol=1e-5)
 
 
-def test_a_lone_seed_is_dropped_and_a_patch_is_kept():
-    costs = graph.edge_costs(*np.zeros((3, 400), 'f4'), 20)
-    seeds = np.zeros((20, 20), 'f4')
-    seeds[3, 3] = seeds[10:15, 10:15] = 1
-    arrivals = walk.walk(walk.to_weights(costs, 1.0), seeds.ravel(), 20)[1].reshape(20, 20)
-    assert not seeds[3, 3] and seeds[12, 12] and not arrivals[:7, :7].any()
+def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
+    rng = np.random.default_rng(0)
+    image = cv2.GaussianBlur(rng.integers(0, 256, (200, 200, 3), np.uint8), (0, 0), 2)
+    windows = np.array([(100 + 100j, 96 + 20j), (80 + 80j, 48), (120 + 80j, 48j), (100 + 130j, 40 - 9j)])
+    crops = tuple(
+        sampling.cut(image, *window, side, side, k == 2)
+        for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
+    )
+    odds = tuple(np.float32(rng.uniform(-3, 3, (2, layout.CELLS, layout.CELLS))) for _ in range(4))
+    outlines = [
+        windows[view, 0] + windows[view, 1] * 0.3 * np.exp(1j * np.arange(count))
+        for (view, _), count in zip(layout.PART_ODDS, scheme.CONTOUR_SIZES.values())
+    ]
+    planes, boxes, frames = regions.cut_regions(
+        crops, tuple(crop // 2 for crop in crops), odds, windows, np.concatenate(outlines)
+    )
+    for (view, mask), (start, columns, rows), (origin, across, down) in zip(layout.PART_ODDS, boxes, frames):
+        places = origin + across * np.arange(columns) + down * np.arange(rows)[:, None]
+        own = planes[:, start : start + columns * rows].reshape(5, rows, columns)
+        blue, green, red = (
+            ndimage.map_coordinates(image[..., c] * 1.0, [places.imag, places.real], order=1) for c in range(3)
+        )
+        assert np.corrcoef(own[regions.LEVEL].ravel() ** 2, (blue + 2 * green + red).ravel())[0, 1] > 0.99
+        assert np.corrcoef(own[regions.REDNESS].ravel(), (red - green).ravel())[0, 1] > 0.99
+        assert np.corrcoef(own[regions.CHANGE].ravel(), green.ravel())[0, 1] > 0.98
+        cells = (places - windows[view, 0]) / windows[view, 1] * layout.CELLS
+        at = np.array([cells.imag, cells.real * (-1 if view == 2 else 1)]) + (layout.CELLS - 1) / 2
+        expected = ndimage.map_coordinates(odds[view][mask], at, order=1, mode='nearest')
+        np.testing.assert_allclose(own[regions.ODDS, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.02)
 
 
-def test_seeds_lie_on_contrast_where_the_prior_allows():
-    level, allowed = np.zeros((20, 20), 'f4'), np.zeros((20, 20), np.uint8)
-    level[10:], allowed[4:16, 1:10] = 100, 2
-    seeds = walk.choose_seeds(graph.edge_costs(level.ravel(), *np.zeros((2, 400), 'f4'), 20), allowed.ravel(), 20)[
-        0
-    ].reshape(20, 20)
-    assert seeds[9:11, 1:10].all() and not seeds[:, 10:].any() and not seeds[:8].any() and not seeds[12:].any()
+def disc(radius, side=41):
+    return np.float32(radius - np.abs(np.arange(side) - side // 2 + 1j * (np.arange(side)[:, None] - side // 2)))
 
 
-def test_groups_go_to_the_likeliest_part_or_to_none():
-    arrivals = np.zeros((40, 40), 'f4')
-    arrivals[[5, 15, 35], 5:30] = 1
-    contours = np.r_[np.arange(5, 30) + 5j, np.arange(5, 30) + 16j]
-    given = arrivals.ravel(), np.ones(1600, np.uint8), 40, contours, np.array([0, 25, 50]), np.ones(2)
-    assert parts.group(*given, np.ones(2))[0].reshape(40, 40)[[5, 15, 35], 10].tolist() == [1, 2, 0]
-    assert parts.group(*given, np.array([1, 1e-3]))[0].reshape(40, 40)[15, 10] == 0
+@pytest.mark.parametrize('seed', range(6))
+def test_a_mask_is_painted_to_the_pixel_at_any_size_and_turn(seed):
+    rng = np.random.default_rng(seed)
+    across, centre = rng.uniform(0.4, 7) * np.exp(1j * rng.uniform(0, 7)), complex(*rng.uniform(0, 150, 2))
+    down = 1j * across * rng.choice([-1, 1])
+    painted = Part(np.zeros((3, 2)), 1.0, Mask(disc(15), disc(15) > 9, centre - 20 * (across + down), across, down))
+    beyond = np.abs(np.arange(170) + 1j * np.arange(160)[:, None] - centre) / abs(across) - 15
+    clear = np.abs(beyond) > 0.05
+    assert (painted.full_mask((160, 170)) == (beyond < 0))[clear].all()
 
 
-def test_diffusion_converges_to_the_linear_solve():
-    rng, (height, width), beta = np.random.default_rng(0), (8, 7), 0.002
-    level, start = rng.uniform(0, 60, height * width).astype('f4'), rng.normal(0, 1, height * width).astype('f4')
-    system = np.eye(len(level)) * 0.5
-    for i, j in itertools.product(range(width + 1, len(level) - width - 1), range(len(level))):
-        if max(abs(i // width - j // width), abs(i % width - j % width)) == 1:
-            system[i, [i, j]] += np.exp(-beta * (level[i] - level[j]) ** 2) * np.array([1, -1])
-    found = fill.diffuse(fill.gaussian_weights(level, width, beta), start, width, 0.5, 300)
-    np.testing.assert_allclose(found, np.linalg.solve(system, 0.5 * start), atol=2e-3)
+@pytest.mark.parametrize('radius, shown, expected', [(11.2, 1, 1.2), (9, 1, -1), (11.2, 0, 0), (3, 1, 0)])
+def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(radius, shown, expected):
+    circles = np.concatenate([10 * np.exp(2j * np.pi * np.arange(n) / n) for n in scheme.CONTOUR_SIZES.values()])
+    boxes, frames = np.tile([0, 41, 41], (7, 1)), np.tile([-20 - 20j, 1, 1j], (7, 1))
+    points, errors = 10 * np.exp(1j * np.arange(layout.PRIOR_POINTS)), np.full(68, 1.0)
+    moves = contours.follow_masks(
+        circles, points, errors, np.full(68, float(shown)), disc(radius).ravel(), boxes, frames
+    )
+    np.testing.assert_allclose(np.abs(circles + moves)[contours.JAW + 1 :] - 10, expected, atol=0.1)
+
+
+def test_landmarks_move_with_their_contours_as_far_as_the_prior_is_unsure():
+    points, outline = np.zeros(layout.PRIOR_POINTS, complex), np.zeros(scheme.CONTOUR_BOUNDS[-1], complex)
+    sure, unsure = (
+        contours.posterior_landmarks(points, np.full(68, error), 100.0, outline, outline + 1) for error in (0.1, 10)
+    )
+    assert sure.real.max() < 0.02 and unsure[:27].real.min() > 0.95
+
+
+def test_a_crop_is_standardised_by_its_middle():
+    crop = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
+    crop[12:36, 12:36] //= 8
+    roots = np.sqrt(crop * 1.0)
+    spread = np.sqrt((roots.var() + roots[12:36, 12:36].var()) / 2 + layout.VARIANCE_FLOOR)
+    np.testing.assert_allclose(
+        sampling.standardise(crop), np.clip((roots - roots[12:36, 12:36].mean()) / spread, -3, 3), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize('channels, seed', list(itertools.product((1, 3), range(4))))
@@ -127,7 +156,7 @@ def test_sampling_matches_opencv(channels, seed):
 
 
 @pytest.mark.parametrize('seed', range(4))
-def test_a_mask_holds_the_pixel_centres_inside_its_contour(seed):
+def test_a_part_without_a_mask_holds_the_pixel_centres_inside_its_contour(seed):
     rng = np.random.default_rng(seed)
     z = complex(*rng.uniform(0, 30, 2)) + rng.uniform(4, 14, 20) * np.exp(1j * np.linspace(0, 6, 20))
     contour = np.c_[z.real, z.imag]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from face_rw.core.mask import Mask
 from face_rw.core.scheme import PARTS
 
 #: A point or part whose confidence is below this counts as hidden.
@@ -19,20 +20,29 @@ class Part:
     """One of a face's seven parts.
 
     ``contour`` is (n, 2) pixels, closed and clockwise on the screen, with a fixed count and start.
+    It is the whole part's, also where that is covered.
     ``confidence``, from 0 to 1, falls when the part is covered or out of the image.
+    ``mask`` holds what is in view; without one, that is taken to be all inside the contour.
     """
 
     contour: np.ndarray
     confidence: float
+    mask: Mask | None = None
 
     def full_mask(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Return a boolean (height, width) mask of the pixels whose centres lie inside the contour."""
-        mask = np.zeros(shape[:2], bool)
-        self.paint(mask, True)
-        return mask
+        """Return a boolean (height, width) mask of the part's pixels that are in view.
+
+        For the outline that is the whole visible face, up to the hairline.
+        """
+        pixels = np.zeros(shape[:2], np.uint8)
+        self.paint(pixels, 1)
+        return pixels.view(bool)
 
     def paint(self, canvas: np.ndarray, value: int) -> None:
         """Set the part's pixels of a (height, width) array to a value."""
+        if self.mask:
+            self.mask.paint(canvas, value)
+            return
         left, top = np.maximum(np.ceil(self.contour.min(0)), 0).astype(int)
         right, bottom = np.minimum(np.floor(self.contour.max(0)) + 1, canvas.shape[::-1]).astype(int)
         if right <= left or bottom <= top:
@@ -69,16 +79,15 @@ class Face:
     landmark_confidence: np.ndarray  #: (68,) from 0 to 1
     pupils: np.ndarray  #: (2, 2) pixels: right, left
     parts: dict[str, Part]
-    #: What the walk did round the face (1 reached, 2 seed), and the (2, 3) map from there to the image.
-    trace: tuple[np.ndarray, np.ndarray] | None = None
     appearance: Appearance | None = None
 
 
 def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:
-    """Return a uint8 (height, width) image of part labels. Parts that are not seen are left out."""
+    """Return a uint8 (height, width) image of part labels. What is not seen is left out."""
     labels = np.zeros(shape[:2], np.uint8)
     for face in sorted(faces, key=lambda face: cv2.contourArea(face.parts['outline'].contour.astype(np.float32))):
         for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
-            if face.parts[name].confidence >= HIDDEN:
+            # Behind a mask the whole jaw is hidden, yet the rest of the face shows.
+            if face.parts[name].mask or face.parts[name].confidence >= HIDDEN:
                 face.parts[name].paint(labels, PARTS.index(name) + 1)
     return labels

@@ -1,16 +1,24 @@
-"""Closed contours as complex points, clockwise on the screen, and how the pixels move them."""
+"""Closed contours as complex points, clockwise on the screen; how they follow the masks, and the landmarks them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.scheme import CONTOUR_SIZES
-from face_rw.image.graph import decay
+from face_rw.core.mask import logit_at
+from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, POINT_LABELS, POINTS
 from face_rw.image.layout import CONTROLS
-from face_rw.nn.jit import inline, kernel
+from face_rw.nn.jit import kernel
 
-#: The offsets along its normal at which a contour's point is tried.
-SAMPLES = 16
+#: The outline's points from 1 up to this one span the forehead, whose edge is the hairline.
+JAW = 24
+# In a mask's cells: the steps in which its edge is looked for, and how far from the forehead's and from other points.
+_STEP, _HAIRLINE_REACH, _LEAST_REACH = 0.75, 20.0, 2.5
+# Other points look as far as so many times their expected error. An edge beyond that is a cover's.
+_ERRORS_REACHED = 3.0
+# A mask's edge is about as far from the true one as a landmark is whose error is this share of the face's window.
+_EDGE_ERROR = 0.005
+# The inner lips and the nose's ridge lie on no contour.
+_ON_CONTOUR = ~np.isin(np.arange(POINTS), np.r_[27:31, 60:68])
 
 
 def _splines() -> tuple[np.ndarray, np.ndarray]:
@@ -26,96 +34,76 @@ def _splines() -> tuple[np.ndarray, np.ndarray]:
 _SPLINE_POINTS, _SPLINE_WEIGHTS = _splines()
 
 
-@kernel
 def prior_contours(points: np.ndarray) -> np.ndarray:
     """Return all the contours through the prior's points."""
-    contours = np.zeros(len(_SPLINE_POINTS), np.complex128)
-    for i in range(len(contours)):
-        for k in range(4):
-            contours[i] += points[_SPLINE_POINTS[i, k]] * _SPLINE_WEIGHTS[i, k]
-    return contours
-
-
-@inline
-def outward(contour: np.ndarray) -> np.ndarray:
-    """Return the unit normals."""
-    normals = np.empty_like(contour)
-    for i in range(len(contour)):
-        along = contour[i + 1 - len(contour)] - contour[i - 1]
-        normals[i] = -1j * along * (1 / np.sqrt(along.real**2 + along.imag**2 + 1e-9))
-    return normals
+    return np.einsum('pk,pk->p', points[_SPLINE_POINTS], _SPLINE_WEIGHTS)
 
 
 @kernel
-def profiles(plane: np.ndarray, width: int, points: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
-    """Return (points, count): a plane's values along a line of complex steps centred on each point."""
-    out = np.empty((len(points), count), np.float32)
-    last_x, last_y = (width - 1) * 256 - 1, (len(plane) // width - 1) * 256 - 1
-    one, below = np.uint64(1), np.uint64(width)
-    for i in range(len(points)):
-        start = (points[i] - (count - 1) / 2 * steps[i]) * 65536
-        x, y, step_x, step_y = int(start.real), int(start.imag), int(steps[i].real * 65536), int(steps[i].imag * 65536)
-        for k in range(count):
-            u, v = min(max(x + k * step_x >> 8, 0), last_x), min(max(y + k * step_y >> 8, 0), last_y)
-            j, a, b = (
-                np.uint64((v >> 8) * width + (u >> 8)),
-                np.float32(u & 255) * np.float32(1 / 256),
-                np.float32(v & 255) * np.float32(1 / 256),
-            )
-            top, bottom = (
-                plane[j] + a * (plane[j + one] - plane[j]),
-                plane[j + below] + a * (plane[j + below + one] - plane[j + below]),
-            )
-            out[i, k] = top + b * (bottom - top)
-    return out
+def follow_masks(
+    contours: np.ndarray,
+    points: np.ndarray,
+    errors: np.ndarray,
+    shown: np.ndarray,
+    logits: np.ndarray,
+    boxes: np.ndarray,
+    frames: np.ndarray,
+) -> np.ndarray:
+    """Return the complex move of each contour point along its normal to its mask's edge; none where it is hidden.
 
-
-@inline
-def blend(scores: np.ndarray, row: int, weight: float, out: np.ndarray, to: int) -> None:
-    """Add a weighted row of scores to a row of another array."""
-    for k in range(SAMPLES):
-        out[to, k] += np.float32(weight) * scores[row, k]
-
-
-@kernel
-def pooled(scores: np.ndarray, contour: np.ndarray, normals: np.ndarray, reach: float) -> np.ndarray:
-    """Return (points, SAMPLES) scores averaged over neighbours within about ``reach`` that face the same way."""
-    count, weights = len(contour), np.empty(7)
-    out = np.zeros_like(scores)
-    for i in range(count):
-        for step in range(7):
-            j = i + step - 3 - count * (i + step - 3 >= count)
-            gap, alike = contour[j] - contour[i], max((normals[i] * normals[j].conjugate()).real, 0.0)
-            weights[step] = (alike / (1 + (gap.real**2 + gap.imag**2) / (4 * reach * reach))) ** 2
-        share = 1 / (weights.sum() + 1e-6)
-        for step in range(7):
-            blend(scores, i + step - 3 - count * (i + step - 3 >= count), weights[step] * share, out, i)
-    return out
-
-
-@kernel
-def expected_offsets(scores: np.ndarray, step: float, slack: float) -> np.ndarray:
-    """Return each row's posterior mean offset.
-
-    It is from log likelihoods ``step`` apart and a normal prior of spread ``slack``.
+    ``points``, ``errors`` and ``shown`` are the prior's. ``logits`` are the masks, in the boxes of ``Regions``.
     """
-    out, odds = np.empty(len(scores)), np.empty(scores.size, np.float32)
-    offsets = np.empty(SAMPLES, np.float32)
-    for k in range(SAMPLES):
-        offsets[k] = (k - (SAMPLES - 1) / 2) * step
-    for i in range(len(scores)):
-        best = np.float32(-np.inf)
-        for k in range(SAMPLES):
-            odds[i * SAMPLES + k] = scores[i, k] - offsets[k] * offsets[k] * np.float32(0.5 / slack**2)
-            best = max(best, odds[i * SAMPLES + k])
-        for k in range(SAMPLES):
-            odds[i * SAMPLES + k] = best - odds[i * SAMPLES + k]
-    for k in range(len(odds)):
-        odds[k] = decay(odds[k])
-    for i in range(len(scores)):
-        total = mean = np.float32(0)
-        for k in range(SAMPLES):
-            total += odds[i * SAMPLES + k]
-            mean += odds[i * SAMPLES + k] * offsets[k]
-        out[i] = mean / total
-    return out
+    moves = np.empty_like(contours)
+    for part in range(7):
+        (start, columns, rows), (origin, across, down) = boxes[part], frames[part]
+        contour, cell = contours[CONTOUR_BOUNDS[part] : CONTOUR_BOUNDS[part + 1]], abs(across)
+        to_x, to_y, count = across.conjugate() * cell**-2, down.conjugate() * cell**-2, len(contour)
+        normals, lengths = np.empty_like(contour), np.zeros(count)
+        for i in range(count):
+            along, nearest, least = contour[i + 1 - count] - contour[i - 1], 0, np.inf
+            normals[i] = along * (-1j * cell / np.sqrt(along.real**2 + along.imag**2 + 1e-9))
+            for k in range(POINTS):
+                gap = points[k] - contour[i]
+                if POINT_LABELS[k] == part + 1 and gap.real**2 + gap.imag**2 < least:
+                    nearest, least = k, gap.real**2 + gap.imag**2
+            forehead = part == 0 and 0 < i < JAW
+            reach = max(_ERRORS_REACHED * errors[nearest] / cell, _LEAST_REACH)
+            reach = max(_HAIRLINE_REACH * np.sin(np.pi * i / JAW), reach) if forehead else reach
+            length = step = last = 0.0
+            while abs(length) <= reach:
+                place = contour[i] + normals[i] * length - origin
+                logit = float(logit_at(logits, start, columns, rows, (place * to_x).real, (place * to_y).real))
+                if step * logit < 0:
+                    length -= step * logit / (logit - last)
+                    break
+                step, last = step or (_STEP if logit > 0 else -_STEP), logit
+                length += step
+            # The pull fades toward the end of the reach, so that a contour does not jump when an edge leaves it.
+            fade = max(1 - (length / reach) ** 4, 0)
+            lengths[i] = (
+                min(length, reach) if forehead and length > 0 else length * fade * (1 if forehead else shown[nearest])
+            )
+        for i in range(count):
+            moves[CONTOUR_BOUNDS[part] + i] = normals[i] * (
+                0.5 * lengths[i] + 0.25 * (lengths[i - 1] + lengths[i + 1 - count])
+            )
+    return moves
+
+
+@kernel
+def posterior_landmarks(
+    points: np.ndarray, errors: np.ndarray, side: float, contours: np.ndarray, moves: np.ndarray
+) -> np.ndarray:
+    """Return the 68 landmarks and 2 pupils: the prior's, moved with their contours as far as the prior is unsure.
+
+    ``side`` is that of the face's window, in pixels.
+    """
+    landmarks, near = points[: POINTS + 2].copy(), (0.02 * side) ** -2
+    for i in range(POINTS):
+        part, total, weight = POINT_LABELS[i] - 1, 0j, 1e-3
+        for k in range(max(CONTOUR_BOUNDS[part], JAW), CONTOUR_BOUNDS[part + 1] * _ON_CONTOUR[i]):
+            gap = contours[k] - points[i]
+            share = 1 / (1 + (gap.real**2 + gap.imag**2) * near) ** 2
+            total, weight = total + share * moves[k], weight + share
+        landmarks[i] += total * (errors[i] ** 2 / (errors[i] ** 2 + (_EDGE_ERROR * side) ** 2) / weight)
+    return landmarks

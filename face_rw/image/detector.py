@@ -3,23 +3,38 @@
 from __future__ import annotations
 
 import cmath
+import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from face_rw.core.window import Window
 from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW
-from face_rw.image.sampling import Picture, cut, grey, logarithm, standardise
-from face_rw.nn.jit import kernel
+from face_rw.image.sampling import Picture, cut, cut_colour, logarithm, standardise
 from face_rw.nn.network import Network, run, shipped
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.sweep import Sweep
 
-#: A face's window: its centre and axis in pixels.
-Window = tuple[complex, complex]
 
-# The places across and down that a tile covers, and the log odds that each network asks of a face.
-_TILE_COLUMNS, _TILE_ROWS = 15, 11
-_LEAST_PROPOSAL, _LEAST_GLANCE = -0.5, -1.5
+class _Least(NamedTuple):
+    """The log odds that each network asks of a face."""
+
+    proposal: float
+    glance: float
+
+
+# A video gets another chance with every frame, and has little time; a still has one chance.
+_LEAST_QUICK, _LEAST_THOROUGH = _Least(-1.0, -1.0), _Least(-3.0, -3.0)
+# At these log odds a second look settles that no other proposal there is worth one.
+_SURE_GLANCE = 2.0
+# Two proposals are of one face while their centres are within this share of a window.
+_SAME_PROPOSAL = 0.18
+# The log of the most by which one look changes a window's size. The networks were trained to 0.4.
+_MOST_ZOOM = 0.6
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+# The places across and down that a tile covers.
+_TILE_COLUMNS, _TILE_ROWS = 17, 13
 # At the finest level a pixel spans this share of the smallest face's width.
 _FINEST = 0.075
 # With no face in view, or one just lost, a frame's search takes this many tiles; a VGA frame has fewer.
@@ -27,6 +42,13 @@ _IDLE_TILES = 28
 # While faces are followed, a proposal that came to nothing is not tried again for so many seconds,
 # unless its log odds rise by this much: a print on a shirt would cost more than the face above it.
 _RETRY, _BETTER_PROPOSAL = 1.0, 1.0
+
+
+class Candidate(NamedTuple):
+    """A window that may hold a face, upright."""
+
+    logit: float
+    window: Window
 
 
 class Tile(NamedTuple):
@@ -55,41 +77,27 @@ def _levels(height: int, width: int, smallest_face: float, most_columns: int, mo
     return levels
 
 
-@kernel
-def _propose(network: Network, pixels: np.ndarray) -> np.ndarray:
-    """Return (n, 4) for the local peaks of a tile: log odds, offset from its centre, and side, in its pixels."""
-    out = run(network, logarithm(grey(pixels)))
-    rows, columns = out.shape[:2]
-    found, count = np.empty((rows * columns, 4)), 0
-    for row in range(rows):
-        for column in range(columns):
-            score = best = out[row, column, 0]
-            if score < _LEAST_PROPOSAL:
-                continue
-            for y in range(max(row - 1, 0), min(row + 2, rows)):
-                for x in range(max(column - 1, 0), min(column + 2, columns)):
-                    best = max(best, out[y, x, 0])
-            if score == best:
-                found[count, 0], found[count, 3] = score, PROPOSAL_FACE * np.exp(min(out[row, column, 3], 1))
-                found[count, 1] = (column - (columns - 1) / 2) * PROPOSAL_STRIDE + PROPOSAL_FACE * out[row, column, 1]
-                found[count, 2] = (row - (rows - 1) / 2) * PROPOSAL_STRIDE + PROPOSAL_FACE * out[row, column, 2]
-                count += 1
-    return found[:count]
-
-
-@kernel
-def _glance(network: Network, pixels: np.ndarray) -> tuple[float, complex, complex]:
-    """Return the log odds of a face, and its window relative to the one looked through."""
-    out = run(network, standardise(grey(pixels), True))[0, 0]
-    return out[0], complex(out[1], out[2]), complex(min(max(out[3], -1), 1), out[4])
-
-
-def overlaps(window: Window, others: list[Window], share: float = 0.3) -> bool:
-    """Return whether a window is about the same face as one of the others."""
-    centre, size = window[0], abs(window[1])
-    return any(
-        abs(centre - other) < share * max(size, abs(axis)) and 0.4 < size / abs(axis) < 2.5 for other, axis in others
+def _window(seen: Window, outputs: list[float]) -> Window:
+    """Return the window that either network's shift, zoom and turn make of the one that it saw."""
+    x, y, zoom, cos, sin = outputs
+    return seen.moved(
+        complex(x, y), cmath.rect(math.exp(min(max(zoom, -_MOST_ZOOM), _MOST_ZOOM)), math.atan2(sin, cos))
     )
+
+
+def _propose(network: Network, picture: Picture, tile: Tile, least: float) -> list[Candidate]:
+    """Return the windows at the peaks of a tile's log odds."""
+    centre, step, rows, columns = tile
+    out = run(network, logarithm(cut_colour(picture, Window(centre, complex(step * columns)), columns, rows=rows)))
+    logits = np.ascontiguousarray(out[..., 0])
+    if logits.max() < least:
+        return []
+    row, column = np.nonzero(logits >= np.maximum(cv2.dilate(logits, _NEIGHBOURS), least))
+    places = centre + step * PROPOSAL_STRIDE * (column - (out.shape[1] - 1) / 2 + 1j * (row - (len(out) - 1) / 2))
+    return [
+        Candidate(logit, _window(Window(place, complex(step * PROPOSAL_FACE)), outputs))
+        for place, (logit, *outputs) in zip(places.tolist(), out[row, column].tolist())
+    ]
 
 
 class Detector:
@@ -105,7 +113,7 @@ class Detector:
         halves = steps * (columns + 1j * rows) / 2
         boxes = np.column_stack([centres - halves, centres + halves]).view(float)
         self._sweep = Sweep(height, width, boxes, steps / _FINEST)
-        self._tried: list[tuple[float, float, Window]] = []
+        self._tried: list[tuple[float, Candidate]] = []
 
     def next_tiles(self, picture: Picture, budget: SearchBudget, known: list[Window]) -> list[Tile]:
         """Return the tiles to search in this frame: all, or the next of the endless sweep."""
@@ -123,37 +131,32 @@ class Detector:
         return [self._tiles[k] for k in self._sweep.take(least)]
 
     def search(
-        self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int
-    ) -> list[tuple[float, Window]]:
-        """Return the log odds and windows of faces in some tiles that are not among those known, likeliest first."""
-        proposals = []
-        for centre, step, rows, columns in tiles:
-            for score, x, y, side in _propose(
-                self._proposal, cut(picture, centre, complex(step * columns), rows, columns)
-            ).tolist():
-                proposals.append((score, (centre + step * complex(x, y), complex(step * side))))
-        faces: list[tuple[float, Window]] = []
-        taken = list(known)
-        tried = list(self._tried)
-        for score, window in sorted(proposals, key=lambda pair: -pair[0]):
-            as_good = [other for _, odds, other in tried if score < odds + _BETTER_PROPOSAL]
-            if overlaps(window, taken + as_good, 0.25):
+        self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int, thorough: bool = False
+    ) -> list[Candidate]:
+        """Return what may be faces in some tiles and is not among those known, likeliest first."""
+        least = _LEAST_THOROUGH if thorough else _LEAST_QUICK
+        proposals = [each for tile in tiles for each in _propose(self._proposal, picture, tile, least.proposal)]
+        candidates, taken, tried = [], list(known), list(self._tried)
+        for proposal in sorted(proposals, key=lambda each: -each.logit):
+            as_good = [other.window for _, other in tried if proposal.logit < other.logit + _BETTER_PROPOSAL]
+            if proposal.window.overlaps(taken + as_good, _SAME_PROPOSAL):
                 continue
             most_looks -= 1
             if most_looks < 0:
                 break
-            self._tried.append((self._sweep.now, score, window))
-            score, window = self.look(picture, window)
-            if score > _LEAST_GLANCE - 1:
-                score, window = self.look(picture, window)
-            if score > _LEAST_GLANCE and not overlaps(window, taken, 0.2):
-                faces.append((score, window))
-                if score > 2:
-                    taken.append(window)
-        return sorted(faces, key=lambda pair: -pair[0])
+            self._tried.append((self._sweep.now, proposal))
+            candidate = self.look(picture, proposal.window)
+            # The first look was through a window that was still askew.
+            if candidate.logit > least.glance - 1:
+                candidate = self.look(picture, candidate.window)
+            if candidate.logit > least.glance and not candidate.window.overlaps(taken, _SAME_PROPOSAL):
+                candidates.append(candidate)
+                if candidate.logit > _SURE_GLANCE:
+                    taken.append(candidate.window)
+        return sorted(candidates, key=lambda each: -each.logit)
 
-    def look(self, picture: Picture, window: Window) -> tuple[float, Window]:
+    def look(self, picture: Picture, window: Window) -> Candidate:
         """Return the log odds that a window holds a face, and the window set right."""
-        centre, axis = window
-        score, shift, change = _glance(self._glance, cut(picture, centre, axis * GLANCE_SPAN, 2 * GLANCE, 2 * GLANCE))
-        return score, (centre + axis * shift, axis * cmath.exp(change))
+        crop = cut_colour(picture, window.moved(0, GLANCE_SPAN), GLANCE)
+        logit, *outputs = run(self._glance, standardise(crop)).ravel().tolist()
+        return Candidate(logit, _window(window, outputs))

@@ -18,7 +18,7 @@ COLOURS = {
     'nose': (0, 235, 255),
     'mouth': (0, 210, 0),
 }
-_WHITE = 255, 255, 255
+_WHITE, _SEED, _REACHED = (255, 255, 255), (0, 0, 255), (255, 0, 0)
 # OpenCV takes sub-pixel places as integers with this many more bits.
 _SHIFT = 4
 # A line is a pixel wide for every so many of its face's height. Viewers shrink a large picture to a panel by dropping
@@ -43,7 +43,7 @@ def _fixed_point(pixels: np.ndarray, step: int) -> np.ndarray:
 
 
 def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict[int, str] | None = None) -> np.ndarray:
-    """Draw each face's id, and the contours and landmarks that are in view, on a BGR image, and return it.
+    """Draw each face's id, the edges of its masks and the landmarks that are in view on a BGR image, and return it.
 
     ``step`` is the one that the canvas was made with. ``names`` are written in place of the ids.
     """
@@ -52,9 +52,9 @@ def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict
         visible = min(round(max(canvas.shape) / _PANEL), height // _LEAST_FACE_PER_LINE)
         weight = max(round(height / _FACE_PER_LINE), visible, 1)
         for name, part in face.parts.items():
-            if part.confidence >= HIDDEN:
-                contour = _fixed_point(part.contour, step)
-                cv2.polylines(canvas, [contour], True, COLOURS[name], weight, cv2.LINE_AA, _SHIFT)
+            edges = part.mask.edges() if part.mask else [part.contour] * (part.confidence >= HIDDEN)
+            lines = [_fixed_point(edge, step) for edge in edges]
+            cv2.polylines(canvas, lines, True, COLOURS[name], weight, cv2.LINE_AA, _SHIFT)
         for centre in _fixed_point(face.landmarks[face.landmark_confidence >= HIDDEN], step).tolist():
             cv2.circle(canvas, centre, 9 * weight, _WHITE, -1, cv2.LINE_AA, _SHIFT)
         name = names[face.id] if names else str(face.id)
@@ -63,18 +63,15 @@ def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict
 
 
 def draw_walk(canvas: np.ndarray, faces: list[Face], step: int = 1) -> np.ndarray:
-    """Draw the seeds in red and the pixels that their walks reached in blue, and return the image."""
-    for face in faces:
-        if face.trace is not None:
-            trace, to_image = face.trace[0], face.trace[1] / step
-            corners = np.array([(x, y, 1) for x in (0, trace.shape[1]) for y in (0, trace.shape[0])]) @ to_image.T
-            (left, top), (right, bottom) = (
-                np.clip([corners.min(0), corners.max(0) + 1], 0, canvas.shape[1::-1]).astype(int).tolist()
-            )
-            if right > left and bottom > top:
-                marks = cv2.warpAffine(
-                    trace, to_image - [[0, 0, left], [0, 0, top]], (right - left, bottom - top), flags=cv2.INTER_NEAREST
-                )
-                canvas[top:bottom, left:right][marks == 1] = 255, 0, 0
-                canvas[top:bottom, left:right][marks == 2] = 0, 0, 255
+    """Draw in red each part's seeds that a walk can come to, in blue the pixels that they won, and return the image."""
+    for mask in (part.mask for face in faces for part in face.parts.values() if part.mask):
+        inside, open_ = mask.logits > 0, ~mask.seeds
+        touched = cv2.dilate(open_.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        frame = {name: getattr(mask, name) / step for name in ('origin', 'across', 'down')}
+        for cells, colour in ((inside & open_, _REACHED), (inside & mask.seeds & touched, _SEED)):
+            own = np.zeros(canvas.shape[:2], np.uint8)
+            mask._replace(logits=cells - np.float32(0.5), **frame).paint(own, 1)
+            left, top, width, height = cv2.boundingRect(own)
+            box = np.s_[top : top + height, left : left + width]
+            canvas[box][own[box].view(bool)] = colour
     return canvas

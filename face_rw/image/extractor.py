@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 from functools import partial
 from typing import NamedTuple
@@ -10,77 +9,50 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.core.face import Face, Part
+from face_rw.core.face import Face, Part, label_image
 from face_rw.core.limits import check_image_size
-from face_rw.image import prior
-from face_rw.image.contours import prior_contours
-from face_rw.image.detector import Detector, Window, overlaps
-from face_rw.image.layout import CROP, MIRROR, face_window
-from face_rw.image.refine import refine
-from face_rw.image.sampling import Picture, cut, grey
-from face_rw.image.snap import TRUST
-from face_rw.nn.jit import kernel
-from face_rw.nn.network import chance, shipped
-from face_rw.tracking.descriptor import describe
+from face_rw.core.window import Window
+from face_rw.image import pipeline
+from face_rw.image.detector import Candidate, Detector
+from face_rw.image.layout import CROP
+from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_mirror_image
+from face_rw.image.sampling import Picture
+from face_rw.nn.network import chance
+from face_rw.tracking.descriptor import Descriptor, describe
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth
 from face_rw.tracking.tracker import Track, Tracker
 
-# A face's points are kept in one array: the landmarks, the pupils, then the contours.
-_GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(scheme.CONTOUR_BOUNDS))].astype(np.int64)
-_CONTOURS = [slice(70 + start, 70 + end) for start, end in itertools.pairwise(scheme.CONTOUR_BOUNDS.tolist())]
 # Moves up to about this share of the window's side are taken for noise.
-_NOISE = 0.004
-# The log odds that a face which was there a frame ago still is.
-_FOLLOWED = 3.0
+_NOISE = 0.0035
+# The log odds that a face which was there a frame ago still is, and one that has been missed since.
+_FOLLOWED, _MISSED = 2.0, -1.0
+# How far a window may be off, as a share of its side: to stay where it is in the next frame, to be good enough for a
+# new face, and for one that is followed. Past those the face is read again, through the better window.
+_HELD, _NEW_TOLERANCE, _FOLLOWED_TOLERANCE = 0.02, 0.035, 0.07
+_MOST_READINGS = 3
+# Log odds under which a reading is not worth another, nor the thorough network's time.
+_HOPELESS = -5.0
+# The smallest window, in pixels, that can hold a face.
+_LEAST_SIDE = 16
+# Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
+_SAME_FACE = 0.22
 
 
-class _Fit(NamedTuple):
-    """The prior of one face, in the crop that it was read from."""
+class _Found(NamedTuple):
+    """A face of this frame, before its close-ups."""
 
-    score: float
-    window: Window  # of the crop
-    settled: Window  # as the points would place it
-    crop: np.ndarray
-    levels: np.ndarray
-    points: np.ndarray
-    errors: np.ndarray
-    shown: np.ndarray
+    confidence: float
+    prior: Prior
+    thorough: bool  #: which networks read it
 
 
 class _Memory(NamedTuple):
     """What a track keeps of its last frame."""
 
-    window: Window
-    levels: np.ndarray
-    points: np.ndarray
-
-
-@kernel
-def _to_image(
-    landmarks: np.ndarray,
-    contours: np.ndarray,
-    errors: np.ndarray,
-    shown: np.ndarray,
-    score: float,
-    window: Window,
-    height: int,
-    width: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return all points as (n, 2) image pixels, each landmark's confidence, and each part's."""
-    points = np.empty((len(landmarks) + len(contours), 2))
-    for i in range(len(points)):
-        point = window[0] + window[1] * (1 / CROP) * ((landmarks[i] if i < 70 else contours[i - 70]) - prior.MIDDLE)
-        points[i, 0], points[i, 1] = point.real, point.imag
-    confidence, parts, counts = np.zeros(68), np.zeros(7), np.zeros(7)
-    for i in range(68):
-        if -0.5 <= points[i, 0] < width - 0.5 and -0.5 <= points[i, 1] < height - 0.5:
-            confidence[i] = score * shown[i] / (1 + (errors[i] / 6) ** 2)
-        parts[_GROUPS[i] - 1] += confidence[i]
-        counts[_GROUPS[i] - 1] += 1
-    for p in range(7):
-        parts[p] /= counts[p]
-    return points, confidence, parts
+    found: _Found
+    fitted: pipeline.Fitted
+    points: np.ndarray  #: as they were given out, after smoothing
 
 
 def _checked(image: Picture) -> Picture:
@@ -111,9 +83,15 @@ class FaceExtractor:
     smoothing
         Scales the size of the moves that are taken for noise; 0 turns smoothing off.
     walk
-        Whether the pixels refine the prior. Turn it off only to measure what they add.
+        Whether the walks decide the masks. Without them the prior's coarse odds do.
     first_id
         The id of the first face.
+
+    Examples
+    --------
+    >>> extractor, video = FaceExtractor(), cv2.VideoCapture(0)
+    >>> while (frame := video.read()[1]) is not None:
+    ...     masks = {face.id: face.parts['outline'].full_mask(frame.shape) for face in extractor.process(frame)}
     """
 
     def __init__(
@@ -131,10 +109,6 @@ class FaceExtractor:
             )
         self.max_faces, self.min_face_size, self.min_confidence = max_faces, min_face_size, min_confidence
         self.smoothing, self.walk = smoothing, walk
-        self._face, self._close_ups = (
-            shipped('prior', 'face'),
-            (shipped('close_ups', 'eye'), shipped('close_ups', 'mouth')),
-        )
         self._tracker = Tracker(first_id)
         self._detector: Detector | None = None
 
@@ -145,147 +119,153 @@ class FaceExtractor:
     def compile(self) -> Face:
         """Compile the kernels now, so that the first frame is not late. Returns a face made of a blank image."""
         blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
-        detector = Detector(CROP, CROP, 40)
-        detector.look(blank, (prior.MIDDLE, complex(CROP)))
+        window, detector = Window(CROP * (0.5 + 0.5j), complex(CROP)), Detector(CROP, CROP, 40)
+        detector.look(blank, window)
         detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
-        extract_faces(blank)
-        for _ in range(2):
-            fit = self._fit(blank, (prior.MIDDLE, complex(CROP)), np.inf, 0)
-            describe(fit.crop, fit.points, fit.shown)
-            face = self._finish(blank, fit, track, False)
+        for kind in ('thorough', 'quick'):
+            found = _Found(0.0, whole_face(blank, networks(kind), window), False)
+            _descriptor(found.prior)
+            face = self._finish(blank, found, track, False)
+        label_image([face], blank.shape)
         return face
 
     def process(self, image: Picture, stamp: float | None = None) -> list[Face]:
         """Return the faces of the next frame, largest first.
 
-        ``image`` is uint8, BGR (h, w, 3) or grey (h, w). ``stamp`` is its time in seconds, by default now.
-        A stamp more than 1.5 s from the last, or a new size, starts afresh.
+        Parameters
+        ----------
+        image
+            uint8, BGR (h, w, 3) or grey (h, w).
+        stamp
+            Its time in seconds, by default now. One more than 1.5 s from the last, or a new size, starts afresh.
         """
         return self._process(image, time.monotonic() if stamp is None else float(stamp), False)
 
     def _process(self, image: Picture, stamp: float, still: bool) -> list[Face]:
         picture = _checked(image)
         height, width = picture.shape[:2]
-        if min(height, width) < 16:
+        if min(height, width) < _LEAST_SIDE:
             return []
         if self._detector is None or self._detector.key != (height, width, self.min_face_size):
             self._detector = Detector(height, width, self.min_face_size)
             self.reset()
-        fits = self._tracker.find(
-            stamp, self.min_confidence, partial(self._follow, picture), partial(self._search, picture, self._detector)
-        )
-        fits = sorted(fits, key=lambda fit: -abs(fit.settled[1]))[: self.max_faces]
+        search = partial(self._search, picture, self._detector, still)
+        faces = self._tracker.find(stamp, self.min_confidence, partial(self._follow, picture), search)
+        faces = sorted(faces, key=lambda face: -face.prior.settled.side)[: self.max_faces]
+        windows = [face.prior.settled for face in faces]
         tracks = self._tracker.assign(
-            [(fit.settled[0].real, fit.settled[0].imag) for fit in fits],
-            [abs(fit.settled[1]) for fit in fits],
-            None if still else [describe(fit.crop, fit.points, fit.shown) for fit in fits],
+            [(window.centre.real, window.centre.imag) for window in windows],
+            [window.side for window in windows],
+            None if still else [_descriptor(face.prior) for face in faces],
         )
-        return [self._finish(picture, fit, track, still) for fit, track in zip(fits, tracks)]
+        return [self._finish(picture, face, track, still) for face, track in zip(faces, tracks)]
 
-    def _follow(self, picture: Picture, track: Track, least_confidence: float, found: list[_Fit]) -> _Fit | None:
-        """Return the fit of a known face, if it is still about where it is expected."""
-        centre, axis = track.state.window
-        if abs((expected := complex(*track.expected)) - centre) > 0.04 * track.size:
-            centre = expected
-        fit = self._fit(picture, (centre, axis), 0.07, -1 if track.missed else _FOLLOWED)
-        if fit.score < least_confidence or overlaps(fit.settled, [other.settled for other in found], 0.2):
+    def _follow(self, picture: Picture, track: Track, least_confidence: float, found: list[_Found]) -> _Found | None:
+        """Return a known face, if it is still about where it is expected."""
+        last: _Found = track.state.found
+        window, settled, expected = last.prior.views[0].window, last.prior.settled, complex(*track.expected)
+        if abs(expected - settled.centre) > 2 * _HELD * settled.side:
+            window = Window(expected, settled.axis)
+        elif window.offset(settled) > _HELD:
+            window = settled
+        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, None if last.thorough else last.prior)
+        # What passes only because it is followed, such as the back of a turning head, must also look the same.
+        if chance(prior.logit) < self.min_confidence and track.rules_out(_descriptor(prior)):
             return None
-        return fit
+        face = _Found(chance(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, False)
+        return face if face.confidence >= least_confidence and _is_another(prior, found) else None
 
-    def _search(self, picture: Picture, detector: Detector, budget: SearchBudget, found: list[_Fit]) -> list[_Fit]:
-        """Return the fits of new faces. While faces are followed, only a small share of the image is searched."""
-        known, fits = [fit.settled for fit in found], []
+    def _search(
+        self, picture: Picture, detector: Detector, still: bool, budget: SearchBudget, found: list[_Found]
+    ) -> list[_Found]:
+        """Return new faces. While faces are followed, only a small share of the image is searched."""
+        faces = list(found)
+        known = [face.prior.settled for face in faces]
         tiles = detector.next_tiles(picture, budget, known)
         if not tiles:
             return []
-        looks = budget.allow(3, 8) + 2 * self.max_faces * budget.lost
+        looks = budget.allow(3, 8) + 2 * min(self.max_faces, 16) * budget.lost
         if budget.fresh:
-            looks = 40 + 4 * self.max_faces + 2 * detector.tile_count
-        for odds, window in detector.search(picture, tiles, known, looks):
-            if not overlaps(window, known):
-                fit = self._fit(picture, window, 0.035, min(odds, 4) / 2 - 3)
-                if fit.score >= self.min_confidence and not overlaps(fit.settled, known):
-                    fits.append(fit)
-                    known.append(fit.settled)
-        return fits
+            looks = 40 + 4 * self.max_faces + 8 * detector.tile_count
+        for candidate in detector.search(picture, tiles, known, looks, still):
+            if not candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
+                face = _confirmed(picture, candidate, still)
+                if face.confidence >= self.min_confidence and _is_another(face.prior, faces):
+                    faces.append(face)
+        return faces[len(found) :]
 
-    def _fit(self, picture: Picture, window: Window, tolerance: float, belief: float) -> _Fit:
-        """Return the prior of the face about there, looking again while the window is more than ``tolerance`` off.
-
-        ``belief`` is the log odds of a face from other evidence.
-        """
-        for _ in range(3):
-            crop = cut(picture, *window, CROP, CROP)
-            levels = grey(crop)
-            odds, points, errors, shown = prior.whole_face(self._face, levels)
-            score = chance(odds + belief + prior.colour_odds(crop, points, shown))
-            centre, axis = face_window(points)
-            settled = window[0] + window[1] * (centre - prior.MIDDLE) / CROP, window[1] * axis / CROP
-            fit = _Fit(score if abs(settled[1]) > 16 else 0.0, window, settled, crop, levels, points, errors, shown)
-            if odds < -9 or _offset(window, settled) < tolerance:
-                break
-            window = settled
-        return fit
-
-    def _averaged(self, picture: Picture, fit: _Fit) -> _Fit:
-        """Return a fit whose points are the mean over mirrored and zoomed crops, for a still has time to spare."""
-        centre, axis = fit.settled
-        views = []
-        for zoom, mirrored in ((0.97, False), (0.97, True), (1.03, False), (1.03, True)):
-            levels = grey(cut(picture, centre, axis * zoom, CROP, CROP, mirrored))
-            _, points, errors, _ = prior.whole_face(self._face, levels)
-            prior.look_closer(*self._close_ups, levels, points, errors)
-            views.append(zoom * (-(points - prior.MIDDLE)[MIRROR].conj() if mirrored else points - prior.MIDDLE))
-        crop = cut(picture, centre, axis, CROP, CROP)
-        return fit._replace(
-            window=fit.settled,
-            crop=crop,
-            levels=grey(crop),
-            points=np.mean(views, 0) + prior.MIDDLE,
-            errors=errors[scheme.MIRROR],
-        )
-
-    def _finish(self, picture: Picture, fit: _Fit, track: Track, still: bool) -> Face:
-        if still:
-            fit = self._averaged(picture, fit)
-        else:
-            prior.look_closer(*self._close_ups, fit.levels, fit.points, fit.errors)
+    def _finish(self, picture: Picture, found: _Found, track: Track, still: bool) -> Face:
         memory: _Memory | None = track.state
-        # Change between frames means something only where the crop has stayed in place.
-        previous = memory.levels if memory and memory.window == fit.window and not track.missed else fit.levels
-        landmarks, contours, trace, box = refine(fit.crop, fit.levels, previous, fit.points, fit.shown, TRUST)
-        if not self.walk:
-            landmarks, contours = fit.points[:70], prior_contours(fit.points)
-        points, confidence, parts = _to_image(
-            landmarks, contours, fit.errors, fit.shown, fit.score, fit.window, *picture.shape[:2]
-        )
+        last = memory.fitted if memory else None
+        prior = look_closer(picture, networks('thorough' if still else 'quick'), found.prior, last and last.prior)
+        fitted = pipeline.fit_parts(picture, prior, last, still, self.walk)
+        points = fitted.points
         if memory and self.smoothing:
-            points = smooth(memory.points, points, _GROUPS, _NOISE * self.smoothing * track.size, self._tracker.step)
-        # A window that stays put while the face is still adds no jitter of its own.
-        track.state = _Memory(
-            fit.window if _offset(fit.window, fit.settled) < 0.02 else fit.settled, fit.levels, points.copy()
+            noise = _NOISE * self.smoothing * track.size
+            points = smooth(memory.points, points, pipeline.GROUPS, noise, self._tracker.step)
+        track.state, points = _Memory(found, fitted, points), points.copy()
+        confidence, of_parts = pipeline.confidences(
+            points, prior.errors / prior.settled.side, prior.shown, found.confidence, *picture.shape[:2]
         )
-        step = fit.window[1] / CROP
-        corner = fit.window[0] + step * (box - prior.MIDDLE)
-        to_image = np.array(((step.real, -step.imag, corner.real), (step.imag, step.real, corner.imag)))
+        parts = zip(scheme.PARTS, pipeline.CONTOURS, of_parts.tolist(), fitted.masks)
         return Face(
             track.id,
-            fit.score,
-            points[:68],
+            found.confidence,
+            points[: scheme.POINTS],
             confidence,
-            points[68:70],
-            {name: Part(points[rows], value) for name, rows, value in zip(scheme.PARTS, _CONTOURS, parts.tolist())},
-            (trace, to_image),
+            points[pipeline.PUPILS],
+            {name: Part(points[rows], value, mask) for name, rows, value, mask in parts},
+            fitted.appearance,
         )
 
 
-def _offset(window: Window, other: Window) -> float:
-    """Return how far apart two windows are, as a share of their side."""
-    return (abs(other[0] - window[0]) + 0.4 * abs(other[1] - window[1])) / abs(window[1])
+def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, kept: Prior | None = None) -> Prior:
+    """Return the prior of the face about there, reading again while the window is more than ``tolerance`` off."""
+    for _ in range(_MOST_READINGS):
+        prior = whole_face(picture, nets, window, kept)
+        if prior.logit < _HOPELESS or window.offset(prior.settled) < tolerance:
+            break
+        window = prior.settled
+    return prior
+
+
+def _confirmed(picture: Picture, candidate: Candidate, still: bool) -> _Found:
+    """Return a new face as the thorough network reads it, unless the quick one rules it out."""
+    prior = _read(picture, networks('quick'), candidate.window, _FOLLOWED_TOLERANCE)
+    if prior.logit < (_HOPELESS if still else 0):
+        return _Found(0.0, prior, False)
+    prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
+    if still:
+        prior = with_mirror_image(picture, networks('thorough'), prior)
+    return _Found(chance(prior.logit), prior, True)
+
+
+def _is_another(prior: Prior, faces: list[_Found]) -> bool:
+    """Return whether a prior is of a face's size, and of none of these."""
+    others = (face.prior.settled for face in faces)
+    return prior.settled.side > _LEAST_SIDE and not prior.settled.overlaps(others, _SAME_FACE)
+
+
+def _descriptor(prior: Prior) -> Descriptor:
+    (centre, axis), crop = prior.views[0].window, prior.views[0].crop
+    return describe(crop, (prior.points - centre) * (CROP / axis) + (CROP - 1) * (0.5 + 0.5j), prior.shown)
 
 
 def extract_faces(
     image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.9, walk: bool = True
 ) -> list[Face]:
-    """Return the faces of one uint8 BGR or grey picture, largest first. The arguments are ``FaceExtractor``'s."""
+    """Return the faces of one picture, largest first. It is searched whole, and read by the thorough networks.
+
+    Parameters
+    ----------
+    image
+        uint8, BGR (h, w, 3) or grey (h, w).
+    max_faces, min_face_size, min_confidence, walk
+        As for ``FaceExtractor``.
+
+    Examples
+    --------
+    >>> for face in extract_faces(cv2.imread('photo.jpg')):
+    ...     print(face.landmarks[30], face.parts['mouth'].confidence)
+    """
     return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk)._process(image, 0.0, True)

@@ -1,105 +1,69 @@
-"""The weighted graph of a crop: 8-connected, with the edge cost of eq. 9.
-
-A plane is a flat float32 array, row after row. Edges are stored once, at their first pixel, for the four
-steps of ``steps(width)``. Loops run over shifted slices of whole planes, which is the form that vectorises.
-"""
+"""The weighted graph of eq. 9 on each part's pixels, 8-connected."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from face_rw.image.regions import CHANGE, LEVEL, REDNESS, YELLOWNESS
 from face_rw.nn.jit import inline, kernel
 
-# Added to the hue distances, so that contrast and motion decide where there is no colour.
-HUE_FLOOR = np.float32(0.1)
+#: In a grey image every hue is the face's own. This much is added to each, so that contrast and motion then decide.
+HUE_FLOOR = np.float32(0.01)
+#: The 1 of eq. 9's denominator, where levels are square roots and the skin's is 1.
+CONTRAST_FLOOR = np.float32(0.05)
 
 
 @inline
-def steps(width: int) -> tuple[int, int, int, int]:
-    """Return the flat offsets to the right, down left, down and down right."""
-    return 1, width - 1, width, width + 1
-
-
-@kernel
-def skin_hue(crop: np.ndarray, places: np.ndarray) -> tuple[complex, float]:
-    """Return H0 and the grey level round some complex places.
-
-    H0 is a direction in the plane of red-green and yellow-blue.
-    """
-    total, level, last = 1e-6 + 0j, 0.0, crop.shape[2] - 1
-    for place in places:
-        x, y = int(min(max(place.real, 3), crop.shape[1] - 4)), int(min(max(place.imag, 3), crop.shape[0] - 4))
-        for row in range(y - 3, y + 4):
-            for column in range(x - 3, x + 4):
-                blue, green, red = (
-                    float(crop[row, column, 0]),
-                    float(crop[row, column, last // 2]),
-                    float(crop[row, column, last]),
-                )
-                total, level = total + complex(0.866 * (red - green), (red + green) / 2 - blue), level + green
-    return total * (1 / abs(total)), level / (49 * len(places))
-
-
-@kernel
-def hue_plane(flat: np.ndarray, channels: int, skin: complex) -> np.ndarray:
-    """Return H - H0 weighed by saturation, for flat BGR pixels.
-
-    For a skin's usual hue, redder is positive. Grey gives zeros.
-    """
-    hue = np.zeros(len(flat) // channels, np.float32)
-    if channels == 3:
-        cos, sin = np.float32(skin.real), np.float32(skin.imag)
-        for i in range(len(hue)):
-            blue, green, red = np.float32(flat[3 * i]), np.float32(flat[3 * i + 1]), np.float32(flat[3 * i + 2])
-            a, b = np.float32(0.866) * (red - green), np.float32(0.5) * (red + green) - blue
-            across = a * sin - b * cos
-            # The sine alone would fall again past a quarter turn.
-            size = abs(across) + max(-(a * cos + b * sin), np.float32(0))
-            hue[i] = (size if across > 0 else -size) / (max(red, max(green, blue)) + np.float32(24))
-    return hue
-
-
-@kernel
-def edge_costs(level: np.ndarray, hue: np.ndarray, change: np.ndarray, width: int) -> np.ndarray:
-    """Return the (4, pixels) costs of eq. 9 for planes of I, H - H0 and ΔI. Edges at the border cost infinity."""
-    size, first = len(level), width + 1
-    count = size - 2 * first
-    pull = np.zeros(size, np.float32)
-    here, inner, moved = level[first:], pull[first:], change[first:]
-    above, beside, below = level, level[width:], level[2 * width :]
-    for i in range(count):
-        high = max(
-            max(max(above[i], above[i + 1]), max(above[i + 2], beside[i])),
-            max(max(beside[i + 2], below[i]), max(below[i + 1], below[i + 2])),
-        )
-        low = min(
-            min(min(above[i], above[i + 1]), min(above[i + 2], beside[i])),
-            min(min(beside[i + 2], below[i]), min(below[i + 1], below[i + 2])),
-        )
-        inner[i] = max(high - here[i], here[i] - low) + moved[i]
-    costs = np.empty((4, size), np.float32)
-    for k, step in enumerate(steps(width)):
-        cost, other_hue, other_pull = costs[k], hue[step:], pull[step:]
-        for i in range(size - step):
-            cost[i] = (HUE_FLOOR + abs(hue[i]) + abs(other_hue[i]) + abs(hue[i] - other_hue[i])) / (
-                np.float32(1) + pull[i] + other_pull[i]
-            )
-        cost[:width] = np.inf
-        cost[size - width - step :] = np.inf
-        for edge in range(width, size - width + 1, width):
-            cost[edge] = cost[edge - 1] = cost[edge - step] = cost[edge - 1 - step] = np.inf
-    return costs
+def neighbour(edge: int, columns: int) -> int:
+    """Return how many pixels on a pixel's edge ends: right, below left, below, or below right."""
+    return 1 if edge == 0 else columns + edge - 2
 
 
 @inline
-def decay(x: np.float32) -> np.float32:
-    """Return exp(-x) for x ≥ 0 to 3 digits, and 0 past 30. Unlike libm's, this vectorises."""
-    y = min(x, np.float32(30)) * np.float32(1 / 32)
-    y = np.float32(1) / (
-        np.float32(1) + y * (np.float32(1) + y * (np.float32(0.5) + y * (np.float32(1 / 6) + y * np.float32(1 / 24))))
-    )
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y if x < 30 else np.float32(0)
+def edge_cost(hue_distances: np.float32, hue_step: np.float32, contrasts: np.float32) -> np.float32:
+    """Return eq. 9's c_ij, from the two ends' sums of |H - H0|, and of the greatest |I - I_k| and ΔI."""
+    return (hue_distances + hue_step) / (CONTRAST_FLOOR + contrasts)
+
+
+@inline
+def edge_weight(cost: np.float32) -> np.float32:
+    """Return exp(-cost) as (1 - cost / 16)¹⁶, which vectorises."""
+    weight = max(np.float32(1) - cost * np.float32(1 / 16), np.float32(0.05))
+    weight *= weight
+    weight *= weight
+    weight *= weight
+    return weight * weight
+
+
+@kernel
+def build_graph(planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> np.ndarray:
+    """Return the (4, pixels) float32 weights of each pixel's edges to its ``neighbour``s in ``Regions``.
+
+    Eq. 9 favours edges along a contour. To fill a region, a walk must also not cross one, so the steps in level and
+    in hue are costs too. ``betas`` (7, 3) weighs those three terms for each part.
+    """
+    weights = np.zeros((4, planes.shape[1]), np.float32)
+    for part in range(len(boxes)):
+        (start, columns, rows), (by_cost, by_level, by_hue) = boxes[part], betas[part]
+        end = start + columns * rows
+        level, redness, yellowness = planes[LEVEL, start:end], planes[REDNESS, start:end], planes[YELLOWNESS, start:end]
+        contrast, change = np.zeros(len(level), np.float32), planes[CHANGE, start:end]
+        for side in range(8):
+            step = neighbour(side // 2, columns)
+            here, there = (step, 0) if side % 2 else (0, step)
+            own, other, greatest = level[here:], level[there:], contrast[here:]
+            for i in range(len(level) - step):
+                greatest[i] = max(greatest[i], abs(own[i] - other[i]))
+        distance = np.empty_like(contrast)
+        for i in range(len(level)):
+            contrast[i] += change[i]
+            distance[i] = abs(redness[i]) + abs(yellowness[i]) + HUE_FLOOR
+        for edge in range(4):
+            step, out = neighbour(edge, columns), weights[edge, start:]
+            levels, reds, yellows = level[step:], redness[step:], yellowness[step:]
+            distances, contrasts = distance[step:], contrast[step:]
+            for i in range(len(levels)):
+                hue_step = abs(redness[i] - reds[i]) + abs(yellowness[i] - yellows[i])
+                cost = edge_cost(distance[i] + distances[i], hue_step, contrast[i] + contrasts[i])
+                out[i] = edge_weight(by_cost * cost + by_level * abs(level[i] - levels[i]) + by_hue * hue_step)
+    return weights

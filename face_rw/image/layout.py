@@ -1,22 +1,32 @@
 """The prior's points, and the square windows through which the networks see a face.
 
-Points are complex numbers, ``u + iv``. A window is a centre and an axis: the pixel at ``(a, b)`` of the
-window, each from -0.5 to 0.5, lies at ``centre + axis * (a + ib)`` in the image.
+Points are complex numbers, ``u + iv``. Training and the pipeline both read this layout.
 """
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.nn.jit import kernel
 
 #: Sides in pixels of the face's crop, of a close-up, and of the detector's second look.
-CROP, CLOSE_UP, GLANCE = 160, 48, 32
-#: The second look's side, as a share of the face's window.
-GLANCE_SPAN = 1.25
+CROP, CLOSE_UP, GLANCE = 96, 48, 40
+#: The sides of the second look, of an eye's close-up and of the mouth's, as shares of the face's window.
+GLANCE_SPAN, EYE_SPAN, MOUTH_SPAN = 1.2, 0.34, 0.4
 #: In a pyramid level's pixels: what the proposal network sees, its step, and a typical face's window.
-PROPOSAL_WINDOW, PROPOSAL_STRIDE, PROPOSAL_FACE = 24, 4, 26.0
+PROPOSAL_WINDOW, PROPOSAL_STRIDE, PROPOSAL_FACE = 32, 4, 27.0
+#: A standardised crop is cut off at so many spreads, so that its 256 steps are fine ones.
+MOST_SPREADS = 3.0
+#: Added to the variance of a crop's square-rooted levels, so that the noise of a blank one is not blown up.
+VARIANCE_FLOOR = 0.02
+#: The cells along each side of a view's coarse odds.
+CELLS = 24
+#: The log odds at which the prior is sure of a pixel.
+SURE = 4.0
+#: Where each part's coarse odds come from: which view (face, right eye, left eye, mouth), and which of its masks.
+PART_ODDS = np.array([(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (0, 1), (3, 0)])
 
 # After the 68 landmarks come the pupils, the forehead, and the other parts' control points.
 _FOREHEAD = np.arange(70, 81)
@@ -57,24 +67,24 @@ LEFT_EYE_VIEW = MIRROR[RIGHT_EYE_VIEW]
 MOUTH_VIEW = np.r_[48:68, CONTROLS['mouth']]
 
 
-@kernel
-def face_window(points: np.ndarray) -> tuple[complex, complex]:
-    """Return the upright window round a face's points: about 2.3 eye-corner distances wide."""
-    centre = points[:68].sum() / 68
-    spread = 0.0
-    for point in points[:68]:
-        spread += (point - centre).real ** 2 + (point - centre).imag ** 2
-    right, left, mouth = points[36:42].sum() / 6, points[42:48].sum() / 6, points[48:60].sum() / 12
-    # The eye line alone is too short to trust in profile.
-    across = (left - right) - 1j * (mouth - (left + right) / 2)
-    axis = across / (abs(across) + 1e-9) * 3.8 * np.sqrt(spread / 68)
-    return centre + 0.02j * axis, axis
+def consecutive(**sizes: int) -> dict[str, slice]:
+    """Return the slices of named runs that follow one another in a row."""
+    ends = itertools.accumulate(sizes.values())
+    return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends)}
 
 
-@kernel
-def close_up_window(points: np.ndarray, view: np.ndarray, axis: complex) -> tuple[complex, complex]:
-    """Return the window of an eye and its brow, or of the mouth, in a face whose window has this axis."""
-    total = 0j
-    for index in view:
-        total += points[index]
-    return total / len(view), axis * (0.44 if view[0] == 48 else 0.36)
+#: The networks' dense outputs. Points are offsets from the window's middle, in its sides, and errors are their logs.
+#: A window is a shift, the log of a zoom, and a turn. ``shown``, ``face`` and ``closure`` are logits.
+FACE_OUTPUTS = consecutive(
+    points=2 * PRIOR_POINTS,
+    errors=scheme.POINTS,
+    expression=len(scheme.EXPRESSIONS),
+    shown=scheme.POINTS,
+    rotation=9,
+    window=4,
+    face=1,
+)
+EYE_OUTPUTS, MOUTH_OUTPUTS = (
+    consecutive(points=2 * len(view), errors=len(view), expression=len(scheme.EXPRESSIONS), **more)
+    for view, more in ((RIGHT_EYE_VIEW, {'gaze': 3, 'closure': 1}), (MOUTH_VIEW, {}))
+)

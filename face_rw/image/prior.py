@@ -1,94 +1,213 @@
-"""The learned prior: where a crop's points lie, how far off each may be, and whether it is in view."""
+"""The learned prior: where a face's points lie, how far off each may be, what is in view, and coarse masks."""
 
 from __future__ import annotations
 
+import cmath
+from functools import cache
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
-from face_rw.image.layout import (
-    CLOSE_UP,
-    CROP,
-    LEFT_EYE_VIEW,
-    MOUTH_VIEW,
-    PRIOR_POINTS,
-    RIGHT_EYE_VIEW,
-    close_up_window,
-    face_window,
+from face_rw.core import scheme
+from face_rw.core.face import Appearance
+from face_rw.core.window import Window
+from face_rw.image import layout
+from face_rw.image.layout import CELLS, CLOSE_UP, CROP, EYE_OUTPUTS, FACE_OUTPUTS, MOUTH_OUTPUTS, PRIOR_POINTS
+from face_rw.image.sampling import Picture, cut_colour, standardise
+from face_rw.nn.jit import kernel
+from face_rw.nn.network import Network, run_all, shipped
+
+# A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
+# adds no jitter of its own. The networks were trained on windows so far off.
+_HELD = 0.03
+# A view has not changed while no block of 4 × 4 pixels has, by this share of the mean level. That is above a camera's
+# noise, and is what a quarter of a pixel's move does at the edge of an iris.
+_UNCHANGED = 0.045
+_CLOSE_UPS = (
+    (layout.RIGHT_EYE_VIEW, layout.EYE_SPAN, False),
+    (layout.LEFT_EYE_VIEW, layout.EYE_SPAN, True),
+    (layout.MOUTH_VIEW, layout.MOUTH_SPAN, False),
 )
-from face_rw.image.sampling import sample, standardise
-from face_rw.nn.jit import inline, kernel
-from face_rw.nn.network import Network, run
+_MEANS = np.array([np.isin(np.arange(PRIOR_POINTS), view) / len(view) for view, _, _ in _CLOSE_UPS])
+_LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
+# How much the face, each eye and the mouth count toward each blendshape, when all are in view.
+_VOTES = np.array([np.ones(len(_LOWER_FACE)), 0.5 * ~_LOWER_FACE, 0.5 * ~_LOWER_FACE, _LOWER_FACE])
+_VOTERS = np.array([36, 45, 51])
+_FLIP = np.array([-1.0, 1.0, 1.0])
 
-#: The middle of a crop, in its pixels.
-MIDDLE = (CROP - 1) / 2 * (1 + 1j)
+
+class Networks(NamedTuple):
+    """The networks that read a whole face, an eye with its brow, and a mouth."""
+
+    face: Network
+    eye: Network
+    mouth: Network
+
+
+@cache
+def networks(kind: str) -> Networks:
+    """Return the ``'quick'`` networks, which follow a face, or the ``'thorough'`` ones, five times as costly."""
+    return Networks(*(shipped(kind, part) for part in Networks._fields))
+
+
+class View(NamedTuple):
+    """A window of the image, and what a network read there."""
+
+    window: Window
+    crop: np.ndarray  #: (side, side, 3) uint8, mirrored for the left eye
+    blocks: np.ndarray  #: the same at a quarter of the size
+    outputs: np.ndarray  #: float32, as ``layout`` names them
+    odds: np.ndarray  #: (masks, CELLS, CELLS) float32 log odds
+
+
+class Prior(NamedTuple):
+    """What the networks make of a face. Points are complex pixels of the image."""
+
+    views: tuple[View, ...]  #: the whole face, and after ``look_closer`` the right eye, the left eye and the mouth
+    settled: Window  #: where the face's window should be
+    logit: float  #: that this is a face
+    points: np.ndarray  #: (PRIOR_POINTS,)
+    errors: np.ndarray  #: (68,) the pixels by which each landmark is expected to be off
+    shown: np.ndarray  #: (68,) the chance that each is in view
+
+
+def _infer(network: Network, crop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a network's dense outputs, and its coarse odds as (masks, CELLS, CELLS)."""
+    outputs, cells = run_all(network, standardise(crop))
+    # A close-up's cell holds 2 × 2 values of each mask.
+    count, split = len(cells), CELLS // len(cells)
+    odds = np.ascontiguousarray(cells.reshape(count, count, -1, split, split).transpose(2, 0, 3, 1, 4))
+    return outputs.ravel(), odds.reshape(-1, CELLS, CELLS)
+
+
+def _view(picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: View | None) -> View:
+    """Return a view; the one ``kept`` from an earlier frame, if it shows the same."""
+    crop = cut_colour(picture, window, side, mirrored)
+    blocks = cv2.resize(crop, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    if (
+        kept
+        and kept.window == window
+        and cv2.norm(blocks, kept.blocks, cv2.NORM_INF) <= _UNCHANGED * cv2.mean(blocks)[1]
+    ):
+        return kept
+    return View(window, crop, blocks, *_infer(network, crop))
+
+
+def _prior_of(view: View) -> Prior:
+    outputs, window = view.outputs.astype(float), view.window
+    x, y, zoom, turn = outputs[FACE_OUTPUTS['window']].tolist()
+    return Prior(
+        (view,),
+        window.moved(complex(x, y), cmath.exp(complex(min(max(zoom, -1), 1), turn))),
+        float(outputs[FACE_OUTPUTS['face']][0]),
+        window.centre + window.axis * outputs[FACE_OUTPUTS['points']].view(complex),
+        window.side * np.exp(outputs[FACE_OUTPUTS['errors']]),
+        _chances(outputs[FACE_OUTPUTS['shown']]),
+    )
+
+
+def _chances(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def whole_face(picture: Picture, nets: Networks, window: Window, kept: Prior | None = None) -> Prior:
+    """Return the prior of the face about a window. ``kept`` is the last frame's."""
+    return _prior_of(_view(picture, nets.face, window, CROP, False, kept.views[0] if kept else None))
+
+
+def with_mirror_image(picture: Picture, nets: Networks, prior: Prior) -> Prior:
+    """Return the mean of a prior and of what the network reads in the mirror image of its window."""
+    view = prior.views[0]
+    other = _view(picture, nets.face, view.window, CROP, True, None)
+    outputs = other.outputs.copy()
+
+    def part(name: str) -> np.ndarray:
+        return outputs[FACE_OUTPUTS[name]]
+
+    part('points')[:] = (part('points').reshape(-1, 2)[layout.MIRROR] * _FLIP[:2]).ravel()
+    part('errors')[:], part('shown')[:] = part('errors')[scheme.MIRROR], part('shown')[scheme.MIRROR]
+    part('rotation')[:] *= np.outer(_FLIP, _FLIP).ravel()
+    part('window')[[0, 3]] *= -1
+    return _prior_of(view._replace(outputs=(view.outputs + outputs) / 2, odds=(view.odds + other.odds[..., ::-1]) / 2))
 
 
 @kernel
-def whole_face(network: Network, levels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the log odds that a grey crop holds a face, and the prior's complex points in its pixels.
-
-    Then, for each of the 68 landmarks, its likely error in those pixels and the chance that it is in view.
-    """
-    out = run(network, standardise(levels, True))[0, 0]
-    points, errors, shown = np.empty(PRIOR_POINTS, np.complex128), np.empty(68), np.empty(68)
-    for i in range(PRIOR_POINTS):
-        points[i] = MIDDLE + CROP * complex(out[2 * i], out[2 * i + 1])
-    rest = out[2 * PRIOR_POINTS :]
-    for i in range(68):
-        errors[i], shown[i] = CROP * np.exp(rest[i]), 1 / (1 + np.exp(-rest[68 + i]))
-    # A look-alike may fool the face output, but then the network is seldom sure where its points are.
-    # Nor is it on a turned face, which is forgiven that.
-    turned = min(abs((points[30] - (points[0] + points[16]) * 0.5).real) / (0.25 * CROP), 1.0)
-    return rest[136] - errors[17:].sum() / 51 + 3 * turned * turned, points, errors, shown
-
-
-@kernel
-def colour_odds(crop: np.ndarray, points: np.ndarray, shown: np.ndarray) -> float:
-    """Return the log odds that colour adds. Every skin is redder than it is blue, and a skull on a shirt is not."""
-    warmest, tinted = -1.0, False
-    for place, seen in ((points[28], shown[28]), ((points[21] + points[22]) * 0.5, shown[21])):
-        if seen < 0.7:
-            continue
-        x, y = int(min(max(place.real, 3), CROP - 4)), int(min(max(place.imag, 3), CROP - 4))
-        blue, red = 0.0, 0.0
-        for row in range(y - 3, y + 4):
-            for column in range(x - 3, x + 4):
-                blue, red = blue + crop[row, column, 0], red + crop[row, column, -1]
-        warmest, tinted = max(warmest, (red - blue) / (red + 490)), tinted or red != blue
-    # A grey camera says nothing, and a real face under blue light is sure enough to bear this.
-    return -3.0 if tinted and warmest < 0.07 else 0.0
-
-
-@inline
-def _close_up(
-    network: Network,
-    levels: np.ndarray,
-    view: np.ndarray,
-    mirrored: bool,
-    face_axis: complex,
+def _merge(
     points: np.ndarray,
     errors: np.ndarray,
+    which: np.ndarray,
+    outputs: np.ndarray,
+    centre: complex,
+    across: complex,
+    down: complex,
 ) -> None:
-    centre, axis = close_up_window(points, view, face_axis)
-    pixels = np.empty((CLOSE_UP, CLOSE_UP, 1), np.uint8)
-    sample(levels, centre, axis, mirrored, pixels)
-    out = run(network, standardise(pixels, False))[0, 0]
+    """Move some points toward a close-up's, in place, as far as it is surer of them than the whole face's network."""
     near = far = 0.0
-    for i in range(len(view)):
-        if view[i] < 68:
-            near += np.exp(out[2 * len(view) + i]) * abs(axis)
-            far += errors[view[i]]
+    for k in range(len(which)):
+        if which[k] < scheme.POINTS:
+            error = np.exp(outputs[2 * len(which) + k]) * abs(across)
+            near, far = near + error, far + errors[which[k]]
+            errors[which[k]] = min(errors[which[k]], error)
     # The two networks' errors are partly the same, so the better one deserves more than inverse variance gives it.
     share = far**4 / (far**4 + near**4 + 1e-12)
-    for i in range(len(view)):
-        point = centre + axis * complex(-out[2 * i] if mirrored else out[2 * i], out[2 * i + 1])
-        points[view[i]] += share * (point - points[view[i]])
-        if view[i] < 68:
-            errors[view[i]] = min(errors[view[i]], np.exp(out[2 * len(view) + i]) * abs(axis))
+    for k in range(len(which)):
+        points[which[k]] += share * (centre + across * outputs[2 * k] + down * outputs[2 * k + 1] - points[which[k]])
 
 
-@kernel
-def look_closer(eye: Network, mouth: Network, levels: np.ndarray, points: np.ndarray, errors: np.ndarray) -> None:
-    """Improve the points and errors of the eyes, brows and mouth from close-ups of a grey crop, in place."""
-    axis = face_window(points)[1]
-    for k, view in enumerate((RIGHT_EYE_VIEW, LEFT_EYE_VIEW, MOUTH_VIEW)):
-        _close_up(mouth if k == 2 else eye, levels, view, k == 1, axis, points, errors)
+def look_closer(picture: Picture, nets: Networks, prior: Prior, kept: Prior | None = None) -> Prior:
+    """Return a prior improved by close-ups of the eyes, brows and mouth."""
+    points, errors, views = prior.points.copy(), prior.errors.copy(), [prior.views[0]]
+    centres = np.einsum('vp,p->v', _MEANS, prior.points).tolist()
+    for (which, span, mirrored), network, centre in zip(_CLOSE_UPS, (nets.eye, nets.eye, nets.mouth), centres):
+        window, before = Window(centre, prior.settled.axis * span), kept.views[len(views)] if kept else None
+        if before and before.window.offset(window) < _HELD:
+            window = before.window
+        views.append(_view(picture, network, window, CLOSE_UP, mirrored, before))
+        _merge(
+            points,
+            errors,
+            which,
+            views[-1].outputs,
+            window.centre,
+            -window.axis if mirrored else window.axis,
+            1j * window.axis,
+        )
+    return prior._replace(views=tuple(views), points=points, errors=errors)
+
+
+def _turn_of(window: Window) -> np.ndarray:
+    """Return the rotation from a window's frame to the image's."""
+    turn = window.axis / window.side
+    return np.array(((turn.real, -turn.imag, 0), (turn.imag, turn.real, 0), (0, 0, 1)))
+
+
+def appearance(prior: Prior) -> Appearance:
+    """Return the head's turn, the expression and the gaze of a prior that has its close-ups."""
+    face, right, left, mouth = (view.outputs for view in prior.views)
+    _, before, after = cv2.SVDecomp(_turn_of(prior.views[0].window) @ face[FACE_OUTPUTS['rotation']].reshape(3, 3))
+    # The nearest rotation, which must not be a reflection.
+    before[:, 2] *= cv2.determinant(before @ after)
+    logits = np.array(
+        (
+            face[FACE_OUTPUTS['expression']],
+            right[EYE_OUTPUTS['expression']],
+            left[EYE_OUTPUTS['expression']],
+            mouth[MOUTH_OUTPUTS['expression']],
+        )
+    )
+    votes = _VOTES.copy()
+    votes[1:] *= prior.shown[_VOTERS, None]
+    gaze = np.array(
+        (
+            _turn_of(prior.views[1].window) @ right[EYE_OUTPUTS['gaze']],
+            _turn_of(prior.views[2].window) @ (left[EYE_OUTPUTS['gaze']] * _FLIP),
+        )
+    )
+    closure = EYE_OUTPUTS['closure'].start
+    return Appearance(
+        before @ after,
+        _chances((logits * votes).sum(0) / votes.sum(0)),
+        gaze / np.sqrt((gaze * gaze).sum(1, keepdims=True)),
+        _chances(np.array((right[closure], left[closure]), float)),
+    )

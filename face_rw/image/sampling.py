@@ -7,6 +7,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from face_rw.core.window import Window
+from face_rw.image.layout import MOST_SPREADS, VARIANCE_FLOOR
 from face_rw.nn.jit import inline, kernel
 from face_rw.nn.simd import load_word, prefetch
 
@@ -40,6 +42,12 @@ def cut(
     out = np.empty((rows, columns, min(pixels.shape[2], 3)), np.uint8)
     sample(pixels, centre, axis, mirrored, out)
     return cv2.cvtColor(out, cv2.COLOR_RGB2BGR) if red_first else out
+
+
+def cut_colour(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
+    """Return a window of a BGR or grey picture as (rows, columns, 3) uint8, by default square."""
+    pixels = cut(picture, *window, rows or columns, columns, mirrored)
+    return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
 
 
 def _packed(picture: Picture) -> tuple[np.ndarray | None, bool]:
@@ -162,48 +170,29 @@ def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.in
 
 
 @kernel
-def grey(window: np.ndarray) -> np.ndarray:
-    """Return the (rows, columns, 1) uint8 grey levels of a BGR or grey window."""
-    if window.shape[2] == 1:
-        return window
-    out = np.empty((window.shape[0], window.shape[1], 1), np.uint8)
-    source, flat = window.ravel(), out.ravel()
-    for i in range(flat.size):
-        flat[i] = (29 * source[3 * i] + 150 * source[3 * i + 1] + 77 * source[3 * i + 2] + 128) >> 8
+def standardise(crop: np.ndarray) -> np.ndarray:
+    """Return a square BGR crop's square roots as float32, with a mean of 0 in its middle and a spread of about 1.
+
+    The middle counts most, so that a dark face against the light keeps its contrast.
+    """
+    out, side = np.empty(crop.shape, np.float32), len(crop)
+    flat, source = out.ravel(), crop.ravel()
+    total = square = middle = middle_square = np.float32(0)
+    for i in range(len(flat)):
+        flat[i] = np.sqrt(np.float32(source[i]))
+        total, square = total + flat[i], square + np.float32(source[i])
+    for y in range(side // 4, side - side // 4):
+        row = flat[3 * (y * side + side // 4) :]
+        for i in range(3 * side // 2):
+            middle, middle_square = middle + row[i], middle_square + row[i] * row[i]
+    mean = middle * 4 / len(flat)
+    variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - (total / len(flat)) ** 2) / 2
+    gain, centre, most = np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)), np.float32(mean), np.float32(MOST_SPREADS)
+    for i in range(len(flat)):
+        flat[i] = min(max((flat[i] - centre) * gain, -most), most)
     return out
 
 
-@kernel
-def standardise(window: np.ndarray, halve: bool) -> np.ndarray:
-    """Return a square grey window as (n, n, 1) float32 of mean 0 and spread 1, at half size if asked."""
-    side = window.shape[0] // 2 if halve else window.shape[0]
-    out = np.empty((side, side, 1), np.float32)
-    flat, source = out.ravel(), window.ravel()
-    if halve:
-        for row in range(side):
-            top, bottom, line = source[4 * row * side :], source[(4 * row + 2) * side :], flat[row * side :]
-            for i in range(side):
-                line[i] = np.float32(top[2 * i] + top[2 * i + 1] + bottom[2 * i] + bottom[2 * i + 1]) * np.float32(0.25)
-    else:
-        for i in range(flat.size):
-            flat[i] = source[i]
-    total = square = np.float32(0)
-    for i in range(flat.size):
-        total += flat[i]
-    mean = np.float32(total / flat.size)
-    for i in range(flat.size):
-        square += (flat[i] - mean) * (flat[i] - mean)
-    gain = np.float32(1 / np.sqrt(square / flat.size + 2))
-    for i in range(flat.size):
-        flat[i] = (flat[i] - mean) * gain
-    return out
-
-
-@kernel
-def logarithm(window: np.ndarray) -> np.ndarray:
-    """Return a grey window as float32 log levels, from about -4 to 2."""
-    out = np.empty(window.shape, np.float32)
-    source, flat = window.ravel(), out.ravel()
-    for i in range(flat.size):
-        flat[i] = _LOG[source[i]]
-    return out
+def logarithm(pixels: np.ndarray) -> np.ndarray:
+    """Return uint8 pixels as float32 log levels, from about -4 to 2."""
+    return cv2.LUT(pixels, _LOG)

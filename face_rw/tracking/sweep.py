@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from face_rw.core.window import Window
 from face_rw.nn.jit import kernel
 
 # Seconds within which a region is searched once it has changed. That holds while the image has room for so many of
@@ -82,7 +83,7 @@ class Sweep:
         self.now += step
         return self.now - self._last_turn >= _TURN
 
-    def notice(self, thumbnail: np.ndarray, faces: list[tuple[complex, complex]]) -> None:
+    def notice(self, thumbnail: np.ndarray, faces: list[Window]) -> None:
         """Take a frame's uint8 (rows, columns, channels) thumbnail. Changes in known faces' windows are no news."""
         squares = np.empty((len(faces), 3))
         for k, (centre, axis) in enumerate(faces):
