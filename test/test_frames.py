@@ -43,12 +43,22 @@ def test_the_order_of_channels_changes_no_pixel(portrait):
         assert all(np.array_equal(cut(picture, *window), cut(large, *window)) for window in windows(20))
 
 
-@pytest.mark.parametrize('encoding', ['yuyv', 'bayer_rggb8', 'rgb16'])
+@pytest.mark.parametrize('encoding', ['yuyv', 'rgb16'])
 def test_a_coarse_window_converts_few_pixels(scene, encoding, monkeypatch):
     picture, convert, sizes = picture_of(Message(**image_fields(scene, encoding))), cv2.cvtColor, []
     monkeypatch.setattr(cv2, 'cvtColor', lambda pixels, code: sizes.append(pixels.shape) or convert(pixels, code))
     cut(picture, 640 + 360j, 1280 + 0j, 60, 100)
     assert len(sizes) == 1 and sizes[0][0] * sizes[0][1] < 0.05 * 1280 * 720
+
+
+@pytest.mark.parametrize('pattern', ['rggb', 'bggr', 'gbrg', 'grbg'])
+@pytest.mark.parametrize('bits', [8, 16])
+def test_a_few_pixels_of_a_mosaic_are_as_opencv_converts_them(pattern, bits):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    picture = picture_of(Message(**image_fields(noise, f'bayer_{pattern}{bits}', 6, True)))
+    for start, step in ((0, 3), (1, 3), (4, 7)):
+        whole = picture[:, :][start::step, start::step].astype(int)
+        assert np.abs(picture[start::step, start::step] - whole).max() <= 1
 
 
 def test_every_nth_pixel_is_as_numpy_picks_it():

@@ -66,7 +66,7 @@ def _region_under(
     """Return the pixels under a window, the place of the first, and the step: a coarse window needs only a few."""
     (height, width), shrink = picture.shape[:2], abs(axis) / columns
     # The largest odd step that leaves a pixel or more for each of the window's, and a region that can be converted.
-    step = max(int(min(shrink / getattr(picture, 'grain', 1), height / 8, width / 8) + 1e-6) - 1 | 1, 1)
+    step = max(int(min(shrink, height / 8, width / 8) + 1e-6) - 1 | 1, 1)
     tall, margin = rows / columns, shrink + 2 * step
     half_x = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin
     half_y = (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin

@@ -6,6 +6,9 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from face_rw.nn.jit import kernel
 
 # The pixels between the samples that find a region's brightest patch. A glint is narrower, and a face is wider.
 _PATCH_STEP = 6
@@ -14,6 +17,13 @@ _PATCH = np.ones((2, 2), np.uint8)
 _SPARE_BITS = 2
 # The conversions that at most reorder or drop channels, and whether red comes first.
 _RED_FIRST = {None: False, cv2.COLOR_RGB2BGR: True, cv2.COLOR_BGRA2BGR: False, cv2.COLOR_RGBA2BGR: True}
+# The row and the column of the red pixel in each mosaic's first square.
+_RED_AT = {
+    cv2.COLOR_BayerBG2BGR: (0, 0),
+    cv2.COLOR_BayerGB2BGR: (0, 1),
+    cv2.COLOR_BayerGR2BGR: (1, 0),
+    cv2.COLOR_BayerRG2BGR: (1, 1),
+}
 
 
 @lru_cache(maxsize=16)
@@ -63,6 +73,29 @@ def _every(pixels: np.ndarray, step: int) -> np.ndarray:
     return out
 
 
+@kernel
+def _demosaic(
+    values: np.ndarray, line: int, ys: np.ndarray, xs: np.ndarray, red: tuple[int, int], out: np.ndarray
+) -> None:
+    """Fill ``out`` with the BGR at some inner rows and columns of a mosaic whose rows are ``line`` values apart."""
+    one, below = np.uint64(1), np.uint64(line)
+    for row in range(len(ys)):
+        # A row's own colour, besides green, is red or blue.
+        own = 2 if ys[row] & 1 == red[0] else 0
+        own_parity, start = red[1] if own else 1 - red[1], ys[row] * line
+        for column in range(len(xs)):
+            at = np.uint64(start + xs[column])
+            across, down = values[at - one] + values[at + one], values[at - below] + values[at + below]
+            if xs[column] & 1 == own_parity:
+                above, under = at - below, at + below
+                corners = values[above - one] + values[above + one] + values[under - one] + values[under + one]
+                first, green, other = 4 * np.int64(values[at]), np.int64(across + down), np.int64(corners)
+            else:
+                first, green, other = 2 * np.int64(across), 4 * np.int64(values[at]), 2 * np.int64(down)
+            out[row, column, own], out[row, column, 2 - own] = first + 2 >> 2, other + 2 >> 2
+            out[row, column, 1] = green + 2 >> 2
+
+
 class Frame:
     """Pixels of any encoding, which slice as a uint8 BGR or grey array does, with one odd step for both axes.
 
@@ -83,8 +116,6 @@ class Frame:
         self._conversion, self._chroma = conversion, chroma
         self._bits = _usual_bits(pixels) if pixels.itemsize == 2 else 8
         self.shape = (*pixels.shape[:2], 1 if conversion is None and pixels.shape[2] == 1 else 3)
-        #: The pixels across that it takes to tell a colour sharply: two in a mosaic.
-        self.grain = 2 if conversion is not None and chroma is None and pixels.shape[2] == 1 else 1
         #: The pixels and whether red comes first, where they can be sampled as they lie.
         self.packed: tuple[np.ndarray, bool] | None = None
         if pixels.itemsize == 1 and pixels.flags.c_contiguous and conversion in _RED_FIRST:
@@ -92,13 +123,27 @@ class Frame:
 
     def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
         (top, bottom, step), (left, right, _) = region[0].indices(self.shape[0]), region[1].indices(self.shape[1])
+        if step > 1 and self._conversion in _RED_AT and min(self.shape[:2]) > 2:
+            return self._demosaiced(
+                np.arange(top, bottom, step), np.arange(left, right, step), _RED_AT[self._conversion]
+            )
         rows, columns = len(range(top, bottom, step)), len(range(left, right, step))
-        # Mosaics and shared chroma need an even corner, and neighbours round the region. An odd step keeps their order.
+        # Mosaics and shared chroma need an even corner, and neighbours round the region.
         y, x = _even_start(top, step), _even_start(left, step)
         below, beside = y + (-((y - bottom) // step) + 3 & ~1) * step, x + (-((x - right) // step) + 3 & ~1) * step
         pixels = self._converted(y, below, x, beside, step)
         down, across = round((top - y) / step), round((left - x) / step)
         return pixels[down : down + rows, across : across + columns]
+
+    def _demosaiced(self, ys: np.ndarray, xs: np.ndarray, red: tuple[int, int]) -> np.ndarray:
+        """Return a mosaic's colours at a few pixels, each from its true neighbours. OpenCV would convert them all."""
+        if self._swapped:
+            self._pixels, self._swapped = self._pixels.byteswap(), False
+        pixels, (height, width, _) = self._pixels, self.shape
+        line, out = pixels.strides[0] // pixels.itemsize, np.empty((len(ys), len(xs), 3), pixels.dtype)
+        values = as_strided(pixels, ((height - 1) * line + width,), (pixels.itemsize,), writeable=False)
+        _demosaic(values, line, ys.clip(1, height - 2), xs.clip(1, width - 2), red, out)
+        return _to_8_bits(out, self._bits) if pixels.itemsize == 2 else out
 
     def _converted(self, top: int, bottom: int, left: int, right: int, step: int) -> np.ndarray:
         pixels = _every(self._pixels[top:bottom, left:right], step)
