@@ -7,7 +7,7 @@ import itertools
 import statistics
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,15 @@ from face_rw.depth.view import view_of_depth
 from face_rw.io.image_messages import picture_of, seconds
 from face_rw.io.video import frame_rate, open_video, writing_video
 from face_rw.ros import messages, read_table, tables
+from face_rw.ros.cdr import Header, Stamp
 from face_rw.ros.rig import Rig
 
 # The plot's panels: the label of each, its measures, and its range where that is fixed.
 _PANELS = (
-    ('eyes: height / width', ('right_eye_openness', 'left_eye_openness'), None),
-    ('eye-corner distances', ('mouth_opening', 'right_brow_raise', 'left_brow_raise'), None),
-    ('head: radians', ('yaw', 'pitch', 'roll'), None),
-    ('gaze: radians', ('gaze_yaw', 'gaze_pitch'), None),
+    ('height / width', ('right_eye_openness', 'left_eye_openness'), None),
+    ('eye-corner\ndistances', ('mouth_opening', 'right_brow_raise', 'left_brow_raise'), None),
+    ('radians', ('yaw', 'pitch', 'roll'), None),
+    ('radians', ('gaze_yaw', 'gaze_pitch'), None),
     ('0 to 1', ('speaking', 'eye_contact'), (-0.05, 1.05)),
 )
 
@@ -45,48 +46,48 @@ def sample_clip() -> Path:
     return Path(package.origin).parent / 'datasets' / 'data' / 'carphone_pristine.mp4'
 
 
-def _play(rig: Rig, capture: cv2.VideoCapture, zoom: int, duration: float, video: Path) -> list[JointState]:
-    """Play frames to the image and shape nodes, write the annotated ones, and return the measures."""
-    rate, latencies, with_face = frame_rate(capture), [], []
+def _frames(capture: cv2.VideoCapture, zoom: int, most: float) -> Iterator[np.ndarray]:
+    for count in itertools.count():
+        if count >= most or (frame := capture.read()[1]) is None:
+            return
+        yield cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+
+
+def _play(rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video: Path) -> list[JointState]:
+    """Play frames to the image and shape nodes, write the annotated ones, and return the measures.
+
+    Each waits for its answers, and a clip's are stamped with its own time, so a busy machine gives the same results.
+    """
     camera, measures = rig.node.create_publisher(Image, 'image', 5), rig.collect(JointState, 'measures')
-    annotated, warm = rig.collect(Image, 'image_annotated', 10), rig.collect(PointCloud2, 'shape')
+    annotated, shapes = rig.collect(Image, 'image_annotated', 10), rig.collect(PointCloud2, 'shape')
 
-    def on_shape(message: PointCloud2) -> None:
-        latencies.append(rig.node.get_clock().now().nanoseconds * 1e-9 - seconds(message.header))
-        with_face.append(message.width > 0)
+    def answered(frame: np.ndarray, stamp: float, patience: float) -> bool:
+        annotated.clear()
+        shapes.clear()
+        camera.publish(messages.image(Header(Stamp(*divmod(round(stamp * 1e9), 10**9)), 'camera_optical_frame'), frame))
+        return rig.spin(patience, lambda: shapes and annotated)
 
-    def connected() -> bool:
-        camera.publish(messages.image(rig.header(), np.zeros((48, 64), np.uint8)))
-        return rig.spin(0.2, lambda: warm and annotated)
-
-    rig.node.create_subscription(PointCloud2, 'shape', on_shape, 100)
-    rig.wait(connected, 'the nodes to start')
+    rig.wait(lambda: answered(np.zeros((48, 64), np.uint8), time.time(), 0.3), 'the nodes to start')
     rig.spin(0.7)
-    for received in (annotated, latencies, with_face):
-        received.clear()
     write: Callable[[np.ndarray], None] | None = None
-    started = time.monotonic()
+    started, sent, with_face, latencies = time.time(), 0, 0, []
     with ExitStack() as stack:
-        for sent in itertools.count():
-            frame = capture.read()[1] if sent < duration * rate else None
-            if frame is not None:
-                frame = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-                camera.publish(messages.image(rig.header(), frame))
-            rig.spin(1.0 if frame is None else max(started + (sent + 1) / rate - time.monotonic(), 0.005))
-            for pixels in (picture_of(message)[:, :] for message in annotated):
-                write = write or stack.enter_context(writing_video(video, rate, pixels.shape))
-                write(pixels)
-            annotated.clear()
-            warm.clear()
-            if frame is None:
-                break
+        for sent, frame in enumerate(frames, 1):
+            now = time.time()
+            if answered(frame, now if live else started + (sent - 1) / rate, 5):
+                latencies.append(time.time() - now)
+                with_face += shapes[-1].width > 0
+                write = write or stack.enter_context(writing_video(video, rate, frame.shape))
+                write(picture_of(annotated[-1])[:, :])
+            rig.spin(started + sent / rate - time.time())
     if not latencies:
         raise ValueError('the source gave no frame')
-    print(f'Sent {sent} frames; {len(latencies)} came back as shapes, {sum(with_face)} with a face.')
+    print(f'Sent {sent} frames; {len(latencies)} came back as shapes, {with_face} with a face.')
     print(
-        f'Rate: {len(latencies) / (time.monotonic() - started - 1):.1f} Hz. '
-        f'Latency from image to shape: {1000 * statistics.median(latencies):.1f} ms (median).'
+        f'Rate: {len(latencies) / (time.time() - started):.1f} Hz. '
+        f'Latency from image to shape and overlay: {1000 * statistics.median(latencies):.1f} ms (median).'
     )
+    rig.spin(0.2)
     return measures
 
 
@@ -153,13 +154,9 @@ def main(options: Namespace) -> int:
     with Rig() as rig:
         nodes = rig.start('face_nodes', '-p', 'view_rate:=0', '-p', 'view_size:=0')
         rig.wait(lambda: 'Ready' in nodes.log, 'the nodes to start', 600)
-        measures = _play(
-            rig,
-            capture,
-            1 if options.source else 3,
-            options.seconds or (np.inf if Path(source).is_file() else 10),
-            video,
-        )
+        rate, live = frame_rate(capture), not Path(source).is_file()
+        frames = _frames(capture, 1 if options.source else 3, rate * (options.seconds or (10 if live else np.inf)))
+        measures = _play(rig, frames, rate, live, video)
         print(f'Annotated video: {video}')
         if measures:
             _plot(measures, options.output / 'measures.png')

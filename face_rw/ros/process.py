@@ -113,6 +113,6 @@ def spin(*makers: Callable[[], Node]) -> None:
     _serve(nodes, stop)
     for node in ours if rclpy.ok() else ():
         node.forget()
-    for node in nodes:
-        node.destroy_node()
+    for each in nodes:
+        each.destroy_node()
     rclpy.try_shutdown()
