@@ -42,8 +42,24 @@ def announcing(say: Callable[[str], object]) -> contextlib.AbstractContextManage
 def prepare(warm_ups: Sequence[Callable[[], object]], say: Callable[[str], object]) -> bool:
     """Load the kernels that some module-level functions use, by calling them. Return whether any had to be compiled.
 
-    That is announced, and left to a child process, since the compiler never gives back the memory that it takes.
+    That is announced, and left to a child process for each, since the compiler never gives back the memory that it takes.
     """
+    missing = [warm_up for warm_up in warm_ups if not _loads(warm_up)]
+    if missing:
+        say(MESSAGE)
+    for warm_up in missing:
+        # It sees the modules that this process does, and none of the terminal's signals.
+        environment = {**os.environ, 'PYTHONPATH': os.pathsep.join(sys.path)}
+        command = [sys.executable, __file__, pickle.dumps(warm_up).hex()]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as child:
+            child.wait()
+        # Whatever the child could not compile or keep is compiled here, where an error reaches the caller.
+        warm_up()
+    return bool(missing)
+
+
+def _loads(warm_up: Callable[[], object]) -> bool:
+    """Call a function as far as its first kernel that is not on disk, and return whether it had none."""
     thread = threading.current_thread()
 
     def refuse() -> None:
@@ -51,22 +67,9 @@ def prepare(warm_ups: Sequence[Callable[[], object]], say: Callable[[str], objec
             raise _NotCompiled
 
     with contextlib.suppress(_NotCompiled), _listening(refuse):
-        _call(warm_ups)
-        return False
-    say(MESSAGE)
-    # It sees the modules that this process does, and none of the terminal's signals.
-    environment = {**os.environ, 'PYTHONPATH': os.pathsep.join(sys.path)}
-    command = [sys.executable, __file__, pickle.dumps(list(warm_ups)).hex()]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as child:
-        child.wait()
-    # Whatever the child could not compile or keep is compiled here, where an error reaches the caller.
-    _call(warm_ups)
-    return True
-
-
-def _call(warm_ups: Sequence[Callable[[], object]]) -> None:
-    for warm_up in warm_ups:
         warm_up()
+        return True
+    return False
 
 
 def _end_with_parent() -> None:
@@ -76,4 +79,4 @@ def _end_with_parent() -> None:
 
 if __name__ == '__main__':
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _call(pickle.loads(bytes.fromhex(sys.argv[1])))
+    pickle.loads(bytes.fromhex(sys.argv[1]))()
