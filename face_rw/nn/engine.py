@@ -108,7 +108,7 @@ def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np
         for channel in range((layer.channels - 1) & -LANES, -1, -LANES):
             block, ending, done = numbers[head : head + block_bytes], (channel, layer.add != 0, layer.output != 0), 0
             while done < count:
-                if count - done >= _FEWEST_PLACES and count >= _PLACES:
+                if (count - done >= _FEWEST_PLACES) & (count >= _PLACES) & (layer.dense == 0):
                     # The last tile steps back to fit.
                     done = min(done + _PLACES, count)
                     many_places(memory, places, done - _PLACES, extent, block, ending)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import pickle
+import platform
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,7 @@ before_compiling: list[Callable[[], None]] = []
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 _FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
 _OPTIONS: dict[str, Any] = {'fastmath': _FAST, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
 class _Stored(caching.NullCache):
@@ -46,7 +50,8 @@ class _Stored(caching.NullCache):
     def _key(self, signature: Any, context: Any) -> store.Key:
         versions = sys.version, np.__version__, numba.__version__, codegen.ll.llvm_version_info
         settings = context.codegen().magic_tuple(), int(numba.config.OPT), numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        return store.Key(*self._names, repr((versions, settings)), repr([str(kind) for kind in signature]))
+        described = repr((versions, settings, sorted(processor_features())))
+        return store.Key(*self._names, described, repr([str(kind) for kind in signature]))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         data = store.load(self._key(signature, context))
@@ -105,11 +110,15 @@ def pasted(function: Callable[..., Any]) -> Any:
     return numba.njit(inline='always')(function)
 
 
+@cache
 def processor_features() -> set[str]:
     """Return LLVM's names for what the processor that numba compiles for can do."""
     chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-    features = codegen.get_host_cpu_features() if chosen is None else chosen
-    return {feature[1:] for feature in features.split(',') if feature.startswith('+')}
+    listed = codegen.get_host_cpu_features() if chosen is None else chosen
+    features = {feature[1:] for feature in listed.split(',') if feature.startswith('+')}
+    # LLVM's list leaves out ARM's dot product, so Linux is asked.
+    on_arm = chosen is None and (sys.platform, platform.machine()) == ('linux', 'aarch64')
+    return features | {'dotprod'} if on_arm and ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP else features
 
 
 def address_of(compiled: Any, signature: Any) -> int:

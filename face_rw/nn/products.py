@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from llvmlite import binding, ir
+from llvmlite import binding
 
 from face_rw.nn.jit import processor_features
-from face_rw.nn.simd import BYTE, INT, SHORT, call, constant, pick, spread, vector
+from face_rw.nn.simd import BYTE, SHORT, call, constant, pick, spread, vector
 from face_rw.nn.weights import WORD
 
 
@@ -42,51 +42,45 @@ def _pairs(byte_pairs: str, short_pairs: str, builder: Any, total: Any, words: A
     width = total.type.count
     shorts = vector(SHORT, 2 * width)
     sums = [
-        call(builder, byte_pairs, shorts, builder.bitcast(spread(builder, word, width), weight.type), weight)
-        for word, weight in zip(words, weights)
+        call(builder, byte_pairs, shorts, _bytes(builder, word, width), weight) for word, weight in zip(words, weights)
     ]
     return builder.add(total, call(builder, short_pairs, total.type, reduce(builder.add, sums), constant(shorts, 1)))
 
 
-def _signed(builder: Any, words: Sequence[Any], width: int) -> list[Any]:
-    """Return each word less 128 in every byte, repeated ``width`` times."""
-    together = ir.Constant(vector(INT, len(words)), ir.Undefined)
-    for k, word in enumerate(words):
-        together = builder.insert_element(together, word, INT(k))
-    together = builder.xor(together, constant(together.type, 0x80808080))
-    return [
-        builder.bitcast(pick(builder, together, [k] * width), vector(BYTE, WORD * width)) for k in range(len(words))
-    ]
+def _bytes(builder: Any, word: Any, repeats: int) -> Any:
+    return builder.bitcast(spread(builder, word, repeats), vector(BYTE, WORD * repeats))
 
 
 def _dot_product(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
-    for word, weight in zip(_signed(builder, words, 4), weights):
-        total = call(builder, 'llvm.aarch64.neon.sdot.v4i32.v16i8', total.type, total, weight, word)
+    # LLVM may not know that this processor can, and llvmlite's own `add` refuses the attribute that tells it.
+    features = ','.join(f'+{feature}' for feature in sorted(processor_features()))
+    set.add(builder.function.attributes, f'"target-features"="{features}"')
+    for word, weight in zip(words, weights):
+        total = call(builder, 'llvm.aarch64.neon.sdot.v4i32.v16i8', total.type, total, weight, _bytes(builder, word, 4))
     return total
 
 
+def _byte_sums(builder: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
+    """Return for each byte of a vector of weights its signed products, summed over the words in 16 bits."""
+    shorts = vector(SHORT, weights[0].type.count)
+    products = [
+        builder.mul(builder.sext(_bytes(builder, word, shorts.count // WORD), shorts), builder.sext(weight, shorts))
+        for word, weight in zip(words, weights)
+    ]
+    return reduce(builder.add, products)
+
+
 def _neon(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
-    shorts, halves, signed = vector(SHORT, 8), [], _signed(builder, words, 2)
-    for half in (range(8), range(8, 16)):
-        products = [
-            call(builder, 'llvm.aarch64.neon.smull.v8i16', shorts, pick(builder, weight, half), word)
-            for word, weight in zip(signed, weights)
-        ]
-        halves.append(reduce(builder.add, products))
-    pairs = call(builder, 'llvm.aarch64.neon.addp.v8i16', shorts, *halves)
+    sums = _byte_sums(builder, words, weights)
+    low, high = pick(builder, sums, range(8)), pick(builder, sums, range(8, 16))
+    pairs = call(builder, 'llvm.aarch64.neon.addp.v8i16', low.type, low, high)
     return builder.add(total, call(builder, 'llvm.aarch64.neon.saddlp.v4i32.v8i16', total.type, pairs))
 
 
 def _plain(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any]) -> Any:
-    width = total.type.count
-    shorts = vector(SHORT, WORD * width)
-    products = [
-        builder.mul(builder.sext(word, shorts), builder.sext(weight, shorts))
-        for word, weight in zip(_signed(builder, words, width), weights)
-    ]
-    sums = reduce(builder.add, products)
+    sums = _byte_sums(builder, words, weights)
     for k in range(WORD):
-        total = builder.add(total, builder.sext(pick(builder, sums, range(k, WORD * width, WORD)), total.type))
+        total = builder.add(total, builder.sext(pick(builder, sums, range(k, sums.type.count, WORD)), total.type))
     return total
 
 
@@ -103,7 +97,7 @@ def _best() -> Method:
     if binding.get_process_triple().startswith(('aarch64', 'arm64')):
         if 'dotprod' in has:
             return Method('NEON dot product', 4, 3, 2, _dot_product, 128)
-        return Method('NEON', 4, 3, 2, _neon, 128)
+        return Method('NEON', 4, 1, 1, _neon, 128)
     return Method('plain', 4, 3, 3, _plain, 128)
 
 

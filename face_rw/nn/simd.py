@@ -60,18 +60,14 @@ def arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     ]
 
 
-def send_for(builder: Any, address: Any) -> None:
-    """Prefetch an address."""
-    # The three numbers: to be read, into the second-level cache, as data.
-    call(builder, 'llvm.prefetch', ir.VoidType(), builder.bitcast(address, cgutils.voidptr_t), *map(INT, (0, 2, 1)))
-
-
 @intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Send for an array's memory at a flat index. An index outside the array does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        send_for(builder, at(builder, *arguments(context, builder, signature, values)))
+        address = builder.bitcast(at(builder, *arguments(context, builder, signature, values)), cgutils.voidptr_t)
+        # The three numbers: to be read, into the second-level cache, as data.
+        call(builder, 'llvm.prefetch', ir.VoidType(), address, *map(INT, (0, 2, 1)))
         return context.get_dummy_value()
 
     return types.none(array, types.intp), emit

@@ -42,7 +42,7 @@ def announcing(say: Callable[[str], object]) -> contextlib.AbstractContextManage
 def prepare(warm_ups: Sequence[Callable[[], object]], say: Callable[[str], object]) -> bool:
     """Load the kernels that some module-level functions use, by calling them. Return whether any had to be compiled.
 
-    That is announced, and left to a child process for each, since the compiler never gives back the memory that it takes.
+    That is announced, and left to a child process for each, since the compiler never gives its memory back.
     """
     missing = [warm_up for warm_up in warm_ups if not _loads(warm_up)]
     if missing:

@@ -8,7 +8,7 @@ from typing import Any
 
 from face_rw.nn.jit import cgutils, intrinsic, types
 from face_rw.nn.products import METHOD
-from face_rw.nn.simd import BYTE, FLOAT, INT, arguments, at, constant, load, pick, send_for, spread, store, vector
+from face_rw.nn.simd import BYTE, FLOAT, INT, arguments, at, constant, load, pick, spread, store, vector
 from face_rw.nn.weights import FINE_BITS, LANES, STEP, WORD, WORDS
 
 #: The bytes of a step's weights. Those of ``LANES`` channels follow a head of the same size, which holds what to add to
@@ -46,17 +46,27 @@ def quantise_row(_typing: Any, x: Any, row: Any, gain: Any, zero: Any, memory: A
     return types.none(x, types.intp, types.float32, types.int32, memory, types.intp), emit
 
 
-def _add_step(builder: Any, totals: list[list[Any]], inputs: list[Any], weights: Any) -> None:
-    """Add to each place's totals, one for each register's worth of channels, the products of one step of its input."""
+def _words(builder: Any, address: Any) -> list[Any]:
+    """Return a step's words, with the method's zero taken off each byte."""
+    if not METHOD.zero:
+        return [load(builder, INT, at(builder, address, k * WORD)) for k in range(WORDS)]
+    kind = vector(BYTE, STEP)
+    words = builder.bitcast(builder.sub(load(builder, kind, address), constant(kind, METHOD.zero)), vector(INT, WORDS))
+    return [builder.extract_element(words, INT(k)) for k in range(WORDS)]
+
+
+def _add_step(builder: Any, totals: list[list[Any]], inputs: list[Any], weights: Any, together: int) -> None:
+    """Add to each place's totals, one for each register's worth of channels, the products of one step of its input.
+
+    Those of ``together`` words are summed in 16 bits.
+    """
     size = METHOD.width * WORD
     parts = [
         [load(builder, vector(BYTE, size), at(builder, weights, k * LANES * WORD + part)) for k in range(WORDS)]
         for part in range(0, LANES * WORD, size)
     ]
-    # A lone place may be a dense layer's, whose products fit 16 bits only word by word.
-    together = WORDS if len(inputs) > 1 else 1
     for place, address in zip(totals, inputs):
-        words = [load(builder, INT, at(builder, address, k * WORD)) for k in range(WORDS)]
+        words = _words(builder, address)
         for total, part in zip(place, parts):
             value = builder.load(total)
             for k in range(0, WORDS, together):
@@ -64,7 +74,7 @@ def _add_step(builder: Any, totals: list[list[Any]], inputs: list[Any], weights:
             builder.store(value, total)
 
 
-def _sums(builder: Any, corners: list[Any], extent: list[Any], weights: Any, ahead: Any) -> list[Any]:
+def _sums(builder: Any, corners: list[Any], extent: list[Any], weights: Any, together: int) -> list[Any]:
     """Return ``LANES`` sums for each place. In each pass it reads rows of steps, a line apart, from its corner on."""
     (passes, rows, steps, line), kind = extent, vector(INT, METHOD.width)
     totals = [
@@ -77,8 +87,7 @@ def _sums(builder: Any, corners: list[Any], extent: list[Any], weights: Any, ahe
         with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, steps) as step:
             offset = builder.add(builder.mul(row.index, line), builder.mul(step.index, rows.type(STEP)))
             weights = builder.load(cursor)
-            send_for(builder, at(builder, weights, ahead))
-            _add_step(builder, totals, [at(builder, corner, offset) for corner in corners], weights)
+            _add_step(builder, totals, [at(builder, corner, offset) for corner in corners], weights, together)
             builder.store(at(builder, weights, STEP_BYTES), cursor)
     return [_joined(builder, [builder.load(total) for total in place]) for place in totals]
 
@@ -109,7 +118,7 @@ def _finish(builder: Any, sums: list[Any], head: Any, ending: list[Any], address
                 store(builder, _to_bytes(builder, builder.load(result)), at(builder, address(k, 2), channel))
 
 
-def _tile(count: int) -> Any:
+def _tile(count: int, together: int) -> Any:
     def tile(_typing: Any, memory: Any, places: Any, first: Any, extent: Any, block: Any, ending: Any) -> Any:
         """Compute a tile of the places from ``first`` on.
 
@@ -126,11 +135,8 @@ def _tile(count: int) -> Any:
                 index = builder.add(builder.mul(first, number(3)), number(3 * place + column))
                 return at(builder, memory, builder.load(at(builder, places, index)))
 
-            # The networks outgrow the nearer caches, so each tile sends for a quarter of the next block.
-            quarter = builder.mul(builder.and_(builder.udiv(first, number(count)), number(3)), number(STEP_BYTES // 4))
-            ahead = builder.add(context.make_array(block)(context, builder, values[4]).nitems, quarter)
             corners, weights = [address(k, 0) for k in range(count)], at(builder, head, STEP_BYTES)
-            sums = _sums(builder, corners, cgutils.unpack_tuple(builder, extent), weights, ahead)
+            sums = _sums(builder, corners, cgutils.unpack_tuple(builder, extent), weights, together)
             _finish(builder, sums, head, cgutils.unpack_tuple(builder, ending), address)
             return context.get_dummy_value()
 
@@ -139,4 +145,5 @@ def _tile(count: int) -> Any:
     return intrinsic(tile)
 
 
-many_places, one_place = _tile(METHOD.places), _tile(1)
+# A lone place may be a dense layer's, whose products fit 16 bits only word by word.
+many_places, one_place = _tile(METHOD.places, WORDS), _tile(1, 1)
