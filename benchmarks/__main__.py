@@ -20,6 +20,7 @@ from benchmarks import options, page
 
 SECTIONS = [
     'speed.headline',
+    'speed.newcomers',
     'speed.breadth',
     'speed.command',
     'nodes.cpu',

@@ -150,7 +150,7 @@ def _rolled_in_video(data: Path, company: bool) -> tuple[float, float]:
     known, *others = videos.talking_faces(data, 8)
     waits, fitted = [], []
     for face, degrees in zip(others, range(45, 360, 45)):
-        stage, extractor = videos.Stage((640, 480)), face_rw.FaceExtractor()
+        stage, extractor = videos.Stage(data, (640, 480)), face_rw.FaceExtractor()
         if company:
             stage.place(changes.resized(known, 100), (0, 0.5))
         stage.run(extractor, 0.5)

@@ -35,6 +35,7 @@ _EVERYTHING, _FACES_ALONE = OURS, f'{OURS}, faces alone'
 _FEW_CLIPS = 2
 # Where a newcomer appears, as shares of the way across and down. The face that is followed is in the middle.
 _ENTRANCES = list(itertools.product((0, 0.15, 0.85, 1), (0, 0.5, 1)))
+_PAN = 4
 
 
 def _faces_alone(frames: list[Any], read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
@@ -145,11 +146,11 @@ def encoding_times(data: Path) -> dict[str, list[float]]:
     }
 
 
-def _newcomer_wait(data: Path, size: tuple[int, int]) -> float:
+def _newcomer_wait(data: Path, size: tuple[int, int], pan: int) -> float:
     """Return the longest wait in seconds for a small face that appears while another is followed."""
     (known, newcomer), waits = videos.talking_faces(data, 2), []
     for k, entrance in enumerate(_ENTRANCES):
-        stage, extractor = videos.Stage(size), face_rw.FaceExtractor()
+        stage, extractor = videos.Stage(data, size, pan), face_rw.FaceExtractor()
         stage.place(changes.resized(known, 140), (0.5, 0.5))
         stage.run(extractor, 0.5 + k / 10)
         box = box_of(stage.place(changes.resized(newcomer, datasets.LEAST_WIDTH), entrance))
@@ -201,7 +202,6 @@ def speed_figures(data: Path) -> dict[str, Any]:
         'frames': frame_times(data),
         'encodings': encoding_times(data),
         'rolled': np.divide(*_following(rolled, upright, time_it=_everything)) if follows else np.nan,
-        'newcomer': [_newcomer_wait(data, size) for size in (_VGA, _FULL_HD)],
     }
 
 
@@ -220,21 +220,18 @@ def _speed_rows(figures: dict[str, Any]) -> Iterator[tuple[str, float, str]]:
     yield 'A face upside down, over an upright one', figures['rolled'], '≤ 1.1'
     ratios = {name: large / small for name, (small, large) in figures['encodings'].items() if name != 'jpeg'}
     yield '1080p over VGA, in the worst raw encoding', max(ratios.values()), '≤ 1.5'
-    yield 'Seconds until a 40 px newcomer is found, VGA', figures['newcomer'][0], '≤ 0.3'
-    yield 'The same at 1080p', figures['newcomer'][1], '≤ 1'
     yield 'Depth, following a head, over Face Mesh', frames['depth following'][0] / frames['Face Mesh'][0], '≤ 1'
     yield 'Depth, searching a frame, over Face Mesh', frames['depth searching'][0] / frames['Face Mesh'][0], '≤ 8'
 
 
 def headline(data: Path) -> Iterator[Table]:
-    """A VGA frame beside the peers, larger frames, and newcomers."""
+    """A VGA frame beside the peers, and larger frames."""
     results = on_one_core(speed_figures, data)
     table = Table(
         'Speed',
         f"""Both sides on one core, taking turns, the best of {RUNS} runs. Everything is the faces with their contours,
-        `label_image`, and the shape features with gaze, action units and the signals over time. The newcomer appears
-        at {videos.RATE} fps while another face is followed; the wait is the longest over {len(_ENTRANCES)} places and
-        moments. Depth is `person.png`, 640×480.""",
+        `label_image`, and the shape features with gaze, action units and the signals over time.
+        Depth is `person.png`, 640×480.""",
         ['Measure', *results],
     )
     for cells in zip(*map(_speed_rows, results.values())):
@@ -259,6 +256,21 @@ def headline(data: Path) -> Iterator[Table]:
     table = Table('Encodings', 'Mean ms from a message to its faces, following one face.', ['Size', *encodings])
     for k, size in enumerate((_VGA, _FULL_HD)):
         table.add(f'{size[0]}×{size[1]}', *(times[k] for times in encodings.values()))
+    yield table
+
+
+def newcomers(data: Path) -> Iterator[Table]:
+    """How soon a small face is found while another is followed."""
+    table = Table(
+        'Newcomers',
+        f"""A face {datasets.LEAST_WIDTH} px wide appears in a room, filmed at {videos.RATE} fps with sensor noise,
+        while another face is followed. The longest wait over {len(_ENTRANCES)} places and moments, in seconds of video,
+        so it is the same on any processor. When the camera pans, the whole room slides by {_PAN} px a frame.""",
+        ['Size', 'Camera at rest', 'Camera panning'],
+    )
+    for size, target in ((_VGA, '≤ 0.3'), (_FULL_HD, '≤ 1')):
+        at_rest, panning = (_newcomer_wait(data, size, pan) for pan in (0, _PAN))
+        table.add(f'{size[0]}×{size[1]}', judged(at_rest, target), panning)
     yield table
 
 

@@ -7,16 +7,19 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import face_rw
-from benchmarks import datasets, peers
+from benchmarks import changes, datasets, peers
 from benchmarks.datasets import Labelled
 from benchmarks.found import Found, box_size, of_face
 
 RATE = 30
 #: Seconds after which a face counts as never found.
 PATIENCE = 6
+# Grey levels. A search that follows change would look too good in a scene that has none.
+_SENSOR_NOISE = 2
 
 
 @cache
@@ -27,23 +30,32 @@ def talking_faces(data: Path, count: int) -> list[Labelled]:
     return [datasets.square(frame, z, round(1.8 * box_size(z)), 256) for frame, z in zip(frames, marks)]
 
 
-class Stage:
-    """A grey scene of some (width, height) that is filmed at ``RATE``."""
+@cache
+def _room(data: Path, size: tuple[int, int]) -> list[np.ndarray]:
+    """Return a few takes of one room, each with its own sensor noise."""
+    room, rng = cv2.resize(datasets.photo(datasets.rooms(data)[0]), size), np.random.default_rng(4)
+    return [changes.noisy(room, _SENSOR_NOISE, rng) for _ in range(5)]
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._scene, self._frames = np.full((size[1], size[0], 3), 120, np.uint8), 0
+
+class Stage:
+    """A room that is filmed at ``RATE`` and some (width, height). It slides by ``pan`` pixels a frame."""
+
+    def __init__(self, data: Path, size: tuple[int, int], pan: int = 0) -> None:
+        self._takes, self._size, self._pan, self._frames = _room(data, size), size, pan, 0
+        self._photos: list[tuple[int, int, np.ndarray]] = []
 
     def place(self, face: Labelled, where: tuple[float, float]) -> np.ndarray:
-        """Put a photo at a share of the way across and down, and return its (68, 2) points in the scene."""
-        height, width = face.photo.shape[:2]
-        left, top = np.round(np.subtract(self._scene.shape[1::-1], (width, height)) * where).astype(int)
-        self._scene = self._scene.copy()
-        self._scene[top : top + height, left : left + width] = face.photo
+        """Put a photo at a share of the way across and down, and return its (68, 2) points in the frame."""
+        left, top = np.round(np.subtract(self._size, face.photo.shape[1::-1]) * where).astype(int)
+        self._photos.append((left, top, face.photo))
         return face.points + [left, top]
 
     def _step(self, extractor: face_rw.FaceExtractor) -> list[Found]:
         self._frames += 1
-        return [of_face(face) for face in extractor.process(self._scene, self._frames / RATE)]
+        frame = np.roll(self._takes[self._frames % len(self._takes)], self._frames * self._pan, 1)
+        for left, top, photo in self._photos:
+            frame[top : top + photo.shape[0], left : left + photo.shape[1]] = photo
+        return [of_face(face) for face in extractor.process(frame, self._frames / RATE)]
 
     def run(self, extractor: face_rw.FaceExtractor, seconds: float) -> list[list[Found]]:
         """Return the faces of each frame for so long."""
