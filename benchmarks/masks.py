@@ -19,6 +19,7 @@ from benchmarks.datasets import MASK_LABELS, VISIBLE_FACE, Parsed
 from benchmarks.found import FAILED, Found, error, of_face, ours, portrait
 from benchmarks.report import OURS, Table, judged, mean, percent
 from face_rw.core.face import label_image
+from training import hands
 
 _REGIONS = {'outline': VISIBLE_FACE, **MASK_LABELS}
 # The label of a pixel under a hand that is laid on.
@@ -99,8 +100,6 @@ class Hand(NamedTuple):
 
 def _hands(data: Path, faces: list[Parsed]) -> Iterator[Hand]:
     """Yield a hand for each face: 0.8 to 1.1 of its height long, at any angle, about a random pixel of it."""
-    from training import hands
-
     rng, cutouts = np.random.default_rng(3), hands.cutouts(data, held_out=True)
     for face in faces:
         bgra, pixels = cutouts[rng.integers(len(cutouts))], np.argwhere(_region(face.labels, VISIBLE_FACE))[:, ::-1]

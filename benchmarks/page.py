@@ -10,7 +10,7 @@ from benchmarks.report import MISSED, OURS, Table
 
 MARK = '<!-- What follows is written by `python -m benchmarks --write`. -->\n'
 _SECTION = re.compile(r'^<!-- section: (\S+) -->\n', re.MULTILINE)
-# The table, its row, and the axis label of each bar chart.
+# The table, its row, and the axis label of each bar chart. A row's last cell is not a contender's.
 _CHARTS = (
     ('Time a frame', 'Mean, wall', 'ms a frame (less is better)'),
     ('Landmarks', 'Error, %', '300-W error, % (less is better)'),
@@ -70,7 +70,7 @@ def plot(page: Path, picture: Path) -> None:
     from matplotlib.figure import Figure
 
     tables = tables_of(page.read_text(encoding='utf-8'))
-    rows = {(table.title, row[0]): dict(zip(table.columns[1:], row[1:])) for table in tables for row in table.rows}
+    rows = {(table.title, row[0]): dict(zip(table.columns[1:-1], row[1:])) for table in tables for row in table.rows}
     figure = Figure((12, 2.2), layout='constrained')
     for axes, (title, row, label) in zip(figure.subplots(1, len(_CHARTS)), _CHARTS):
         cells = reversed(rows.get((title, row), {}).items())

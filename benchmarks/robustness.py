@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -76,9 +77,9 @@ def _followed(frames: list[np.ndarray], **settings: float) -> np.ndarray:
     return np.array([extractor.process(frame, k / _RATE)[0].landmarks for k, frame in enumerate(frames)])
 
 
-def _smoothed(run: np.ndarray) -> np.ndarray:
+def _smoothed(run: np.ndarray, noise: float) -> np.ndarray:
     """Return a peer's (frames, 68, 2) points after the smoother that ours get."""
-    out, noise = run.copy(), 0.004 * 2.2 * eye_distance(run[0])
+    out = run.copy()
     for k in range(1, len(run)):
         out[k] = smooth(out[k - 1], run[k], POINT_LABELS.astype(np.int64), noise, 1 / _RATE)
     return out
@@ -98,7 +99,11 @@ def steadiness(data: Path) -> Iterator[Table]:
         'dlib': map(peers.dlib_68(), frames),
     }
     theirs = [np.array([faces[0].landmarks for faces in video]) for video in videos.values()]
-    raw, smoothed = [_followed(frames, smoothing=0), *theirs], [_followed(frames), *map(_smoothed, theirs)]
+    # The peers get the very noise level that our pipeline hands the smoother.
+    with mock.patch('face_rw.image.extractor.smooth', wraps=smooth) as smoother:
+        smoothed = [_followed(frames)]
+    smoothed += [_smoothed(run, noise=smoother.call_args.args[3]) for run in theirs]
+    raw = [_followed(frames, smoothing=0), *theirs]
     table = Table(
         'Steadiness',
         f"""Frame 59 of GRID `bbaf2n`, {_STILL_FRAMES} times with Gaussian noise of σ = 4: the mean step in per cent of
