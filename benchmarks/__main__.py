@@ -50,7 +50,9 @@ SECTIONS = [
     'behaviour.counts',
     'depth.real_frames',
     'depth.poses',
+    'depth.maps_alone',
     'depth.reach',
+    'depth.ablation',
 ]
 # The modules whose figures depend on the machine.
 _TIMED = ('speed', 'nodes')

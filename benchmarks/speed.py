@@ -21,7 +21,7 @@ import numpy as np
 
 import face_rw
 from benchmarks import changes, datasets, peers, videos
-from benchmarks.depth import scene
+from benchmarks.depth_sets import scene
 from benchmarks.found import box_of, in_box
 from benchmarks.report import OURS, Table, judged, timed
 from benchmarks.timing import RUNS, on_one_core

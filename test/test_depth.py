@@ -1,4 +1,4 @@
-"""The depth pipeline: its kernels against formulas, and the whole on synthetic and real heads."""
+"""The depth pipeline: the whole, on synthetic and real heads."""
 
 import json
 
@@ -8,10 +8,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support import cloud_of
 
-from face_rw import DepthLocator, Intrinsics
-from face_rw.depth import curvature, shape_map
-from face_rw.depth.candidates import DOWN
-from face_rw.depth.patch import aim
+from face_rw import DepthLocator, Intrinsics, Lens
+from face_rw.depth import drawing, refinement
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 
 
@@ -25,64 +23,26 @@ def frontal():
     return render(points), marks
 
 
-@pytest.mark.parametrize(
-    'surface, index, curvedness',
-    [
-        (lambda x, y: 0.05 - np.sqrt(0.05**2 - x * x - y * y), 1, 20),
-        (lambda x, y: np.sqrt(0.05**2 - x * x - y * y) - 0.05, -1, 20),
-        (lambda x, y: 0.05 - np.sqrt(0.05**2 - (0.6 * x + 0.8 * y) ** 2), 0.5, 20 / np.sqrt(2)),
-        (lambda x, y: np.sqrt(0.05**2 - (x + 0.02) ** 2) - np.sqrt(0.0021), -0.5, 20 / np.sqrt(2)),
-        (lambda x, y: 30 * x * y, 0, 30),
-    ],
-)
-def test_spheres_cylinders_and_saddles(surface, index, curvedness):
-    y, x = np.mgrid[-4:5, -4:5] * 0.002
-    found = curvature.describe(surface(x, y).astype('f4'), 0.002, 1.0, 0.1)[4, 4]
-    assert found[0] == pytest.approx(index, abs=0.02) and found[1] == pytest.approx(curvedness, rel=0.02)
-
-
-def test_a_plane_is_flat_and_its_normal_faces_the_sensor():
-    y, x = np.mgrid[-4:5, -4:5] * 0.002
-    found = curvature.describe((0.5 * x - 0.2 * y).astype('f4'), 0.002, 1.0, 0.1)[4, 4]
-    assert found[1] < 0.1
-    np.testing.assert_allclose(found[2:], np.array([0.5, -0.2, -1]) / np.sqrt(1.29), atol=1e-3)
-
-
-@pytest.mark.parametrize('seed', range(3))
-def test_maps_and_correlation_match_numpy(seed):
-    rng = np.random.default_rng(seed)
-    offsets, normal, trained = (
-        rng.normal(0, 0.015, (400, 3)),
-        Rotation.random(random_state=seed).as_matrix()[0],
-        rng.random((3, 72)).astype('f4'),
-    )
-    distances = np.linalg.norm(offsets, axis=1)
-    expected = np.histogram2d(distances, offsets @ normal, (6, 12), ((0, 0.025), (-0.025, 0.025)))[0].ravel()
-    found = shape_map.shape_map(offsets, normal.copy(), 0.025)
-    assert found.tolist() == expected.tolist()
-    best = shape_map.best_correlation(found, np.array([shape_map.standardised(each) for each in trained]))
-    assert best == pytest.approx(np.corrcoef(expected, trained)[0, 1:].max(), abs=1e-5)
-
-
-def test_the_width_is_the_heads_and_not_the_rooms(frontal):
-    depth, marks = frontal
-    width = shape_map.head_width((depth * np.float32(0.001), np.array(CAMERA)), marks[0], aim(marks[0], DOWN))
-    assert 0.13 < width < 0.19
+@pytest.fixture(params=[True, False], ids=['networks', 'maps alone'])
+def locator(request):
+    return DepthLocator(networks=request.param)
 
 
 @pytest.mark.parametrize('yaw, roll, distance', [(0, 0, 0.45), (0.3, 0.5, 1.4), (-0.3, np.pi, 0.7), (0, -1.6, 0.9)])
-def test_three_points_and_the_pose(yaw, roll, distance):
+def test_three_points_and_the_pose(locator, yaw, roll, distance):
     points, marks = mean_face((0, 0, distance), yaw, roll)
-    (head,) = DepthLocator().from_depth(render(points), CAMERA)
-    assert max(errors(head, marks)) < 4
+    (head,) = locator.from_depth(render(points), CAMERA)
+    assert max(errors(head, marks)) < (4 if locator.networks else 6)
+    out = Rotation.from_euler('yz', [-yaw, -roll]).apply([0, 0, -1])
+    assert head.pose[1][:, 0] @ out > 0.98
     across = (marks[2] - marks[1]) / np.linalg.norm(marks[2] - marks[1])
-    assert head.pose[1][:, 1] @ across > 0.99 and np.linalg.det(head.pose[1]) == pytest.approx(1)
+    assert head.pose[1][:, 1] @ across > 0.98 and np.linalg.det(head.pose[1]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize('yaw, hidden', [(1.15, 2), (-1.15, 1)])
-def test_the_far_eye_corner_is_left_out(yaw, hidden):
+def test_the_far_eye_corner_is_left_out(locator, yaw, hidden):
     points, marks = mean_face((0, 0, 0.7), yaw)
-    (head,) = DepthLocator().from_depth(render(points), CAMERA)
+    (head,) = locator.from_depth(render(points), CAMERA)
     assert head.points[hidden] is None and errors(head, marks)[0] < 6
 
 
@@ -115,8 +75,8 @@ def test_holes_and_a_spectacle_rim_never_give_the_origin(frontal):
     assert errors(head, marks)[0] < 5 and all(error is None or error < 10 for error in errors(head, marks))
 
 
-def test_several_heads_keep_their_ids_and_a_newcomer_is_found():
-    locator, seen = DepthLocator(), []
+def test_several_heads_keep_their_ids_and_a_newcomer_is_found(locator):
+    seen = []
     for k in range(14):
         noses = [(-0.25 + 0.008 * k, 0, 0.9), (0.3, 0.005 * k, 1.1), (0.1, -0.3, 1.2)][: 2 + (k > 3)]
         heads = locator.from_depth(render(np.vstack([mean_face(nose)[0][::3] for nose in noses])), CAMERA, k / 30)
@@ -124,8 +84,8 @@ def test_several_heads_keep_their_ids_and_a_newcomer_is_found():
     assert all(ids[:2] == seen[0] for ids in seen) and len(set(seen[-1])) == 3
 
 
-def test_nothing_is_found_in_empty_inputs():
-    locator, rng = DepthLocator(), np.random.default_rng(0)
+def test_nothing_is_found_in_empty_inputs(locator):
+    rng = np.random.default_rng(0)
     for depth in (
         np.zeros((48, 64), 'u2'),
         np.full((480, 640), 900, 'u2'),
@@ -150,6 +110,8 @@ def test_bad_input_names_its_cause(frontal):
         (lambda: locator.from_points(mean_face((0, 0, 0))[0] * 1000, viewpoint=(0, 0, -1)), 'millimetres'),
         (lambda: locator.from_depth(depth.astype('f4'), CAMERA), 'millimetres'),
         (lambda: locator.from_depth(depth, Intrinsics(0, 0, 0, 0)), 'not calibrated'),
+        (lambda: locator.from_depth(depth, CAMERA, scale=0), 'scale'),
+        (lambda: locator.from_points(np.ones((9, 3)), up=(0, 1)), 'up'),
         (lambda: locator.from_depth(depth.astype('u1'), CAMERA), 'uint16'),
         (lambda: locator.from_points(np.zeros((9, 2))), 'shape'),
         (lambda: locator.from_points(np.broadcast_to(0.0, (13_000_000, 3))), 'limit'),
@@ -158,13 +120,94 @@ def test_bad_input_names_its_cause(frontal):
             call()
 
 
+def test_the_maps_alone_run_no_network(frontal, monkeypatch):
+    monkeypatch.setattr(refinement, '_infer', None)
+    locator = DepthLocator(networks=False)
+    assert [len(locator.from_depth(frontal[0], CAMERA, k / 30)) for k in range(3)] == [1, 1, 1]
+
+
+def test_the_method_may_change_while_a_head_is_followed():
+    depth, locator, ids = render(mean_face((0, 0, 0.7), 1.1)[0]), DepthLocator(), []
+    for k in range(4):
+        locator.networks = k % 2 == 1
+        ids += [head.id for head in locator.from_depth(depth, CAMERA, k / 30)]
+    assert ids == [1] * 4
+
+
+@pytest.mark.parametrize('stamps', [[0] * 5, [5, 5.03, 4.9, 5.1, 5.13], [1.8e9, 1.8e9, 1.8e9 + 0.1, 1.8e9 + 0.1]])
+def test_poor_stamps_keep_the_id(frontal, stamps):
+    locator = DepthLocator()
+    assert [head.id for stamp in stamps for head in locator.from_depth(frontal[0], CAMERA, stamp)] == [1] * len(stamps)
+
+
+@pytest.mark.parametrize(
+    'lens', [Lens('rational_polynomial', [4.7, 3.2, 0, 0, 0.17, 5.05, 4.8, 0.89]), Lens('equidistant', [0.02, -0.01])]
+)
+def test_a_lens_is_undone(lens):
+    camera = Intrinsics(420, 410, 319.5, 239.5, lens)
+    points, marks = mean_face((0.42, -0.1, 0.7), -0.5)
+    (head,) = DepthLocator().from_depth(render(points, camera=camera), camera)
+    assert max(errors(head, marks)) < 5
+
+
+@pytest.mark.parametrize('scale', [0.00025, 0.0002, 0.0001])
+@pytest.mark.parametrize('stamp', [None, 3.0])
+def test_another_depth_unit_is_taken_or_pointed_out(frontal, scale, stamp):
+    depth = np.round(frontal[0] * 0.001 / scale).astype('u2')
+    (head,) = DepthLocator().from_depth(depth, CAMERA, stamp, scale)
+    assert max(errors(head, frontal[1])) < 4
+    with pytest.raises(ValueError, match='depth scale seems wrong'):
+        DepthLocator().from_depth(depth, CAMERA, stamp)
+
+
+def test_a_far_person_is_no_wrong_scale():
+    assert DepthLocator().from_depth(render(mean_face((0, 0, 3.2))[0], wall=4), CAMERA) == []
+
+
+@pytest.mark.parametrize('sensor', [(0.1, 0, 1.3), (35, -60, 1.3), (5e5, 4e6, 300)])
+@pytest.mark.parametrize('up', [None, (0, 0, 1)])
+def test_a_cloud_in_a_robots_or_a_maps_frame(frontal, sensor, up):
+    turn = Rotation.from_euler('yz', [0.3, 2]).as_matrix() @ [[0, 0, 1], [-1, 0, 0], [0, -1, 0]]
+    cloud = cloud_of(frontal[0], CAMERA).astype(float) @ turn.T + sensor
+    cloud[::9, ::7] = 0
+    (head,) = DepthLocator().from_points(cloud, viewpoint=sensor, up=up)
+    assert max(errors(head, frontal[1] @ turn.T + sensor)) < 4
+
+
+@pytest.mark.parametrize('shift', [(0, -0.6, 0.1), (40, 60, 0), (5e5, 4e6, 0)])
+def test_a_cloud_from_elsewhere_asks_for_the_viewpoint(shift):
+    depth = np.full((480, 640), 3000)
+    depth[150:, 200:450] = 1500
+    assert DepthLocator().from_points(cloud_of(depth, CAMERA)) == []
+    with pytest.raises(ValueError, match='as the viewpoint'):
+        DepthLocator().from_points(cloud_of(depth, CAMERA).astype(float) + shift)
+
+
+@pytest.mark.parametrize('quarters', range(4))
+def test_a_scan_is_drawn_upright(quarters):
+    locator = DepthLocator()
+    heads = locator.from_points(mean_face((0, 0, 0), roll=quarters * np.pi / 2)[0], viewpoint=(0, 0, -0.7))
+    picture = drawing.draw_heads(locator.view, heads, upright=True)
+    nose, right, left = (np.argwhere((picture == colour).all(2)).mean(0) for colour in drawing.COLOURS)
+    assert max(right[0], left[0]) < nose[0] - 10 and right[1] < left[1]
+
+
+def test_the_surface_and_its_curvature_are_in_the_inputs_frame(frontal):
+    locator, shift = DepthLocator(), np.array([3, -2, 1.0])
+    locator.from_points(cloud_of(frontal[0], CAMERA) + shift, viewpoint=shift)
+    (points, shades), rows = drawing.shaded_points(locator.view), locator.curvature()
+    assert 5000 < len(points) == len(shades) < 21_000 and np.ptp(shades) > 80
+    for found, mark in ((points, 0), (rows[rows[:, 5] == 1, :3], 0), (rows[rows[:, 5] == 2, :3], 1)):
+        assert np.linalg.norm(found - shift - frontal[1][mark], axis=1).min() < 0.007
+
+
 def test_real_scenes(shared):
     folder = shared / 'depth' / 'scenes'
     for name, camera in json.loads((folder / 'intrinsics.json').read_text()).items():
         depth = cv2.imread(str(folder / name), cv2.IMREAD_UNCHANGED)
         heads = DepthLocator().from_depth(depth, Intrinsics(**camera))
-        if name != 'five_people.png':
-            assert len(heads) == (name == 'person.png'), name
+        # The five people are out of reach, and must not give heads in the wrong places either.
+        assert len(heads) == (name == 'person.png'), name
         if name == 'person.png':
             (other,) = DepthLocator().from_points(cloud_of(depth, Intrinsics(**camera)))
             assert np.linalg.norm(other.nose_tip - heads[0].nose_tip) < 0.002

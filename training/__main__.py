@@ -14,7 +14,7 @@ import cv2
 import torch
 
 from face_rw.nn.network import MODELS
-from training import depth, descriptor, image, photos, places, relabel, shape, teacher, walk
+from training import depth, depth_maps, descriptor, image, photos, places, relabel, shape, teacher, walk
 
 # Each round's steps.
 _ROUNDS = {1: 9_000, 2: 24_000, 3: 30_000}
@@ -44,6 +44,7 @@ def main() -> None:
         'walk': lambda: walk.train(data, work, models, max(_ROUNDS)),
         'descriptor': lambda: descriptor.train(data, models),
         'shape': lambda: shape.train(data, work, models),
+        'depth_maps': lambda: depth_maps.train(data, models),
         'depth': lambda: depth.train(data, work, models, 24_000),
     }
     parser = argparse.ArgumentParser('python -m training', description=__doc__)

@@ -1,4 +1,4 @@
-"""Trains the depth model on rendered scenes: the SVMs, the shape maps, and the three networks."""
+"""Trains the three depth networks on rendered scenes. The shipped shape maps choose what they must tell from a nose."""
 
 from __future__ import annotations
 
@@ -7,31 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
 from torch import nn
 from torch.nn import functional
 
-from face_rw.depth import search
-from face_rw.depth.candidates import DOWN, MOST_CURVEDNESS, PIECE, candidates, surface
-from face_rw.depth.patch import aim, cut
-from face_rw.depth.proposals import propose
-from face_rw.depth.refinement import CLOSE_UP, GLANCE, OVERVIEW, network_input
-from face_rw.depth.shape_map import map_at, standardised
+from face_rw.depth.patch import DOWN, RangeImage, aim, cut
+from face_rw.depth.pipeline import nose_peaks
+from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
+from face_rw.depth.refinement import CLOSE_UP, GLANCE, OVERVIEW, glance, network_input
 from face_rw.nn.jit import kernel
-from face_rw.nn.network import pack
 from training.fitting import fit
 from training.heads import Heads, Mesh
 from training.networks import Network, conv, dense
-from training.quantise import save
+from training.quantise import packed, save
 from training.raster import rasterise
-from training.scenes import Scene, random_scene
+from training.scenes import AVERTED, FACING_UP_TO, Scene, random_scene
 
-_SCENES, _GRID = 44_000, 96
-# A face counts up to this many degrees from the camera, and must be refused past the second.
-_FACING, _AVERTED = 102, 114
-_PARTS = {'nose': (0,), 'eye': (1, 2)}
+_SCENES = 44_000
+# Batches of a lesson that set the ranges of its 8-bit network.
+_CALIBRATION_BATCHES = 24
 
 
 def _scenes(data: Path, work: Path) -> list[Scene]:
@@ -46,70 +39,13 @@ def _scenes(data: Path, work: Path) -> list[Scene]:
     return [Scene(depth.reshape(side, side), *rest) for depth, side, *rest in zip(pixels, sides, *truth)]
 
 
-def _svm(faces: list[Scene], marks: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Return the decision values, on a grid of S and C, of an SVM that tells a landmark from the rest of a head."""
-    near, rest = [], []
-    for scene in faces[:2500]:
-        mark = rng.choice(marks)
-        shape = surface(scene.image, scene.marks[mark], 31)[2][..., :2]
-        middle = shape[14:17, 14:17].reshape(-1, 2)
-        if scene.seen[mark] and middle[:, 1].any():
-            near.append(middle[np.argmax(middle[:, 0] * middle[:, 1] * (-1 if mark else 1))])
-            rest.append(rng.choice(shape[shape[..., 1] > 0]))
-    # A landmark that is lost here is lost for good, while a false candidate only costs time.
-    svm = SVC(gamma=6, class_weight={0: 1, 1: 6}).fit(
-        np.r_[near, rest] / [1, MOST_CURVEDNESS / 2], np.repeat([1, 0], len(near))
-    )
-    grid = np.stack(np.meshgrid(np.linspace(-1, 1, _GRID), np.linspace(0, 2, _GRID), indexing='ij'), -1)
-    return svm.decision_function(grid.reshape(-1, 2)).reshape(_GRID, _GRID).astype(np.float32)
-
-
-def _maps(faces: list[Scene], marks: tuple[int, ...], svm: np.ndarray, divisor: float) -> tuple[np.ndarray, float]:
-    """Return a landmark's maps for several views and those of its look-alikes, and the margin that 99 % reach."""
-    right, wrong = [], []
-    for count, scene in enumerate(faces[:6000]):
-        image = scene.image
-        for mark in np.array(marks)[scene.seen[list(marks)]]:
-            found = candidates(image, scene.marks[mark], PIECE if count < 600 else search.EYE_SQUARE, svm)
-            gaps = np.linalg.norm(found[:, None, :3] - scene.marks[list(marks)], axis=2).min(1)
-            maps = np.array(
-                [standardised(map_at(image, row[:3], aim(row[:3], DOWN), row[3:], divisor)) for row in found]
-            )
-            right += list(maps[np.argsort(gaps)[:1]][np.sort(gaps)[:1] < 0.016])
-            wrong += list(maps[gaps > 0.04])
-    views, others = (
-        np.array(
-            [
-                standardised(centre)
-                for centre in KMeans(count, n_init=2, random_state=0).fit(maps).cluster_centers_.astype('f4')
-            ]
-        )
-        for maps, count in ((right, search.VIEWS), (wrong, 3 * search.VIEWS))
-    )
-    return np.r_[views, others], np.percentile((right @ views.T).max(1) - (right @ others.T).max(1), 1)
-
-
-def _paper_model(faces: list[Scene], rng: np.random.Generator) -> dict[str, np.ndarray]:
-    model = {}
-    for part, marks in _PARTS.items():
-        model[f'{part}_svm'] = svm = _svm(faces, marks, rng)
-        views, least = zip(*(_maps(faces, marks, svm, float(divisor)) for divisor in search.DIVISORS))
-        model[f'{part}_maps'] = np.array(views)
-        if part == 'nose':
-            model['nose_threshold'] = np.array(least)
-    return model
-
-
-def _decoys(scenes: list[Scene], model: dict[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+def _decoys(scenes: list[Scene], rng: np.random.Generator) -> np.ndarray:
     """Return (n, 7): the scene, place and a downward direction of candidates that are no nose."""
     rows = []
     for index, scene in enumerate(scenes):
         image = scene.image
-        found = search.scored(
-            image, rng.permutation(propose(image))[:4], PIECE, model['nose_svm'], model['nose_maps'][1], 6.0
-        )
-        found = found[found[:, 4] > model['nose_threshold'][1], :3]
-        if scene.facing < _AVERTED:
+        found = nose_peaks(image, rng.permutation(propose(image))[:4], PROPOSAL_RADIUS, 6, 40)
+        if scene.facing < AVERTED:
             found = found[np.linalg.norm(found - scene.marks[0], axis=1) > 0.045]
         found = rng.permutation(found)[:16]
         rows.append(np.c_[np.full(len(found), index), found, np.tile(DOWN, (len(found), 1))])
@@ -132,7 +68,8 @@ def _view(
     frame = aim(centre, np.cos(roll) * frame[1] + np.sin(roll) * frame[0])
     if mirrored:
         frame[0] *= -1
-    return network_input(cut((depth * np.float32(0.001), camera), centre, frame, side, side, spacing), spacing), frame
+    image = RangeImage(depth * np.float32(0.001), camera)
+    return network_input(cut(image, centre, frame, side, side, spacing), spacing), frame
 
 
 class _Stage(NamedTuple):
@@ -189,7 +126,12 @@ class _Lesson:
         order = [0, 2, 1] if mirrored else [0, 1, 2]
         return window, np.r_[(np.r_[scene.marks[order] - centre, scene.axes] @ frame.T).ravel(), scene.seen[order]]
 
-    def __call__(self) -> dict[str, torch.Tensor]:
+    def calibration(self) -> np.ndarray:
+        """Return inputs of every kind, for quantising the network."""
+        return np.concatenate([self._batch()[0] for _ in range(_CALIBRATION_BATCHES)])
+
+    def _batch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the inputs, faces first; the faces' truth; and which decoys follow them."""
         rng, count, others = self.rng, *((104, 24) if self.close else (64, 64))
         windows, truth = map(
             list, zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=count)))
@@ -209,15 +151,16 @@ class _Lesson:
                     *self.size,
                 )[0]
             )
-        out, target = (
-            self.network(torch.from_numpy(np.array(windows)))[0],
-            torch.tensor(np.array(truth), dtype=torch.float32),
-        )
-        odds, face = out[:, 18 if self.close else 0], out[:count]
-        self.hardness[picked] = odds[count:].detach().sigmoid().numpy() + 0.01
+        return np.array(windows), np.array(truth, np.float32), picked
+
+    def __call__(self) -> dict[str, torch.Tensor]:
+        windows, truth, picked = self._batch()
+        out, target, count = self.network(torch.from_numpy(windows))[0], torch.from_numpy(truth), len(truth)
+        logits, face = out[:, 18 if self.close else 0], out[:count]
+        self.hardness[picked] = logits[count:].detach().sigmoid().numpy() + 0.01
         losses = {
-            'missed': functional.softplus(-odds[:count]).mean(),
-            'false': functional.softplus(odds[count:]).mean(),
+            'missed': functional.softplus(-logits[:count]).mean(),
+            'false': functional.softplus(logits[count:]).mean(),
         }
         if not self.close:
             return {
@@ -236,31 +179,20 @@ class _Lesson:
         }
 
 
-def _surviving(scenes: list[Scene], decoys: np.ndarray, network: Network) -> np.ndarray:
+def _surviving(scenes: list[Scene], decoys: np.ndarray, lesson: _Lesson) -> np.ndarray:
     """Return the decoys that the first network likes best, moved and turned as it says."""
-    packed = pack(network.arrays('n'), 'n')
+    network = packed(lesson.network, lesson.calibration())
     groups = np.split(decoys, np.flatnonzero(np.diff(decoys[:, 0])) + 1)
-    looks = np.concatenate(
-        [search.glance(scenes[int(rows[0, 0])].image, packed, rows[:, 1:4].copy(), *_GLANCE[:2]) for rows in groups]
-    )
+    guesses = [
+        guess
+        for rows in groups
+        for guess in glance(scenes[int(rows[0, 0])].image, rows[:, 1:4].copy(), GLANCE, network)
+    ]
+    places, downs, logits = map(np.array, zip(*guesses))
     index = decoys[:, 0].astype(int)
     noses, facing = (np.array([scene[field] for scene in scenes])[index] for field in (2, 5))
-    wrong = (facing > _AVERTED) | (np.linalg.norm(looks[:, 1:4] - noses[:, 0], axis=1) > 0.035)
-    return np.c_[index, looks[:, 1:]][np.argsort(-np.where(wrong, looks[:, 0], -np.inf))[:60_000]]
-
-
-def _eye_rule(faces: list[Scene], network: Network, model: dict[str, np.ndarray]) -> np.ndarray:
-    """Return the weights of the network's odds, the map's correlation and 1, in an eye corner's odds."""
-    packed, evidence, right = pack(network.arrays('n'), 'n'), [], []
-    for scene in faces:
-        look = search.close_up(scene.image, packed, scene.marks[0], scene.axes[1], False)
-        for k in (1, 2):
-            evidence.append(
-                [look[5, k], search.eye_correlation(scene.image, look[k], model['eye_svm'], model['eye_maps'][1], 6.0)]
-            )
-            right.append(scene.seen[k] and np.linalg.norm(look[k] - scene.marks[k]) < 0.01)
-    rule = LogisticRegression().fit(evidence, right)
-    return np.r_[rule.coef_[0], rule.intercept_]
+    wrong = (facing > AVERTED) | (np.linalg.norm(places - noses[:, 0], axis=1) > 0.035)
+    return np.c_[index, places, downs][np.argsort(-np.where(wrong, logits, -np.inf))[:60_000]]
 
 
 def _mean_surface(model: Heads) -> dict[str, np.ndarray]:
@@ -272,18 +204,18 @@ def _mean_surface(model: Heads) -> dict[str, np.ndarray]:
     return {'mean_surface': heights[..., 0].astype(np.float16), 'mean_marks': (marks - marks[0]) * [1, -1, -1] / 1000}
 
 
-def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
-    """Return the network that tells which pieces of a scene hold a face, and about where its nose is."""
+def _overview(scenes: list[Scene], work: Path, steps: int) -> _Lesson:
+    """Return the finished lesson of the network that tells which proposals hold a face, and about where its nose is."""
     rng = np.random.default_rng(6)
     torch.manual_seed(6)
     starts, decoys = [], []
     for index, scene in enumerate(scenes):
         centres = propose(scene.image)
         offsets = centres - scene.marks[0]
-        if scene.facing < _FACING and scene.seen[0]:
+        if scene.facing < FACING_UP_TO and scene.seen[0]:
             near = centres[(np.hypot(*offsets[:, :2].T) < 0.125) & (np.abs(offsets[:, 2]) < 0.14)]
             starts += [(scene, start) for start in (scene.marks[0], *rng.permutation(near)[:2])]
-        far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < _AVERTED else centres
+        far = centres[np.linalg.norm(offsets, axis=1) > 0.22] if scene.facing < AVERTED else centres
         decoys += [np.r_[index, centre, DOWN] for centre in far]
     network = Network(
         (OVERVIEW.side, OVERVIEW.side, 2),
@@ -297,13 +229,9 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> Network:
         ],
         scales=[np.array([3, 0.05, 0.05, 0.03, 1, 1])],
     )
-    fit(
-        nn.ModuleDict({'overview': network}),
-        _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng),
-        steps,
-        work / 'depth_overview.pt',
-    )
-    return network
+    lesson = _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng)
+    fit(nn.ModuleDict({'overview': network}), lesson, steps, work / 'depth_overview.pt')
+    return lesson
 
 
 def train(data: Path, work: Path, models: Path, steps: int) -> None:
@@ -311,10 +239,8 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     rng = np.random.default_rng(4)
     torch.manual_seed(4)
     scenes = _scenes(data, work)
-    faces = [scene for scene in scenes if scene.facing < _FACING and scene.seen.any()]
-    faces, spare = faces[:-1200], faces[-1200:]
-    model = _paper_model(faces, rng)
-    decoys = _decoys(scenes, model, rng)
+    faces = [scene for scene in scenes if scene.facing < FACING_UP_TO and scene.seen.any()]
+    decoys = _decoys(scenes, rng)
     first = Network(
         (GLANCE.side, GLANCE.side, 2),
         [
@@ -328,8 +254,10 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         ],
         scales=[np.array([3, 0.01, 0.01, 0.01, 1, 1])],
     )
-    lesson = _Lesson(scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng)
-    fit(nn.ModuleDict({'glance': first}), lesson, steps // 2, work / 'depth_glance.pt')
+    glancing = _Lesson(
+        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng
+    )
+    fit(nn.ModuleDict({'glance': first}), glancing, steps // 2, work / 'depth_glance.pt')
     second = Network(
         (CLOSE_UP.side, CLOSE_UP.side, 2),
         [
@@ -346,13 +274,15 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         [np.r_[np.full(3, 0.005), np.full(6, 0.012), np.full(6, 0.4), np.full(4, 3)]],
     )
     lesson = _Lesson(
-        scenes, [(scene, scene.marks[0]) for scene in faces], _surviving(scenes, decoys, first), second, _CLOSE_UP, rng
+        scenes,
+        [(scene, scene.marks[0]) for scene in faces],
+        _surviving(scenes, decoys, glancing),
+        second,
+        _CLOSE_UP,
+        rng,
     )
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')
-    save(
-        models / 'depth.npz',
-        nn.ModuleDict({'overview': _overview(scenes, work, steps // 2), 'glance': first, 'close_up': second}),
-        **model,
-        **_mean_surface(Heads(data)),
-        eye_rule=_eye_rule(spare, second, model),
-    )
+    lessons = {'overview': _overview(scenes, work, steps // 2), 'glance': glancing, 'close_up': lesson}
+    networks = {name: each.network for name, each in lessons.items()}
+    calibration = {name: each.calibration() for name, each in lessons.items()}
+    save(models / 'depth.npz', networks, calibration, fine=networks, **_mean_surface(Heads(data)))

@@ -15,6 +15,8 @@ EYE_TO_EYE, NOSE_TO_EYE = (0.02, 0.05), (0.028, 0.075)
 MOST_ASYMMETRY = 0.01
 #: Two people's noses are never nearer than this, in metres.
 NOSES_APART = 0.09
+#: The visibility logit of a point that has no surface or no candidate.
+ABSENT = -50.0
 
 
 class Guess(NamedTuple):
@@ -56,6 +58,6 @@ def is_human(points: np.ndarray) -> bool:
     )
 
 
-def is_apart(nose: np.ndarray, fits: list[HeadFit]) -> bool:
-    """Return whether a nose could be a further person's."""
-    return all(math.dist(nose, fit.nose) > NOSES_APART for fit in fits)
+def is_apart(nose: np.ndarray, fits: list[HeadFit], gap: float = NOSES_APART) -> bool:
+    """Return whether a nose is more than a gap, in metres, from those of some fits."""
+    return all(math.dist(nose, fit.nose) > gap for fit in fits)

@@ -7,29 +7,38 @@ from numpy.typing import ArrayLike
 
 from face_rw.core.camera import Intrinsics, face_frame
 from face_rw.core.head import Head
-from face_rw.depth import search, synthetic
-from face_rw.depth.candidates import PIECE, SPACING, surface
+from face_rw.depth import synthetic
+from face_rw.depth.candidates import is_candidate
 from face_rw.depth.cloud import check_seen_from_origin, view_of_points
-from face_rw.depth.fit import Guess, HeadFit, is_apart
-from face_rw.depth.pipeline import Settings, confirm, find_heads, nose_candidates
-from face_rw.depth.proposals import propose
-from face_rw.depth.view import View, view_of_depth
-from face_rw.nn.network import chance, model_file
+from face_rw.depth.curvature import describe
+from face_rw.depth.fit import Guess, HeadFit
+from face_rw.depth.matching import COARSE, DIVISORS, shipped_landmark
+from face_rw.depth.patch import DOWN, NEAREST
+from face_rw.depth.pipeline import Settings, find_heads, follow_head, is_further
+from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
+from face_rw.depth.scale import check_scale_by_heads
+from face_rw.depth.view import View, scale_of, view_of_depth
+from face_rw.nn.network import chance
+from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth
 from face_rw.tracking.tracker import Track, Tracker
 
-# The log odds that a piece and a candidate need to be looked at further.
-_LEAST_PIECE, _LEAST_GLANCE = -2.5, -1.5
-_PIECES_WHILE_FOLLOWING = 6
-# Side in samples of the square in which a nose's candidates are looked for.
-_NOSE_SQUARE = 19
-# Two noses are never nearer than this, and a head is about this large, in metres.
-_APART, _HEAD = 0.09, 0.2
-_ONE_GROUP = np.zeros(3, np.int64)
+# A head's size in metres.
+_HEAD = 0.2
+# While every head is accounted for, the proposals take turns: so many a frame with the networks, and without.
+_PROPOSALS_A_FRAME = {True: 6, False: 3}
+# What having been seen in the last frame adds to a head's logit.
+_FOLLOWED_LOGIT = 1.0
+# Moves of about this many metres are taken for the sensor's noise. The three points move as one group.
+_JITTER, _ONE_GROUP = 0.002, np.zeros(3, np.int64)
+# In a stream that has shown no head, other depth scales are tried once in so many frames.
+_SCALE_CHECK_PERIOD = 30
+# ``curvature`` gives every sample for the nearest few proposals, and coarse ones for the rest.
+_FINE_PROPOSALS = 6
 
 
 class DepthLocator:
-    """Follows the heads of one sensor. The arguments are attributes too, and may be changed between frames.
+    """Finds and follows the heads of one sensor. The arguments are attributes too, and may be changed between frames.
 
     Parameters
     ----------
@@ -42,7 +51,21 @@ class DepthLocator:
     first_id
         The id of the first head.
     networks
-        False leaves the networks out, and gives the best candidate of the shape maps.
+        False finds the points by shape index and curvedness, an SVM and the shape maps alone. That is slower and less
+        exact, reaches less far, and gives a pose only when both eye corners are seen.
+
+    Attributes
+    ----------
+    view : View or None
+        The last input as a range image, for ``face_rw.depth.drawing``.
+
+    Examples
+    --------
+    >>> from face_rw.depth.synthetic import CAMERA, mean_face, render
+    >>> depth = render(mean_face(nose=(0.1, 0.2, 0.8))[0])
+    >>> (head,) = DepthLocator().from_depth(depth, CAMERA)
+    >>> head.nose_tip.round(2)
+    array([0.1, 0.2, 0.8])
     """
 
     def __init__(
@@ -53,14 +76,14 @@ class DepthLocator:
         first_id: int = 1,
         networks: bool = True,
     ) -> None:
-        if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in search.DIVISORS:
+        if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in DIVISORS:
             raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
         self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
         self.networks = networks
-        self._tracker = Tracker(first_id)
-        self._frames = 0
-        #: The range image of the last input.
         self.view: View | None = None
+        self._tracker = Tracker(first_id)
+        self._frames = self._next_proposal = 0
+        self._proven_scale: float | None = None
 
     def reset(self) -> None:
         """Forget the heads seen so far."""
@@ -72,13 +95,43 @@ class DepthLocator:
         locator, points = DepthLocator(), synthetic.mean_face((0, 0, 0.6))[0][::7]
         for stamp in (0.0, 0.1):
             locator.from_points(points, stamp)
-        locator.curvature()
+        locator.networks = False
+        locator.from_points(points)
 
     def from_depth(
         self, depth: np.ndarray, intrinsics: Intrinsics, stamp: float | None = None, scale: float | None = None
     ) -> list[Head]:
-        """Return the heads of a (h, w) depth image, best first, in its optical frame."""
-        return self._locate(view_of_depth(depth, intrinsics, scale), stamp)
+        """Return the heads of a depth image.
+
+        Parameters
+        ----------
+        depth
+            (h, w) uint16 or float: z along the optical axis. 0, NaN and infinities are holes.
+        intrinsics
+            The image's camera, with its lens unless the image is rectified.
+        stamp
+            The frame's time in seconds. With one, heads are followed from call to call.
+        scale
+            Metres for each unit of ``depth``. By default uint16 is millimetres and float is metres.
+
+        Returns
+        -------
+        list of Head
+            Best first, in metres in the camera's optical frame.
+
+        Raises
+        ------
+        ValueError
+            For bad input, which includes values that only make sense at another scale.
+        """
+        depth = np.asarray(depth)
+        view, scale = view_of_depth(depth, intrinsics, scale), scale_of(depth, scale)
+        heads = self._locate(view, stamp)
+        if heads:
+            self._proven_scale = scale
+        elif scale != self._proven_scale and (stamp is None or self._frames % _SCALE_CHECK_PERIOD == 1):
+            check_scale_by_heads(view.image, scale, self._settings)
+        return heads
 
     def from_points(
         self,
@@ -87,77 +140,93 @@ class DepthLocator:
         viewpoint: ArrayLike | None = None,
         up: ArrayLike | None = None,
     ) -> list[Head]:
-        """Return the heads of (n, 3) or (h, w, 3) points in metres, best first, in their frame."""
-        self.view, sample = view_of_points(xyz, viewpoint, up)
-        heads = self._locate(self.view, stamp)
+        """Return the heads of a point cloud.
+
+        Parameters
+        ----------
+        xyz
+            (n, 3) or (h, w, 3) metres. NaN and (0, 0, 0) are holes.
+        stamp
+            As for ``from_depth``.
+        viewpoint
+            (3,) where the sensor was, in the cloud's frame. By default it is the origin. For a scan of a face alone,
+            take a place about 0.7 m in front of it.
+        up
+            (3,) the cloud's upward direction, if known. Heads are found without it, at any roll.
+
+        Returns
+        -------
+        list of Head
+            Best first, in metres in the cloud's frame.
+
+        Raises
+        ------
+        ValueError
+            For bad input, which includes millimetres, and a cloud that needs a viewpoint but has none.
+        """
+        view, sample = view_of_points(xyz, viewpoint, up)
+        heads = self._locate(view, stamp)
         if viewpoint is None and not heads:
             check_seen_from_origin(sample)
         return heads
 
     def curvature(self) -> np.ndarray:
-        """Return (n, 6) for the pieces of the last input.
+        """Return the shape of the last input's surface, wherever it bulges as a head does.
 
-        The columns: x, y, z, S, C in 1/m, and 1 or 2 for a nose or eye candidate.
+        Returns
+        -------
+        (n, 6) ndarray
+            x, y, z in the input's frame; S; C in 1/m; and 1 for a nose candidate, 2 for an eye candidate, or else 0.
         """
         rows = [np.empty((0, 6))]
         if self.view is not None:
-            image, origin, turn = self.view
-            for centre in propose(image):
-                frame, heights, shape = surface(image, centre, PIECE)
-                row, column = np.nonzero(shape[..., 1])
-                height, (index, curvedness) = heights[row, column], shape[row, column, :2].T
-                across = (np.c_[column, row] - (PIECE - 1) / 2) * (SPACING * (1 + height / np.linalg.norm(centre)))[
-                    :, None
-                ]
-                nose, eye = (
-                    search.accepted(model_file('depth')[f'{part}_svm'], index.copy(), curvedness.copy())
-                    for part in ('nose', 'eye')
-                )
-                rows.append(
-                    np.c_[
-                        origin + (centre + np.c_[across, height] @ frame) @ turn,
-                        index,
-                        curvedness,
-                        np.where(nose, 1, 2 * eye),
-                    ]
-                )
+            for centres, stride in zip(np.split(propose(self.view.image), [_FINE_PROPOSALS]), (1, COARSE)):
+                surface = describe(self.view.image, centres, PROPOSAL_RADIUS, stride)
+                nose, eye = (is_candidate(surface, shipped_landmark(name, 6).svm) for name in ('nose', 'eye'))
+                points = self.view.to_input(surface.points)
+                rows.append(np.c_[points, surface.shape_index, surface.curvedness, np.where(nose, 1, 2 * eye)])
         return np.concatenate(rows)
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(self.max_heads, self.min_confidence, self.radius_divisor, bool(self.networks))
 
     def _locate(self, view: View | None, stamp: float | None) -> list[Head]:
         self.view, self._frames = view, self._frames + 1
         tracker = Tracker() if stamp is None else self._tracker
-        tracker.advance(0.0 if stamp is None else float(stamp))
-        if view is None:
-            tracker.assign([], [])
-            return []
-        image, settings = view.image, Settings(self.max_heads, self.min_confidence, self.radius_divisor, self.networks)
-        if not self.networks:
-            noses = view.to_input(nose_candidates(image, propose(image), self.radius_divisor)[:1])
-            tracks = tracker.assign(noses.tolist(), [_HEAD] * len(noses))
-            return [Head(t.id, 0.5, nose, None, None, np.array([0.5, 0, 0]), None) for t, nose in zip(tracks, noses)]
-        fits: list[HeadFit] = []
-        followed = [track for track in tracker.tracks if track.missed <= 3]
-        for track in followed:
-            guess = Guess(view.to_camera(np.array(track.expected)), view.frame @ track.state.axes[1], not track.missed)
-            fit = confirm(image, guess, self.min_confidence / (1 if track.missed else 2), settings)
-            if fit and is_apart(fit.nose, fits):
-                fits.append(fit)
-        whole, proposals = not fits or len(fits) < sum(not track.missed for track in followed), propose(image)
-        for fit in fits:
-            proposals = proposals[np.abs(proposals - fit.nose).max(1) > _HEAD / 2]
-        if not whole:
-            count = _PIECES_WHILE_FOLLOWING * tracker.pace
-            proposals = np.roll(proposals, -self._frames * count, 0)[:count]
-        fits += find_heads(image, proposals, fits, 2 * self.max_heads if whole else 1, settings)
-        fits = [fit.in_input_frame(view) for fit in sorted(fits, key=lambda fit: -fit.face_logit)[: self.max_heads]]
+        fits = tracker.find(float(stamp or 0), self.min_confidence, self._follow, self._search)
+        fits = sorted(fits, key=lambda fit: -fit.face_logit)[: self.max_heads]
+        fits = [fit.in_input_frame(view) for fit in fits] if view else []
         tracks = tracker.assign([fit.nose.tolist() for fit in fits], [_HEAD] * len(fits))
         heads = [_head(fit, track, tracker.step) for fit, track in zip(fits, tracks)]
-        return [head for head, fit in zip(heads, fits) if fit.visibility_logits.max() > 0]
+        return [head for head in heads if any(point is not None for point in head.points)]
+
+    def _follow(self, track: Track, least_confidence: float, found: list[HeadFit]) -> HeadFit | None:
+        if self.view is None or (nose := self.view.to_camera(np.array(track.expected)))[2] < NEAREST:
+            return None
+        down = DOWN if track.state.axes is None else self.view.frame @ track.state.axes[1]
+        fit = follow_head(self.view.image, Guess(nose, down, 0.0 if track.missed else _FOLLOWED_LOGIT), self._settings)
+        return fit if fit and chance(fit.face_logit) >= least_confidence and is_further(fit, found) else None
+
+    def _search(self, budget: SearchBudget, found: list[HeadFit]) -> list[HeadFit]:
+        if self.view is None:
+            return []
+        proposals = propose(self.view.image)
+        for fit in found:
+            proposals = proposals[np.abs(proposals - fit.nose).max(1) > _HEAD / 2]
+        count = budget.pace * _PROPOSALS_A_FRAME[bool(self.networks)]
+        if budget.relaxed and count < len(proposals):
+            proposals = proposals.take(range(self._next_proposal, self._next_proposal + count), 0, mode='wrap')
+            self._next_proposal += count
+        return find_heads(self.view.image, proposals, found, self._settings)
 
 
 def _head(fit: HeadFit, track: Track, step: float) -> Head:
+    """Return what users see of a fit, smoothed against its track's last one, and make it the track's state."""
     if track.state is not None:
-        fit = fit._replace(points=smooth(track.state.points, fit.points, _ONE_GROUP, 0.002, step))
+        # A point that was hidden had no place to be smoothed from.
+        before = np.where(track.state.visibility_logits[:, None] > 0, track.state.points, fit.points)
+        fit = fit._replace(points=smooth(before, fit.points, _ONE_GROUP, _JITTER, step))
     track.state, points, logits = fit, fit.points.copy(), fit.visibility_logits.tolist()
     nose, right, left = (point if logit > 0 else None for point, logit in zip(points, logits))
     pose = None

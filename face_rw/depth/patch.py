@@ -16,6 +16,11 @@ from face_rw.nn.jit import inline, kernel
 NEAREST, FARTHEST = 0.1, 20.0
 #: The height of a hole.
 HOLE = 1.0
+# Past a silhouette the surface is taken to fall away at this slope, so that a nose in profile is still a cap.
+_STEEPEST = 3.0
+# Of the four pixels round a sample, the nearest with this much weight sets the surface, and those within so many
+# metres of it are mixed in.
+_LEAST_WEIGHT, _ONE_SURFACE = 0.15, 0.025
 #: Down, in an optical frame.
 DOWN = np.array([0.0, 1.0, 0.0])
 
@@ -50,14 +55,24 @@ def aim(centre: np.ndarray, down: np.ndarray) -> np.ndarray:
     return frame
 
 
-@kernel
-def to_sensor(frame: np.ndarray, local: np.ndarray) -> np.ndarray:
+@inline
+def to_sensor(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     """Return a vector of a patch's frame in the sensor's frame."""
-    out = np.zeros(3)
-    for i in range(3):
-        for k in range(3):
-            out[i] += local[k] * frame[k, i]
-    return out
+    return (
+        x * frame[0, 0] + y * frame[1, 0] + z * frame[2, 0],
+        x * frame[0, 1] + y * frame[1, 1] + z * frame[2, 1],
+        x * frame[0, 2] + y * frame[1, 2] + z * frame[2, 2],
+    )
+
+
+@inline
+def to_patch(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """Return a vector of the sensor's frame in a patch's frame."""
+    return (
+        x * frame[0, 0] + y * frame[0, 1] + z * frame[0, 2],
+        x * frame[1, 0] + y * frame[1, 1] + z * frame[1, 2],
+        x * frame[2, 0] + y * frame[2, 1] + z * frame[2, 2],
+    )
 
 
 @kernel
@@ -83,13 +98,21 @@ def cut(
             p, q = (u - x, v - y) if spread == 1 else (0.5, 0.5)
             taps = depth[y, x], depth[y, x + spread], depth[y + spread, x], depth[y + spread, x + spread]
             weights = (1 - p) * (1 - q), p * (1 - q), (1 - p) * q, p * q
+            if (
+                NEAREST + _ONE_SURFACE < taps[0] < FARTHEST - _ONE_SURFACE
+                and abs(taps[1] - taps[0]) + abs(taps[2] - taps[0]) + abs(taps[3] - taps[0]) < _ONE_SURFACE
+            ):
+                # Most samples lie within one surface, and need no sorting out.
+                z = taps[0] * weights[0] + taps[1] * weights[1] + taps[2] * weights[2] + taps[3] * weights[3]
+                out[row, column] = min((z * inverse - 1) * distance, HOLE)
+                continue
             front = FARTHEST
             for k in range(4):
-                if NEAREST < taps[k] < front and weights[k] > 0.15:
+                if NEAREST < taps[k] < front and weights[k] > _LEAST_WEIGHT:
                     front = taps[k]
             total = weight = 0.0
             for k in range(4):
-                if abs(taps[k] - front) < 0.025:
+                if abs(taps[k] - front) < _ONE_SURFACE:
                     total += taps[k] * weights[k]
                     weight += weights[k]
             if weight > 0:
@@ -98,9 +121,15 @@ def cut(
 
 
 @inline
-def local_point(
-    heights: np.ndarray, row: int, column: int, spacing: float, distance: float
-) -> tuple[float, float, float]:
-    """Return a sample's place relative to the centre, in the patch's frame."""
-    step = spacing * (1 + heights[row, column] / distance)
-    return (column - (heights.shape[1] - 1) / 2) * step, (row - (heights.shape[0] - 1) / 2) * step, heights[row, column]
+def slopes(heights: np.ndarray, row: int, column: int, step: float) -> tuple[float, float]:
+    """Return how fast the height grows to the right and downward, at a sample that is not on the patch's edge."""
+    here, most = heights[row, column], _STEEPEST * step
+    right, left = (
+        min(max(heights[row, column + 1] - here, -most), most),
+        min(max(heights[row, column - 1] - here, -most), most),
+    )
+    below, above = (
+        min(max(heights[row + 1, column] - here, -most), most),
+        min(max(heights[row - 1, column] - here, -most), most),
+    )
+    return (right - left) / (2 * step), (below - above) / (2 * step)

@@ -26,7 +26,7 @@ OVERVIEW, GLANCE, CLOSE_UP = Sight('overview', 24, 0.013), Sight('glance', 32, 0
 LOGIT, TO_NOSE, DOWN_IN_PATCH = 0, slice(1, 4), slice(4, 6)
 #: The close-up's outputs: the ways to the three points and the two axes, the points' logits, and the face's.
 VECTORS, VISIBILITY, FACE = slice(0, 15), slice(15, 18), 18
-_MOST_OUTPUTS = 19
+_MOST_OUTPUTS = FACE + 1
 # In a mirror the eyes change places.
 _MIRRORED = [0, 2, 1, 3, 4]
 

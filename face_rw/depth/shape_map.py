@@ -4,79 +4,110 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.depth.patch import RangeImage, cut, length, local_point
-from face_rw.nn.jit import kernel
+from face_rw.depth.patch import DOWN, RangeImage, aim, cut, length, slopes, to_patch
+from face_rw.nn.jit import inline, kernel
 
 #: Bins of a map: distance from the point, and height over its tangent plane.
-RINGS, LEVELS = 6, 12
+RINGS, LEVELS = 8, 16
+BINS = RINGS * LEVELS
 #: Human heads, from a child's breadth to an adult's length, in metres.
 NARROWEST, WIDEST = 0.13, 0.21
-_SAMPLES = 17
+# The level section is sampled this far apart. It ends where the surface is so far before or behind the point,
+# for longer than an eye is wide. All in metres.
+_SECTION_SPACING, _SECTION_DEPTH, _LONGEST_GAP = 0.01, 0.13, 0.04
+
+
+@inline
+def distance(x: float, y: float, z: float) -> float:
+    """Return ρ (eq. 3): how far a neighbour at this offset is from the point."""
+    return np.sqrt(x * x + y * y + z * z)
+
+
+@inline
+def displacement(x: float, y: float, z: float, normal: tuple[float, float, float]) -> float:
+    """Return d (eq. 4): how far a neighbour at this offset is over the point's tangent plane."""
+    return x * normal[0] + y * normal[1] + z * normal[2]
 
 
 @kernel
-def shape_map(offsets: np.ndarray, normal: np.ndarray, radius: float) -> np.ndarray:
-    """Return the flat histogram of distance and height for those (n, 3) offsets from a point within ``radius``."""
-    counts = np.zeros(RINGS * LEVELS, np.float32)
-    for k in range(len(offsets)):
-        x, y, z = offsets[k, 0] / radius, offsets[k, 1] / radius, offsets[k, 2] / radius
-        distance = np.sqrt(x * x + y * y + z * z)
-        if distance < 1:
-            height = x * normal[0] + y * normal[1] + z * normal[2]
-            counts[int(distance * RINGS) * LEVELS + min(int((height + 1) / 2 * LEVELS), LEVELS - 1)] += 1
-    return counts
+def head_widths(image: RangeImage, points: np.ndarray) -> np.ndarray:
+    """Return L for (n, 3) points: the width of the surface's level section through each, bounded by human sizes."""
+    widths, half = np.empty(len(points)), round(WIDEST / _SECTION_SPACING)
+    for k in range(len(points)):
+        section = cut(image, points[k], aim(points[k], DOWN), 1, 2 * half + 1, _SECTION_SPACING)
+        samples = 1
+        for direction in (-1, 1):
+            last = 0
+            for step in range(1, half + 1):
+                near = abs(section[0, half + direction * step]) < _SECTION_DEPTH
+                if near and (step - last) * _SECTION_SPACING <= _LONGEST_GAP:
+                    last = step
+            samples += last
+        widths[k] = min(max(samples * _SECTION_SPACING, NARROWEST), WIDEST)
+    return widths
+
+
+@inline
+def _add(bins: np.ndarray, at: int, ring: float, height: float, area: float) -> None:
+    """Share an area between the four bins round a ring and a height from -1 to 1, in the map that starts ``at``."""
+    level = min(max(height + 1, 0.0), 1.9999) * ((LEVELS - 1) / 2)
+    outer, upper = area * (ring - int(ring)), level - int(level)
+    first = np.uint64(at + int(ring) * LEVELS + int(level))
+    bins[first] += (area - outer) * (1 - upper)
+    bins[first + np.uint64(1)] += (area - outer) * upper
+    bins[first + np.uint64(LEVELS)] += outer * (1 - upper)
+    bins[first + np.uint64(LEVELS + 1)] += outer * upper
 
 
 @kernel
-def standardised(counts: np.ndarray) -> np.ndarray:
-    """Return a map with mean 0 and length 1: the product of two such is their correlation."""
-    out = counts.copy()
-    mean, square = counts.sum() / len(counts), 1e-12
-    for i in range(len(out)):
-        out[i] -= mean
-        square += out[i] ** 2
-    for i in range(len(out)):
-        out[i] /= np.sqrt(square)
+def local_shape_maps(
+    image: RangeImage, points: np.ndarray, normals: np.ndarray, radii: np.ndarray, steps: int, both: bool
+) -> np.ndarray:
+    """Return (n, m × BINS) float32: the surface's area by ρ and d, within each of (n, m) radii of n points.
+
+    A ball is sampled in ``steps`` from its middle to its rim. Area, unlike a count of samples, is the same from
+    every side. With ``both``, each map is followed by one whose d is taken along the line of sight.
+    """
+    size = 2 * BINS if both else BINS
+    maps, count = np.zeros(radii.size * size, np.float32), radii.shape[1]
+    for k in range(radii.size):
+        point, radius = points[k // count], radii[k // count, k % count]
+        frame, spacing, scale = aim(point, DOWN), radius / (steps + 0.5), 1 / radius
+        heights, growth = cut(image, point, frame, 2 * steps + 3, 2 * steps + 3, spacing), spacing / length(point)
+        normal = to_patch(frame, normals[k // count, 0], normals[k // count, 1], normals[k // count, 2])
+        for row in range(1, 2 * steps + 2):
+            for column in range(1, 2 * steps + 2):
+                step = spacing + growth * heights[row, column]
+                x, y, z = (column - steps - 1) * step, (row - steps - 1) * step, np.float64(heights[row, column])
+                ring = distance(x, y, z) * scale * (RINGS - 1)
+                if ring < RINGS - 1:
+                    p, q = slopes(heights, row, column, step)
+                    area = np.sqrt(1 + p * p + q * q)
+                    _add(maps, k * size, ring, displacement(x, y, z, normal) * scale, area)
+                    if both:
+                        _add(maps, k * size + BINS, ring, -z * scale, area)
+    return maps.reshape(len(points), count * size)
+
+
+@kernel
+def correlations(maps: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    """Return (n, m): the correlation (eq. 5) of the square root of each of n maps with each of m trained maps.
+
+    Those have mean 0 and length 1, so the covariance (eq. 6) is their product, and their variance (eq. 7) drops out.
+    The root keeps the large outer rings from drowning the small inner ones.
+    """
+    out, bins = np.empty((len(maps), len(trained)), np.float32), maps.shape[1]
+    roots = np.empty(bins, np.float32)
+    for k in range(len(maps)):
+        total = squares = np.float32(0)
+        for i in range(bins):
+            roots[i] = np.sqrt(maps[k, i])
+            total += roots[i]
+            squares += maps[k, i]
+        spread = np.sqrt(max(float(squares - total * total / bins), 1e-9))
+        for m in range(len(trained)):
+            product = np.float32(0)
+            for i in range(bins):
+                product += roots[i] * trained[m, i]
+            out[k, m] = product / spread
     return out
-
-
-@kernel
-def best_correlation(counts: np.ndarray, trained: np.ndarray) -> float:
-    """Return a map's highest correlation with the standardised (views, bins) maps."""
-    unit, best = standardised(counts), -1.0
-    for view in range(len(trained)):
-        total = np.float32(0)
-        for i in range(len(unit)):
-            total += unit[i] * trained[view, i]
-        best = max(best, float(total))
-    return best
-
-
-@kernel
-def head_width(image: RangeImage, point: np.ndarray, frame: np.ndarray) -> float:
-    """Return L: the width of the level section of the surface through a point, bounded by human sizes."""
-    spacing, half = 0.008, 26
-    line = cut(image, point, frame, 1, 2 * half + 1, spacing)[0]
-    width = spacing
-    for direction in (-1, 1):
-        last = 0
-        for step in range(1, half + 1):
-            # Holes as wide as an eye do not end the section.
-            if abs(line[half + direction * step]) < 0.13 and step - last <= 4:
-                last = step
-        width += last * spacing
-    return min(max(width, NARROWEST), WIDEST)
-
-
-@kernel
-def map_at(image: RangeImage, point: np.ndarray, frame: np.ndarray, normal: np.ndarray, divisor: float) -> np.ndarray:
-    """Return the map of radius L / ``divisor`` at a point. ``frame`` looks at it, and holds ``normal``."""
-    radius = head_width(image, point, frame) / divisor
-    spacing, distance = 2 * radius / _SAMPLES, length(point)
-    heights = cut(image, point, frame, _SAMPLES, _SAMPLES, spacing)
-    offsets = np.empty((_SAMPLES * _SAMPLES, 3))
-    for k in range(len(offsets)):
-        offsets[k, 0], offsets[k, 1], offsets[k, 2] = local_point(
-            heights, k // _SAMPLES, k % _SAMPLES, spacing, distance
-        )
-    return shape_map(offsets, normal, radius)

@@ -37,6 +37,13 @@ class View(NamedTuple):
         return np.einsum('...j,ij->...i', points - self.origin, self.frame)
 
 
+def scale_of(depth: np.ndarray, scale: float | None) -> float:
+    """Return the metres for each unit of a depth image: the given scale, or else the usual one of its type."""
+    if scale is not None and not 0 < scale < math.inf:
+        raise ValueError(f'the depth scale must be a positive number of metres a unit, not {scale!r}')
+    return _USUAL_SCALE[depth.dtype.kind] if scale is None else float(scale)
+
+
 def _check_scale(depth: np.ndarray, scale: float) -> None:
     """Raise ValueError for depth that holds values, none of which a sensor could measure at this scale."""
     sample = depth[::8, ::8]
@@ -67,14 +74,11 @@ def _rectification(camera: Intrinsics, height: int, width: int) -> tuple[Intrins
 
 def view_of_depth(depth: np.ndarray, intrinsics: Intrinsics, scale: float | None) -> View:
     """Return the view of a (h, w) depth image whose unit is ``scale`` metres; None is the usual unit of its type."""
-    camera, depth = Intrinsics.of(intrinsics).checked(), np.asarray(depth)
+    camera = Intrinsics.of(intrinsics).checked()
     if depth.ndim != 2 or (depth.dtype.kind != 'f' and depth.dtype.str[1:] != 'u2'):
         raise ValueError(f'expected a (h, w) depth image of uint16 or floats, not {depth.dtype} {depth.shape}')
     check_image_size(*depth.shape)
-    if scale is None:
-        scale = _USUAL_SCALE[depth.dtype.kind]
-    elif not 0 < scale < math.inf:
-        raise ValueError(f'the depth scale must be a positive number of metres a unit, not {scale!r}')
+    scale = scale_of(depth, scale)
     _check_scale(depth, scale)
     with np.errstate(over='ignore', invalid='ignore'):
         metres = np.multiply(depth, np.float32(scale), dtype=np.float32, order='C')

@@ -170,11 +170,6 @@ class Tracker:
         ]
         return False
 
-    @property
-    def pace(self) -> int:
-        """How many usual frames the last step spans."""
-        return SearchBudget(False, False, False, self.step).pace
-
     def assign(
         self,
         positions: Sequence[Sequence[float]],
