@@ -24,7 +24,7 @@ _MOST_PLACES = 40_000
 # A channel's peak is its largest value in so many inputs, on average, so that one wild input does not set it.
 _BATCH = 250
 # Ranges to try, as shares of the peaks, each on so many inputs.
-_RANGES, _TRIALS = (1.7, 1.3, 1.0, 0.77, 0.6, 0.45, 0.35, 0.27, 0.2), 500
+_RANGES, _TRIALS = (2.2, 1.7, 1.3, 1.0, 0.77, 0.6, 0.45, 0.35, 0.27, 0.2), 500
 # A channel that calibration seldom wakes still gets this share of its layer's median range.
 _LEAST_RANGE = 0.5
 # How firmly weights are held to their trained values, against the inputs' mean variance.
@@ -139,8 +139,11 @@ def _ranges(plain: _Plain, given: torch.Tensor) -> dict[int, tuple[torch.Tensor,
 
     A wide range rounds coarsely and a narrow one clips. Each is narrowed for as long as the outputs gain by it.
     """
-    batches = [[x.amax((0, 1, 2)) for x in plain.finished(batch)] for batch in given.split(_BATCH)]
-    tensors, ranges = plain.finished(given[:_TRIALS]), {}
+    # The trials are not among the inputs that set the peaks, so that they are clipped as often as new inputs will be.
+    trials = min(_TRIALS, len(given) // 3)
+    rest = given[trials:].tensor_split(max((len(given) - trials) // _BATCH, 1))
+    batches = [[x.amax((0, 1, 2)) for x in plain.finished(batch)] for batch in rest]
+    tensors, ranges = plain.finished(given[:trials]), {}
     outputs = [i + 1 for i, node in enumerate(plain.nodes) if not node.layer.relu]
     spreads = {t: tensors[t].std((0, 1, 2), correction=0) + 1e-9 for t in outputs}
     for t in sorted(set(range(len(tensors))) - set(outputs)):
@@ -172,7 +175,7 @@ def _fitted(
     inputs -= mean
     covariance = (inputs.T @ inputs).double() / len(inputs)
     # With few samples for its inputs, a layer would fit their accidents.
-    damping = (_DAMPING + 0.1 * len(weight) / len(inputs)) * covariance.diagonal().mean() + 1e-6
+    damping = (_DAMPING + len(weight) / len(inputs)) * covariance.diagonal().mean() + 1e-6
     covariance.diagonal().add_(damping)
     missed = (inputs.T @ (wanted - wanted_mean - inputs @ weight)).double() / len(inputs)
     best = (weight + torch.linalg.solve(covariance, missed)).reshape(trained.shape)
