@@ -18,7 +18,7 @@ from benchmarks.report import OURS, Table, mean, percent
 from face_rw.core.scheme import PART_POINTS, POINT_LABELS
 from face_rw.tracking.smoothing import smooth
 
-_RATE, _STILL_FRAMES, _JUMP = 25, 60, 12
+_RATE, _STILL_FRAMES, _JUMP, _GLIDE = 25, 60, 12, 2
 
 
 def conditions(data: Path) -> Iterator[Table]:
@@ -85,34 +85,42 @@ def _smoothed(run: np.ndarray, noise: float) -> np.ndarray:
     return out
 
 
-def _jitter(run: np.ndarray) -> float:
-    return 100 * np.linalg.norm(np.diff(run[:_STILL_FRAMES], axis=0), axis=2).mean() / eye_distance(run[0])
+def _jitter(run: np.ndarray, glide: float = 0) -> float:
+    """Return the mean error of a step in per cent of the eye-corner distance, when each should be ``glide`` across."""
+    return 100 * np.linalg.norm(np.diff(run, axis=0) - [glide, 0], axis=2).mean() / eye_distance(run[0])
+
+
+def _runs(data: Path, frames: list[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return the (frames, 68, 2) points of each of ``landmark_finders``: without our smoother, and with it."""
+    videos = [peer(data).follow(frames, _RATE) for peer in (peers.face_mesh, peers.landmarker)]
+    theirs = [np.array([faces[0].landmarks for faces in video]) for video in (*videos, map(peers.dlib_68(), frames))]
+    # The peers get the very noise level that our pipeline hands the smoother.
+    with mock.patch('face_rw.image.extractor.smooth', wraps=smooth) as smoother:
+        smoothed = [_followed(frames)]
+    smoothed += [_smoothed(run, noise=smoother.call_args.args[3]) for run in theirs]
+    return [_followed(frames, smoothing=0), *theirs], smoothed
 
 
 def steadiness(data: Path) -> Iterator[Table]:
     """Jitter and lag."""
     frame, rng = datasets.clip(data / 'grid' / 'bbaf2n.mpg')[59], np.random.default_rng(2)
-    frames = [changes.noisy(still, 4, rng) for still in [frame] * _STILL_FRAMES + [np.roll(frame, _JUMP, 1)] * 10]
-    videos = {
-        'Face Mesh': peers.face_mesh(data).follow(frames, _RATE),
-        'Landmarker': peers.landmarker(data).follow(frames, _RATE),
-        'dlib': map(peers.dlib_68(), frames),
-    }
-    theirs = [np.array([faces[0].landmarks for faces in video]) for video in videos.values()]
-    # The peers get the very noise level that our pipeline hands the smoother.
-    with mock.patch('face_rw.image.extractor.smooth', wraps=smooth) as smoother:
-        smoothed = [_followed(frames)]
-    smoothed += [_smoothed(run, noise=smoother.call_args.args[3]) for run in theirs]
-    raw = [_followed(frames, smoothing=0), *theirs]
+    (raw, smoothed), (raw_gliding, smoothed_gliding) = (
+        _runs(data, [changes.noisy(np.roll(frame, shift, 1), 4, rng) for shift in shifts])
+        for shifts in ([0] * _STILL_FRAMES + [_JUMP] * 10, range(-20 * _GLIDE, 20 * _GLIDE, _GLIDE))
+    )
     table = Table(
         'Steadiness',
-        f"""Frame 59 of GRID `bbaf2n`, {_STILL_FRAMES} times with Gaussian noise of σ = 4: the mean step in per cent of
-        the eye-corner distance. Then the picture jumps by {_JUMP} px. The peers' points are given our smoother too.
-        The Landmarker has one of its own, which is on in every row.""",
-        ['Measure', OURS, *videos, 'Target'],
+        f"""Frame 59 of GRID `bbaf2n` with Gaussian noise of σ = 4: {_STILL_FRAMES} times at rest before a jump of
+        {_JUMP} px, and gliding by {_GLIDE} px a frame. Jitter is the mean error of a step, in per cent of the
+        eye-corner distance. The peers' points are given our smoother too. The Landmarker's own smoother is on in every
+        row. At rest our pipeline keeps its last answer even with `smoothing=0`, so the gliding row is the one that
+        compares the bare networks.""",
+        ['Measure', *landmark_finders(data), 'Target'],
     )
-    table.compare('Jitter without our smoother, %', [_jitter(run) for run in raw], '≤', 3)
-    table.compare('Jitter with our smoother, %', [_jitter(run) for run in smoothed], '≤ 0.10', 3)
+    table.compare('Jitter at rest, without our smoother, %', [_jitter(run[:_STILL_FRAMES]) for run in raw], '≤', 3)
+    table.compare('Jitter at rest, with it, %', [_jitter(run[:_STILL_FRAMES]) for run in smoothed], '≤ 0.10', 3)
+    table.compare('Jitter while gliding, without it, %', [_jitter(run, _GLIDE) for run in raw_gliding], '≤', 3)
+    table.compare('Jitter while gliding, with it, %', [_jitter(run, _GLIDE) for run in smoothed_gliding], '≤', 3)
     moved = np.array([(run[_STILL_FRAMES + 1] - run[_STILL_FRAMES - 1])[:, 0].mean() for run in smoothed])
     table.compare('Of the jump, not yet followed after 2 frames, %', 100 * abs(1 - moved / _JUMP), '≤ 10', 1)
     yield table

@@ -36,6 +36,8 @@ _FEW_CLIPS = 2
 # Where a newcomer appears, as shares of the way across and down. The face that is followed is in the middle.
 _ENTRANCES = list(itertools.product((0, 0.15, 0.85, 1), (0, 0.5, 1)))
 _PAN = 4
+# Pixels to either side, about once a second.
+_SWAY = 30
 
 
 def _faces_alone(frames: list[Any], read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
@@ -198,20 +200,24 @@ def speed_figures(data: Path) -> dict[str, Any]:
     rolled = [cv2.rotate(frame, cv2.ROTATE_180) for frame in upright]
     # A video in which nobody is found would time something else.
     follows = face_rw.extract_faces(rolled[0])
+    swaying = [np.roll(frame, round(_SWAY * np.sin(k / 5)), 1) for k, frame in enumerate(upright)]
+    moving = np.min([[run(swaying)[:, 0].mean() for run in (_everything, _face_mesh)] for _ in range(RUNS)], 0)
     return {
         'frames': frame_times(data),
+        'moving': moving[0] / moving[1],
         'encodings': encoding_times(data),
         'rolled': np.divide(*_following(rolled, upright, time_it=_everything)) if follows else np.nan,
     }
 
 
-def _speed_rows(figures: dict[str, Any]) -> Iterator[tuple[str, float, str]]:
+def _speed_rows(figures: dict[str, Any]) -> Iterator[tuple[str, float, str | None]]:
     """Yield each row's name, figure and target."""
     frames = {name: np.array(times) for name, times in figures['frames'].items()}
     wall, cpu, slowest = frames[_EVERYTHING] / frames['Face Mesh']
     yield 'A VGA frame with everything, over Face Mesh', wall, '≤ 0.5'
     yield 'The same in CPU time', cpu, '≤ 0.5'
     yield 'The same at the 99th percentile', slowest, '≤ 1'
+    yield 'The same while the head sways, mean', figures['moving'], None
     yield (
         'A VGA frame with everything, over the Landmarker',
         frames[_EVERYTHING][0] / frames['Landmarker'][0],
@@ -231,11 +237,14 @@ def headline(data: Path) -> Iterator[Table]:
         'Speed',
         f"""Both sides on one core, taking turns, the best of {RUNS} runs. Everything is the faces with their contours,
         `label_image`, and the shape features with gaze, action units and the signals over time.
+        GRID's heads move little, and a still face costs us less, so one clip is also swayed by {_SWAY} px each way.
         Depth is `person.png`, 640×480.""",
         ['Measure', *results],
     )
     for cells in zip(*map(_speed_rows, results.values())):
-        table.add(cells[0][0], *(judged(figure, target, 3) for _, figure, target in cells))
+        table.add(
+            cells[0][0], *(judged(figure, target, 3) if target else f'{figure:.3f}' for _, figure, target in cells)
+        )
     yield table
     peer_names = ['Face Mesh', 'Face Mesh, refined', 'Landmarker', 'dlib']
     table = Table(
