@@ -62,7 +62,8 @@ def compare(path):
     recorded = np.load(path)
     found = outputs(recorded['frames'], recorded['depth'])
     for name, values in found.items():
-        print(f'{name} differ by at most {np.nanmax(np.abs(values - recorded[name])):.2g}')
+        gaps = np.abs(values - recorded[name])
+        print(f'{name} differ by {np.nanmean(gaps):.2g} on average, and at most {np.nanmax(gaps):.2g}')
     for name, values in found.items():
         np.testing.assert_allclose(values, recorded[name], rtol=0, atol=TOLERANCES[name], err_msg=name)
 

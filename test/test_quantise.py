@@ -22,14 +22,15 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize('fine', [(), ('n',)])
-def test_a_saved_network_gives_what_the_trained_one_does(fine, tmp_path, monkeypatch):
+@pytest.mark.parametrize('fine, count', [({}, 0), ({'fine': ['n']}, 1), ({'all_fine': ['n']}, 8)])
+def test_a_saved_network_gives_what_the_trained_one_does(fine, count, tmp_path, monkeypatch):
     monkeypatch.setattr(networks, '_CPU_HAS_BF16', False)
     torch.manual_seed(0)
     trained = networks.Network((24, 32, 3), LAYERS, [np.arange(7), -2], [3, [1, 10, 100]])
     rng = np.random.default_rng(0)
     inputs = (rng.uniform(-1, 2, (520, 1, 1, 3)) + rng.normal(0, 0.5, (520, 24, 32, 3))).astype('f4')
-    quantise.save(tmp_path / 'model.npz', {'n': trained}, {'n': inputs[20:]}, fine)
+    quantise.save(tmp_path / 'model.npz', {'n': trained}, {'n': inputs[20:]}, **fine)
+    assert sum(array.dtype == np.int16 for array in np.load(tmp_path / 'model.npz').values()) == count
     packed = network.pack(np.load(tmp_path / 'model.npz'), 'n')
     found = zip(*(network.run_all(packed, x) for x in inputs[:20]))
     for engine, exact in zip(found, trained(torch.tensor(inputs[:20])), strict=True):

@@ -285,4 +285,6 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     lessons = {'overview': _overview(scenes, work, steps // 2), 'glance': glancing, 'close_up': lesson}
     networks = {name: each.network for name, each in lessons.items()}
     calibration = {name: each.calibration() for name, each in lessons.items()}
-    save(models / 'depth.npz', networks, calibration, fine=networks, **_mean_surface(Heads(data)))
+    save(
+        models / 'depth.npz', networks, calibration, fine=networks, all_fine=['close_up'], **_mean_surface(Heads(data))
+    )

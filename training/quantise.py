@@ -34,16 +34,23 @@ _SCALES = (1.2, 1.1, 1.0, 0.9)
 
 
 def save(
-    path: Path, networks: Any, calibration: Mapping[str, np.ndarray], fine: Container[str] = (), **more: np.ndarray
+    path: Path,
+    networks: Any,
+    calibration: Mapping[str, np.ndarray],
+    fine: Container[str] = (),
+    all_fine: Container[str] = (),
+    **more: np.ndarray,
 ) -> None:
     """Write a mapping of names to networks, and any further arrays, as a model file.
 
     ``calibration`` holds for each name (n, h, w, c) inputs of all the kinds that the network will meet: 2,000 or more.
     The networks named in ``fine`` keep 12 bits of their first layer's weights, which doubles that layer's time.
+    Those in ``all_fine`` do so in every layer.
     """
     arrays: dict[str, Any] = {}
     for name, network in networks.items():
-        arrays |= quantise(network, calibration[name], name, name in fine)
+        fine_layers = len(network.layers) if name in all_fine else int(name in fine)
+        arrays |= quantise(network, calibration[name], name, fine_layers)
     np.savez_compressed(path, format_version=engine.FORMAT_VERSION, **arrays, **more)
 
 
@@ -53,8 +60,8 @@ def packed(network: Network, calibration: np.ndarray) -> engine.Network:
 
 
 @torch.no_grad()
-def quantise(network: Network, calibration: np.ndarray, name: str, fine: bool = False) -> dict[str, Any]:
-    """Return the arrays that ``face_rw.nn.network.pack`` reads."""
+def quantise(network: Network, calibration: np.ndarray, name: str, fine_layers: int = 0) -> dict[str, Any]:
+    """Return the arrays that ``face_rw.nn.network.pack`` reads, with 12-bit weights in the first ``fine_layers``."""
     given = torch.as_tensor(calibration, dtype=torch.float32).cpu()
     given = given[np.random.default_rng(0).permutation(len(given))]
     plain = _Plain(network)
@@ -79,8 +86,8 @@ def quantise(network: Network, calibration: np.ndarray, name: str, fine: bool = 
             sums, scale, bias, weight_sums = _doubled(x), units[node.source], torch.zeros(node.writes[2]), 0
         else:
             trained = plain.weights[i][0] * units[node.source][:, None]
-            whole, scale, bias = _fitted(x, target, trained, node, fine and i == 0)
-            arrays[f'weight{i}'] = whole.to(torch.int16 if fine and i == 0 else torch.int8).numpy()
+            whole, scale, bias = _fitted(x, target, trained, node, i < fine_layers)
+            arrays[f'weight{i}'] = whole.to(torch.int16 if i < fine_layers else torch.int8).numpy()
             sums, weight_sums = _convolved(x, whole, node), whole.sum((0, 1, 2))
         found = sums.mul_(scale).add_(bias)
         if node.add is not None:
