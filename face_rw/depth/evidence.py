@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.depth.curvature import SPACING
 from face_rw.depth.fit import ABSENT, HeadFit
 from face_rw.depth.matching import Landmark, match
 from face_rw.depth.patch import DOWN, RangeImage, aim, cut
@@ -15,8 +14,8 @@ FAR_FOR_NETWORKS, FAR_FOR_MAPS = 1.5, 1.2
 _FAR_COST = 5.0
 # A match's logit counts up to this either way: a hole or a hand can spoil a map.
 _MOST_EVIDENCE = 8.0
-# The weights, biases and shares below were chosen on rendered scenes that nothing was trained on.
-_NOSE_WEIGHT, _NOSE_BIAS = 0.7, -0.6
+# The logits' weights were chosen on rendered scenes that nothing was trained on.
+_NOSE_WEIGHT = 0.7
 _NETWORK_WEIGHT, _EYE_WEIGHT = 0.7, 0.15
 # Past these logits of the networks', the maps could not turn a decision, and are not made.
 _SURE_FACE, _SURE_CORNER = 8.0, _EYE_WEIGHT * _MOST_EVIDENCE / _NETWORK_WEIGHT
@@ -26,7 +25,7 @@ _SURFACE_NEEDED, _NEEDED_SIDE, _NEEDED_SPACING = 0.016, 7, 0.003
 # networks know the usual face, and the sensor knows this one, but for its noise.
 _SURFACE_TRUSTED, _SURFACE_SHARE = 0.008, 0.75
 # The surface's slope is taken from samples so many metres apart, and held to this where a silhouette cuts them.
-_SLOPE_SPACING, _STEEPEST = 0.002, 3.0
+_SLOPE_SPACING, _STEEPEST = 0.003, 3.0
 
 
 def far_penalty(nose: np.ndarray, far: float) -> float:
@@ -35,8 +34,8 @@ def far_penalty(nose: np.ndarray, far: float) -> float:
 
 
 def _evidence(image: RangeImage, points: np.ndarray, landmark: Landmark) -> np.ndarray:
-    """Return the logits that a landmark is within a sample of each of (n, 3) points."""
-    return match(image, points, landmark, SPACING).logits.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
+    """Return the logits that a landmark is at or beside each of (n, 3) points."""
+    return match(image, points, landmark).logits.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE)
 
 
 def with_nose_map(image: RangeImage, fit: HeadFit, nose: Landmark) -> HeadFit:
@@ -44,7 +43,7 @@ def with_nose_map(image: RangeImage, fit: HeadFit, nose: Landmark) -> HeadFit:
     if fit.face_logit > _SURE_FACE:
         return fit
     (logit,) = _evidence(image, fit.points[:1], nose)
-    return fit._replace(face_logit=fit.face_logit + _NOSE_WEIGHT * logit + _NOSE_BIAS)
+    return fit._replace(face_logit=fit.face_logit + _NOSE_WEIGHT * logit)
 
 
 def with_eye_maps(image: RangeImage, fit: HeadFit, eye: Landmark) -> HeadFit:

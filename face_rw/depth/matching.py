@@ -29,6 +29,8 @@ _LOCAL_STEPS, _WIDE_STEPS = 5, 8
 _ONE_PEAK = 0.014
 # The logit under which a coarse candidate is not looked at more closely.
 _LEAST_COARSE = -4.0
+# A peak's top lies within a coarse step of its best coarse candidate.
+_SETTLING_RADIUS = COARSE * SPACING
 _TINY = 1e-30
 
 
@@ -105,10 +107,10 @@ def peaks(image: RangeImage, surface: Surface, landmark: Landmark, most: int) ->
     return np.array(kept).reshape(-1, 3)
 
 
-def settle(image: RangeImage, starts: np.ndarray, landmark: Landmark, radius: float = COARSE * SPACING) -> Matches:
-    """Return, for each of (n, 3) starts, the mean of the candidates within a radius, weighed by their local maps."""
-    surface = describe(image, starts, radius)
-    level = np.abs(surface.points[:, 2] - starts[surface.centres, 2]) < radius + COARSE * SPACING
+def settle(image: RangeImage, starts: np.ndarray, landmark: Landmark) -> Matches:
+    """Return, for each of (n, 3) starts, the mean of the candidates round it, weighed by their local maps."""
+    surface = describe(image, starts, _SETTLING_RADIUS)
+    level = np.abs(surface.points[:, 2] - starts[surface.centres, 2]) < 2 * _SETTLING_RADIUS
     candidates = surface.where(level & is_candidate(surface, landmark.svm))
     logits = landmark.local.logits(local_maps(image, candidates, landmark.divisor))
     best, totals = np.full(len(starts), -np.inf), np.full(len(starts), _TINY)
@@ -128,9 +130,9 @@ def shift_axes(matches: Matches) -> np.ndarray:
     return np.concatenate([matches.normals, _unit(matches.points)], 1).reshape(-1, 2, 3)
 
 
-def match(image: RangeImage, starts: np.ndarray, landmark: Landmark, radius: float = COARSE * SPACING) -> Matches:
+def match(image: RangeImage, starts: np.ndarray, landmark: Landmark) -> Matches:
     """Return the landmark's place near each of (n, 3) starts, with the evidence of its local and its wide maps."""
-    matches = settle(image, starts, landmark, radius)
+    matches = settle(image, starts, landmark)
     maps = wide_maps(image, matches, landmark.name)
     shifts = np.einsum('na,nai->ni', correlations(maps, landmark.shifts), shift_axes(matches))
     return Matches(matches.points + shifts, matches.normals, LOCAL_SHARE * matches.logits + landmark.wide.logits(maps))

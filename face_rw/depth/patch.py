@@ -75,61 +75,69 @@ def to_patch(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, fl
     )
 
 
+@inline
+def _front_surface(taps: tuple[float, ...], p: float, q: float) -> float:
+    """Return the depth between four pixels that straddle an edge or a hole; infinity if there is none."""
+    weights, front = ((1 - p) * (1 - q), p * (1 - q), (1 - p) * q, p * q), FARTHEST
+    for k in range(4):
+        if NEAREST < taps[k] < front and weights[k] > _LEAST_WEIGHT:
+            front = taps[k]
+    total = weight = 0.0
+    for k in range(4):
+        if abs(taps[k] - front) < _ONE_SURFACE:
+            total += taps[k] * weights[k]
+            weight += weights[k]
+    return total / weight if weight > 0 else np.inf
+
+
 @kernel
 def cut(
     image: RangeImage, centre: np.ndarray, frame: np.ndarray, rows: int, columns: int, spacing: float
 ) -> np.ndarray:
     """Return (rows, columns) float32 heights round ``centre``. Samples never mix two surfaces."""
     depth, (fx, fy, cx, cy) = image
-    out = np.full((rows, columns), HOLE, np.float32)
-    distance = length(centre)
+    out, distance = np.full((rows, columns), HOLE, np.float32), length(centre)
+    # Where a sample covers several pixels, its four lie farther apart, which averages out more noise.
     spread = max(int(spacing * fx / centre[2] / 2 + 0.25), 1)
-    shift = (1 - spread) / 2
+    cx, cy, step = cx + (1 - spread) / 2, cy + (1 - spread) / 2, np.uint64(spread)
+    dx, dy, dz = to_sensor(frame, spacing, 0.0, 0.0)
     for row in range(rows):
-        b = (row - (rows - 1) / 2) * spacing
+        x, y, z = to_sensor(frame, (1 - columns) / 2 * spacing, (row + (1 - rows) / 2) * spacing, 0.0)
+        x, y, z = x + centre[0], y + centre[1], z + centre[2]
         for column in range(columns):
-            a = (column - (columns - 1) / 2) * spacing
-            inverse = 1 / max(centre[2] + a * frame[0, 2] + b * frame[1, 2], 1e-6)
-            u = (centre[0] + a * frame[0, 0] + b * frame[1, 0]) * inverse * fx + cx + shift
-            v = (centre[1] + a * frame[0, 1] + b * frame[1, 1]) * inverse * fy + cy + shift
+            inverse = 1 / max(z + column * dz, 1e-6)
+            u, v = (x + column * dx) * inverse * fx + cx, (y + column * dy) * inverse * fy + cy
             if not (0 <= u < depth.shape[1] - spread and 0 <= v < depth.shape[0] - spread):
                 continue
-            x, y = int(u), int(v)
-            p, q = (u - x, v - y) if spread == 1 else (0.5, 0.5)
-            taps = depth[y, x], depth[y, x + spread], depth[y + spread, x], depth[y + spread, x + spread]
-            weights = (1 - p) * (1 - q), p * (1 - q), (1 - p) * q, p * q
+            left, top = np.uint64(int(u)), np.uint64(int(v))
+            p, q = (u - int(u), v - int(v)) if spread == 1 else (0.5, 0.5)
+            a, b, c, d = (
+                depth[top, left],
+                depth[top, left + step],
+                depth[top + step, left],
+                depth[top + step, left + step],
+            )
             if (
-                NEAREST + _ONE_SURFACE < taps[0] < FARTHEST - _ONE_SURFACE
-                and abs(taps[1] - taps[0]) + abs(taps[2] - taps[0]) + abs(taps[3] - taps[0]) < _ONE_SURFACE
+                NEAREST + _ONE_SURFACE < a < FARTHEST - _ONE_SURFACE
+                and abs(b - a) + abs(c - a) + abs(d - a) < _ONE_SURFACE
             ):
-                # Most samples lie within one surface, and need no sorting out.
-                z = taps[0] * weights[0] + taps[1] * weights[1] + taps[2] * weights[2] + taps[3] * weights[3]
-                out[row, column] = min((z * inverse - 1) * distance, HOLE)
-                continue
-            front = FARTHEST
-            for k in range(4):
-                if NEAREST < taps[k] < front and weights[k] > _LEAST_WEIGHT:
-                    front = taps[k]
-            total = weight = 0.0
-            for k in range(4):
-                if abs(taps[k] - front) < _ONE_SURFACE:
-                    total += taps[k] * weights[k]
-                    weight += weights[k]
-            if weight > 0:
-                out[row, column] = min((total / weight * inverse - 1) * distance, HOLE)
+                measured = a + p * (b - a) + q * (c - a + p * (d - c - b + a))
+            else:
+                measured = _front_surface((a, b, c, d), p, q)
+            out[row, column] = min((measured * inverse - 1) * distance, HOLE)
     return out
+
+
+@inline
+def held(value: float, most: float) -> float:
+    """Return a value held between -most and most."""
+    return min(max(value, -most), most)
 
 
 @inline
 def slopes(heights: np.ndarray, row: int, column: int, step: float) -> tuple[float, float]:
     """Return how fast the height grows to the right and downward, at a sample that is not on the patch's edge."""
     here, most = heights[row, column], _STEEPEST * step
-    right, left = (
-        min(max(heights[row, column + 1] - here, -most), most),
-        min(max(heights[row, column - 1] - here, -most), most),
-    )
-    below, above = (
-        min(max(heights[row + 1, column] - here, -most), most),
-        min(max(heights[row - 1, column] - here, -most), most),
-    )
+    right, left = held(heights[row, column + 1] - here, most), held(heights[row, column - 1] - here, most)
+    below, above = held(heights[row + 1, column] - here, most), held(heights[row - 1, column] - here, most)
     return (right - left) / (2 * step), (below - above) / (2 * step)

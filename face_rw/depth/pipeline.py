@@ -19,7 +19,7 @@ from face_rw.depth.refinement import glance, refine, screen
 from face_rw.nn.network import chance
 
 # In metres: how far a nose may be from where the overview puts it, and from where a track expects it.
-_SCREENED_RADIUS, _FOLLOWED_RADIUS = 0.024, 0.04
+_SCREENED_RADIUS, _FOLLOWED_RADIUS = 0.032, 0.04
 # Peaks of the nose's map that are looked at for each place searched; lips, chin and ears give some too.
 _PEAKS_A_PROPOSAL, _PEAKS_A_NOSE = 5, 2
 # A nose with a lower logit would not make a head even with both eye corners.

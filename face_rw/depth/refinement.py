@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.depth.fit import Guess, HeadFit
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut
+from face_rw.depth.patch import DOWN, RangeImage, aim, cut, held
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import Network, run, shipped
 
@@ -47,17 +47,18 @@ def network_input(heights: np.ndarray, spacing: float) -> np.ndarray:
     """
     side = len(heights)
     out = np.zeros((side, side, 2), np.float32)
-    most = np.float32(3 * spacing)
+    most, scale = np.float32(3 * spacing), np.float32(1 / (0.7 * spacing))
     for y in range(side):
         for x in range(side):
-            here = heights[y, x]
-            out[y, x, 0] = min(max(here, np.float32(-0.12)), np.float32(0.14)) * np.float32(14) - np.float32(0.8)
-            if 0 < x < side - 1 and 0 < y < side - 1 and abs(here) < 0.14:
-                relief = np.float32(0)
-                for other in (heights[y, x - 1], heights[y, x + 1], heights[y - 1, x], heights[y + 1, x]):
-                    relief += min(max(other - here, -most), most)
-                relief /= np.float32(0.7 * spacing)
-                out[y, x, 1] = np.float32(1.5) * relief / (np.float32(1) + abs(relief))
+            height = min(max(heights[y, x], np.float32(-0.12)), np.float32(0.14))
+            out[y, x, 0] = height * np.float32(14) - np.float32(0.8)
+    for y in range(1, side - 1):
+        for x in range(side - 2):
+            here = heights[y, x + 1]
+            across = held(heights[y, x] - here, most) + held(heights[y, x + 2] - here, most)
+            down = held(heights[y - 1, x + 1] - here, most) + held(heights[y + 1, x + 1] - here, most)
+            relief = (across + down) * scale * np.float32(abs(here) < np.float32(0.14))
+            out[y, x + 1, 1] = np.float32(1.5) * relief / (np.float32(1) + abs(relief))
     return out
 
 
@@ -94,10 +95,11 @@ def screen(image: RangeImage, proposals: np.ndarray, most: int) -> np.ndarray:
     for least in _LEAST_OVERVIEWS:
         if not len(proposals):
             break
-        noses: list[np.ndarray] = []
-        for guess in sorted(glance(image, proposals, OVERVIEW), key=lambda guess: -guess.logit):
-            if guess.logit > least and all(math.dist(guess.nose, other) > _SAME_NOSE for other in noses):
-                noses.append(guess.nose)
+        noses: list[list[float]] = []
+        likely = [guess for guess in glance(image, proposals, OVERVIEW) if guess.logit > least]
+        for nose in (guess.nose.tolist() for guess in sorted(likely, key=lambda guess: -guess.logit)):
+            if all(math.dist(nose, other) > _SAME_NOSE for other in noses):
+                noses.append(nose)
         proposals = np.array(noses[:most]).reshape(-1, 3)
     return proposals
 
