@@ -201,7 +201,7 @@ def test_the_corners_maps_decide_doubtful_corners(face, monkeypatch):
     image, marks = face
     (head,) = located(image, monkeypatch, marks, [9, -0.5, -0.5], 9)
     assert head.right_inner_eye is not None and head.left_inner_eye is not None
-    (head,) = located(image, monkeypatch, marks + [[0, 0, 0], [0, -0.02, -0.012], [0, -0.02, -0.012]], [9, 1, 1], 9)
+    (head,) = located(image, monkeypatch, marks + [[0, 0, 0], [0, -0.02, -0.012], [0, -0.02, -0.012]], [9, 0.5, 0.5], 9)
     assert head.right_inner_eye is None and head.left_inner_eye is None
 
 

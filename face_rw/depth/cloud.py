@@ -109,7 +109,7 @@ def _sample(points: np.ndarray, origin: np.ndarray) -> Sample:
         with np.errstate(over='ignore', invalid='ignore'):
             offsets = picked - origin
             ranges = np.sqrt(np.einsum('ij,ij->i', offsets, offsets))
-        valid = np.isfinite(ranges) & (ranges > NEAREST) & picked.any(1)
+            valid = np.isfinite(ranges) & (ranges > NEAREST) & picked.any(1)
         if valid.sum() > _SAMPLE / 5 or picked is points:
             break
     return Sample(offsets[valid], ranges[valid], len(points) / max(len(picked), 1))
