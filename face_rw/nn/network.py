@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
-from face_rw.nn.jit import address_of, call_at, kernel, pasted
+from face_rw.nn.jit import address_of, call_at, inline, kernel
 from face_rw.nn.layers import Layer, Node, connect
 from face_rw.nn.products import METHOD
 from face_rw.nn.weights import LANES, MOST_IN_GROUP, in_groups, in_passes, in_steps, largest_group, whole_lanes
@@ -142,7 +142,8 @@ def chance(odds: float) -> float:
     return 1 / (1 + math.exp(-max(odds, -50)))
 
 
-@pasted
+# A record does not keep its array alive, so pasted into its caller this would read `tensors` after it was freed.
+@inline
 def _output(network: Network, memory: np.ndarray, tensors: np.ndarray, t: int) -> np.ndarray:
     tensor = tensors[t]
     values = memory[tensor.start : tensor.start + tensor.height * tensor.line].view(np.float32)
