@@ -47,8 +47,10 @@ def _to_8_bits(region: np.ndarray, frame_bits: int) -> np.ndarray:
     Infrared cameras fill only the low 10 or 12 bits, and their light falls with the square of the distance. So a
     small face may be far brighter than the room, or far darker than a lamp, and neither may be lost.
     """
-    usual = _usual_bits(region)
-    peak = usual if usual == 16 else max(usual, int(cv2.erode(_every(region, _PATCH_STEP), _PATCH).max()).bit_length())
+    peak = usual = _usual_bits(region)
+    # A smaller region holds no patch, and OpenCV 4.5 cannot erode its single sample.
+    if usual < 16 and max(region.shape[:2]) > _PATCH_STEP:
+        peak = max(usual, int(cv2.erode(_every(region, _PATCH_STEP), _PATCH).max()).bit_length())
     if frame_bits - _SPARE_BITS <= usual <= peak <= frame_bits:
         peak = frame_bits
     elif peak > usual + 1:

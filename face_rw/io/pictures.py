@@ -34,16 +34,16 @@ def read_picture(path: Path) -> Photo:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError('the file is past the limit of 1 GiB for a picture')
     data = path.read_bytes()
-    # OpenCV turns every format but WebP, and its later releases that one too.
-    webp = data[8:12] == b'WEBP'
+    # OpenCV turns the other formats, and these two only in its later releases.
+    own = data[8:12] == b'WEBP' or data[1:4] == b'PNG'
     with Complaints().listening() as said:
-        pixels = decode_image(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION * webp)
+        pixels = decode_image(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION * own)
     with warnings.catch_warnings():
         warnings.simplefilter('ignore')
         with Image.open(path) as image:
             # The further pictures in a camera's JPEG are previews and gain maps.
             pages = 1 if image.format == 'MPO' else getattr(image, 'n_frames', 1)
-            if webp:
+            if own and 'exif' in image.info:
                 pixels = _upright(pixels, image.getexif().get(_ORIENTATION, 1))
     return Photo(pixels, pages, next(filter(_LOST_DATA.search, said), ''))
 
