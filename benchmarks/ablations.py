@@ -11,7 +11,6 @@ from unittest import mock
 import numpy as np
 
 from face_rw.image.layout import SURE
-from face_rw.image.regions import ODDS
 
 
 class Ablation(NamedTuple):
@@ -52,8 +51,8 @@ ABLATIONS = {
     "Graph: no cost of eq. 9, only the steps' terms": _without_beta(0),
     'Graph: no motion term': _stage('aligned_crops', lambda _, last, prior: tuple(view.crop for view in prior.views)),
     'Seeds: no walk ends early': _stage('select_seeds', _rim_seeds),
-    NO_WALK: _stage('assign_parts', lambda _, regions, arrivals, trust: regions.planes[ODDS]),
-    'Bayes network: the walks alone': _stage('assign_parts', lambda _, regions, arrivals, trust: SURE * arrivals),
+    NO_WALK: _stage('assign_parts', lambda _, odds, *rest: odds),
+    'Bayes network: the walks alone': _stage('assign_parts', lambda _, odds, boxes, arrivals, trust: SURE * arrivals),
     "Contours: the prior's": _stage('follow_masks', lambda _, contours, *rest: np.zeros_like(contours)),
 }
 

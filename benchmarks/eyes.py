@@ -15,6 +15,7 @@ from benchmarks import datasets, intel_gaze, peers, sheets
 from benchmarks.found import Found, nearest, ours, portrait
 from benchmarks.report import OURS, Table, percent, verdict
 from benchmarks.sheets import Failure
+from face_rw.behaviour.gaze import gaze_direction
 from training.head_model import yaw_and_pitch
 from training.samples import Sampler
 
@@ -53,19 +54,12 @@ def _degrees_between(one: np.ndarray, other: np.ndarray) -> float:
     return math.degrees(math.atan2(np.linalg.norm(np.cross(one, other)), one @ other))
 
 
-def _our_gaze(face: Found | None) -> np.ndarray | None:
-    """Return the unit vector of the two gaze angles that users get, or None where they are not given."""
-    measures = face_rw.shape_features(face.face).measures if face else {}
-    yaw, pitch = measures.get('gaze_yaw', math.nan), measures.get('gaze_pitch', math.nan)
-    gaze = np.array([math.sin(yaw) * math.cos(pitch), math.sin(pitch), -math.cos(yaw) * math.cos(pitch)])
-    return gaze if np.isfinite(gaze).all() else None
-
-
 def gaze(data: Path) -> Iterator[Table]:
     """Renders of people who were not trained on."""
     errors, find = [], peers.landmarker(data)
     for photo, truth in _gaze_renders(data):
-        peer, direction = portrait(find, photo), _our_gaze(portrait(ours, photo))
+        peer, found = portrait(find, photo), portrait(ours, photo)
+        direction = gaze_direction(found.face) if found else None
         theirs = _degrees_between(intel_gaze.direction(data, photo, peer), truth) if peer else math.nan
         errors.append((math.nan if direction is None else _degrees_between(direction, truth), theirs))
     given = np.isfinite(errors)

@@ -116,10 +116,11 @@ def _crowd(frames: list[np.ndarray], size: tuple[int, int], count: int) -> list[
 
 
 def _message(frame: np.ndarray, encoding: str) -> SimpleNamespace:
-    """Return a frame in an encoding's layout. Its colours are not kept, as only the time matters."""
+    """Return a frame in an encoding's layout. All but RGB and BGR are made grey, as only the time matters."""
     if encoding == 'jpeg':
         return SimpleNamespace(format='jpeg', data=cv2.imencode('.jpg', frame)[1].tobytes())
     dtype, channels, _ = ENCODINGS[encoding]
+    frame = frame[..., ::-1] if encoding.startswith('rgb') else frame
     pixels = np.repeat(frame[..., 1:2], channels, 2).astype(dtype) if channels != 3 else frame.astype(dtype)
     if channels == 2:
         pixels[..., 1] = 128

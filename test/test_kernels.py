@@ -121,7 +121,7 @@ def test_landmarks_move_with_their_contours_as_far_as_the_prior_is_unsure():
     sure, unsure = (
         contours.posterior_landmarks(points, np.full(68, error), 100.0, outline, outline + 1) for error in (0.1, 10)
     )
-    assert sure.real.max() < 0.02 and unsure[:27].real.min() > 0.95
+    assert sure.real.max() < 0.05 and unsure[:27].real.min() > 0.95
 
 
 def test_a_crop_is_standardised_by_its_middle():

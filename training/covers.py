@@ -282,7 +282,7 @@ class Covers:
             (self.hat, 0.05),
             (self.hand, 0.14),
             (self.thing, 0.06),
-            (self.neighbour, 0.04),
+            (self.neighbour, 0.02),
             (self.frame_edge, 0.04),
         ):
             if self.rng.random() < share:

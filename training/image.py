@@ -18,8 +18,10 @@ from training.store import Store
 
 # The faces in a batch, and the chunks of samples in stock: 40 GB on a GPU, 5 GB without one.
 _BATCH, _CHUNKS = {'cuda': 256, 'cpu': 48}, {'cuda': 1750, 'cpu': 220}
+# Each round's learning rate. The last only refines.
+_RATES = 0.01, 0.01, 0.004
 # The batches whose inputs set each network's rounding.
-_CALIBRATION_BATCHES = 26
+_CALIBRATION_BATCHES = 40
 
 
 def load_round(work: Path, number: int) -> nn.ModuleDict:
@@ -39,7 +41,9 @@ def train_round(data: Path, work: Path, number: int, steps: int, device: str, se
     lesson = Lesson(networks.to(device), store, _BATCH[device], device)
     if number == 1:
         lesson.start_from_means()
-    fit(networks, lesson, steps, work / f'round_{number}.pt', 0.01, store.renew, seconds)
+    fit(
+        networks, lesson, steps, work / f'round_{number}.pt', _RATES[min(number, len(_RATES)) - 1], store.renew, seconds
+    )
     print(f'{store.taken} chunks of samples were drawn')
     store.close()
 

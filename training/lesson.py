@@ -27,11 +27,11 @@ _WORTH = {
     'rotation': 4,
     'window': 8,
     'face': 2,
-    'gaze': 6,
+    'gaze': 14,
     'closure': 1,
 }
 # The share of a quick network's target that is the thorough one's answer, which has less of the labels' noise.
-_DISTILLED = 0.5
+_DISTILLED = 0.65
 # A window on a face's scene is no face while it is smaller than this share of the face's own.
 _PART_OF_A_FACE = 0.42
 
@@ -204,6 +204,13 @@ class Lesson:
         axis = torch.polar(zoom.exp(), roll)
         crops, back = cut(scenes, centre, axis, layout.CROP), -centre / axis
         masks, known = crops[:, FACE : NOSE + 1] / 255, crops[:, KNOWN : KNOWN + 1] / 255
+        # A window half off a face, as on its hair, is no face either, though it looks like one behind a neighbour.
+        few = scenes[: self.count // 12, :3]
+        aside = torch.polar(
+            uniform(few, 0.42, 0.75), sometimes(few, 0.6, normal(few, 0.5), normal(few, 3)) - math.pi / 2
+        )
+        turned = torch.polar(normal(few, 0.2).exp(), normal(few, 0.5))
+        look_alikes = torch.cat([look_alikes, cut(few, aside, turned, layout.CROP)])
         is_face = functional.pad(torch.ones_like(zoom), (0, len(look_alikes)))[:, None]
         targets = {
             'points': (
@@ -236,7 +243,7 @@ class Lesson:
         targets = {
             'points': (
                 torch.view_as_real((points - centre[:, None]) / axis[:, None]) * flip[:2],
-                0.6 * labels['point_weight'][:, view],
+                0.9 * labels['point_weight'][:, view],
             ),
             'expression': (labels['expression'], labels['expression_weight'] * seen),
             'masks': (crops[:, EYES_AND_MOUTH if which == 2 else BROWS : KNOWN] / 255, 1.5 * crops[:, KNOWN:] / 255),

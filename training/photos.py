@@ -15,6 +15,8 @@ from training.places import head_axes
 from training.teacher import BLENDSHAPES
 
 _SETS = 'london', 'canada', 'wide', 'congress', 'tight'
+# The sitters of these portraits look into the lens, which is surer than the teacher's guess.
+_POSED = 'congress', 'london/canada', 'london_views/neutral_front', 'london_views/smiling_front'
 # Pixels along the side of a tight crop, of a photo that holds the whole head, and of a background.
 _TIGHT, _WHOLE, _BACKGROUND = 136, 320, 320
 # A mesh is kept as so many principal components, which hold it to a twentieth of a pixel.
@@ -156,8 +158,11 @@ class Photos:
         """Return a photo, or its mirror image."""
         image, mesh, labels = self.pictures[index], self._meshes(slice(index, index + 1))[0], self.labels
         gaze = labels['gaze'][index] / np.linalg.norm(labels['gaze'][index])
+        doubt = labels['gaze_doubt'][index]
+        if labels['names'][index].startswith(_POSED):
+            gaze, doubt = np.array([0.0, 0.0, -1.0]), 0.0
         if mirrored:
             image, gaze = cv2.flip(image, 1), gaze * [-1, 1, 1]
             mesh = mesh[self._twin] * [-1, 1, 1] + [image.shape[1] - 1, 0, 0]
         expression = labels['expression'][index].astype(np.float32)
-        return Photo(image, mesh, expression, gaze, labels['gaze_doubt'][index], labels['whole'][index])
+        return Photo(image, mesh, expression, gaze, doubt, labels['whole'][index])

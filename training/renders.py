@@ -22,6 +22,7 @@ _COMBINATIONS = (
     'noseSneer browDown mouthUpperUp eyeSquint cheekSquint mouthShrugLower',
     'noseSneer browDown mouthUpperUp eyeSquint mouthLowerDown',
     'browDown eyeSquint mouthPress mouthShrugLower mouthRollUpper mouthRollLower',
+    'browDown eyeWide eyeSquint mouthPress mouthRollLower',
     'browInnerUp browDown eyeWide mouthStretch mouthLowerDown jawOpen',
     'browInnerUp browDown mouthFrown mouthShrugLower',
     'jawOpen mouthFunnel mouthPucker',
@@ -33,7 +34,7 @@ _COMBINATIONS = (
 _FOLDS = {
     'browInnerUp': [[69, 108, 151], [66, 107, 9], [67, 109, 10]],
     'browOuterUp': [[68, 104, 69, 108], [54, 103, 67, 109]],
-    'browDown': [[107, 55, 193], [9, 8]],
+    'browDown': [[107, 55, 193], [108, 107, 55], [9, 8]],
     'noseSneer': [[168, 193, 245], [6, 122, 188], [245, 188, 174], [233, 114, 217], [198, 209, 142, 203]],
     'cheekSquint': [[226, 35, 143], [25, 31, 111], [228, 229, 230, 231, 232], [113, 124]],
     'mouthSmile': [[129, 203, 206, 216, 212]],
@@ -111,6 +112,8 @@ class Renderer:
         self._eyes = [np.nonzero(model.part == part)[0] for part in EYEBALLS]
         kinds = np.array([[n.partition('_')[0] == kind for kind in EXPRESSIONS] for n in model.blendshape_names])
         self._both_sides = kinds / kinds.sum(0)
+        # People lower their brows further than the model does.
+        self._reach = np.where(kinds[:, EXPRESSIONS.index('browDown')], 1.5, 1)
         # Millimetres; more on the crown, which the teacher's points do not place.
         self._inset = 3.5 + 14 * np.clip((-model.mean[:, 1:2] - 70) / 50, 0, 1)
 
@@ -158,7 +161,7 @@ class Renderer:
             weights = random_expression(model.blendshape_names, rng)
             self._lids(weights, (mesh[[145, 374]] - mesh[[159, 386]]) @ fit.rotation[:, 1] / fit.scale, gaze, rng)
         used, to_pixels = np.nonzero(weights)[0], np.float32(fit.scale * fit.rotation.T)
-        moves = np.tensordot(np.float32(weights[used]), model.blendshapes[used], 1)
+        moves = np.tensordot(np.float32((weights * self._reach)[used]), model.blendshapes[used], 1)
         head = rest + moves @ to_pixels
         acted = np.r_[head[model.vertices], mesh[468:]]
         pivots = np.array([rest[eye][model.mean[eye, 2].argmin()] for eye in self._eyes])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -42,8 +43,11 @@ _ACTED, _TURNED = 0.24, 0.11
 _RELABELLED = 0.17
 # Degrees of yaw from which a tight crop is set into one of the whole profiles.
 _PROFILE_YAW = 60
-# The teacher never sees these in a photo.
-_UNSEEN_BLENDSHAPES = 'cheekPuff', 'cheekSquint', 'noseSneer'
+# How far the teacher's blendshapes are believed. Some it never sees, and some tell more of a face's build than of what
+# it does. All drift as the head turns.
+_DOUBTED = dict.fromkeys(('cheekPuff', 'cheekSquint', 'noseSneer'), 0.0)
+_DOUBTED |= dict.fromkeys(('browDown', 'eyeSquint', 'mouthShrugLower', 'mouthPress'), 0.2)
+_BLENDSHAPE_WEIGHTS = np.array([_DOUBTED.get(name, 0.5) for name in scheme.EXPRESSIONS])
 # An eye's surround, over the cheek's brightness: below the first it is behind dark glasses, above the second it is not.
 _DARK_GLASSES, _BARE_EYES = 0.36, 0.58
 # The teacher's nose ends at the base of the nostrils, a little below where it is seen to. In face heights.
@@ -71,6 +75,12 @@ class Sampler:
             | (weight('eyeBlink') > 0.5)
         )
         rare |= (weight('browInnerUp') > 0.5) | (weight('mouthFrown') > 0.1) | (weight('mouthPucker') > 0.5)
+        frown = weight('browDown') * (1 - weight('mouthSmile'))
+        for strong in (
+            frown,
+            *map(weight, ('eyeWide', 'mouthPress', 'mouthRollLower', 'mouthShrugLower', 'mouthStretch')),
+        ):
+            rare |= strong > np.percentile(strong, 97)
         sharp = usable & (labels['doubt'] < 0.007) & (labels['presence'] > 6)
         calm = (weight('mouthSmile') < 0.2) & (weight('jawOpen') < 0.06) & (weight('eyeBlink') < 0.3)
         calm &= (weight('mouthUpperUp') < 0.03) & (weight('mouthLowerDown') < 0.03) & (weight('browInnerUp') < 0.4)
@@ -174,11 +184,13 @@ class Sampler:
         masks = skin.visible_face(warped(photo.image, similarity, cv2.BORDER_REPLICATE), points, known)
         scene = Scene(image, known, *masks, points, rotation, self.model.in_view(rotation) * 1.0, closure_of(mesh))
         scene.gaze = similarity[:, :3] @ photo.gaze / similarity[2, 2]
-        scene.gaze_weight = 0.5 * np.exp(-photo.gaze_doubt / 0.15) * (abs(yaw_and_pitch(rotation)[0]) < 50)
+        scene.gaze_weight = (0.3 * np.exp(-photo.gaze_doubt / 0.15) if photo.gaze_doubt else 1) * (
+            abs(yaw_and_pitch(rotation)[0]) < 50
+        )
         # The teacher saw a tight crop's jaw against padding.
         scene.jaw_weight = 1.5 if photo.whole else 0.7
         scene.expression = photo.expression
-        scene.expression_weight = np.array([0.0 if name in _UNSEEN_BLENDSHAPES else 0.5 for name in scheme.EXPRESSIONS])
+        scene.expression_weight = _BLENDSHAPE_WEIGHTS * (1 if abs(yaw_and_pitch(rotation)[0]) < 25 else 0.35)
         self._shown(scene)
         return scene, mesh
 
@@ -223,6 +235,9 @@ class Sampler:
         masks = skin.visible_face(warped(photo, similarity, cv2.BORDER_REPLICATE), points, known)
         scene = Scene(image, known, *masks, points, rotation, self.model.in_view(rotation) * 1.0, np.full(2, np.nan))
         scene.point_weight = scene.pose_weight = 0.7
+        if abs(yaw_and_pitch(rotation)[0]) < _PROFILE_YAW:
+            # What else made the teacher fail is often a cover, of which nothing is known.
+            scene.shown[scene.shown > 0], scene.decided = np.nan, np.zeros_like(known)
         self._shown(scene)
         return scene
 
@@ -286,8 +301,11 @@ class Sampler:
                 for cover in rng.choice([self.covers.hand] * 4 + [self.covers.thing, self.covers.mask], 2):
                     cover(scene)
                 image = scene.image
-        elif draw > 0.982:
-            image = self.covers.emblem(self._other_head())
+        elif draw > 0.978:
+            scene = replace(self._other_head())
+            scene.image = self.covers.emblem(scene)
+            self.covers.some(scene)
+            image = scene.image
         elif draw < 0.5:
             # A head that has turned away.
             while abs(yaw_and_pitch((scene := self.rendered(False, rng.uniform(128, 150))).rotation)[0]) < 120:

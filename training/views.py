@@ -49,6 +49,8 @@ def exposed(windows: Tensor) -> Tensor:
     def each(values: Tensor) -> Tensor:
         return values[:, None, None, None]
 
+    # Stage lights, and programs that pass RGB for BGR, give skin any colour.
+    x = torch.where(each(uniform(x, 0, 1) < 0.03), x.flip(1), x)
     # Skin is bright and smooth in infrared, much as in the red channel.
     infrared = each(sometimes(x, 0.3, uniform(x, 0.3, 1), 0.0))
     grey = (1 - infrared) * (0.114 * x[:, :1] + 0.587 * x[:, 1:2]) + (0.299 + 0.701 * infrared) * x[:, 2:]

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.mask import logit_at
 from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, POINT_LABELS, POINTS
-from face_rw.image.layout import CONTROLS
-from face_rw.nn.jit import kernel
+from face_rw.image.layout import CONTROLS, SURE
+from face_rw.nn.jit import kernel, pasted
 
 #: The outline's points from 1 up to this one span the forehead, whose edge is the hairline.
 JAW = 24
@@ -37,6 +36,18 @@ _SPLINE_POINTS, _SPLINE_WEIGHTS = _splines()
 def prior_contours(points: np.ndarray) -> np.ndarray:
     """Return all the contours through the prior's points."""
     return np.einsum('pk,pk->p', points[_SPLINE_POINTS], _SPLINE_WEIGHTS)
+
+
+@pasted
+def _logit_at(logits: np.ndarray, start: int, columns: int, rows: int, x: float, y: float) -> np.float32:
+    """Return the log odds between the cells of a grid that begins at ``start`` of a flat array."""
+    if not (0 <= x < columns - 1 and 0 <= y < rows - 1):
+        return np.float32(-SURE)
+    cell, one, below = np.uint64(start + int(y) * columns + int(x)), np.uint64(1), np.uint64(columns)
+    right, under = np.float32(x - int(x)), np.float32(y - int(y))
+    top = logits[cell] + right * (logits[cell + one] - logits[cell])
+    bottom = logits[cell + below] + right * (logits[cell + below + one] - logits[cell + below])
+    return top + under * (bottom - top)
 
 
 @kernel
@@ -72,7 +83,7 @@ def follow_masks(
             length = step = last = 0.0
             while abs(length) <= reach:
                 place = contour[i] + normals[i] * length - origin
-                logit = float(logit_at(logits, start, columns, rows, (place * to_x).real, (place * to_y).real))
+                logit = float(_logit_at(logits, start, columns, rows, (place * to_x).real, (place * to_y).real))
                 if step * logit < 0:
                     length -= step * logit / (logit - last)
                     break

@@ -125,7 +125,9 @@ class FaceExtractor:
         for kind in ('thorough', 'quick'):
             found = _Found(0.0, whole_face(blank, networks(kind), window), False)
             _descriptor(found.prior)
-            face = self._finish(blank, found, track, False)
+            # Twice, so that the second is compared with the first.
+            for _ in range(2):
+                face = self._finish(blank, found, track, False)
         label_image([face], blank.shape)
         return face
 
@@ -168,7 +170,8 @@ class FaceExtractor:
             window = Window(expected, settled.axis)
         elif window.offset(settled) > _HELD:
             window = settled
-        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, None if last.thorough else last.prior)
+        kept = last.prior if self.smoothing and not last.thorough else None
+        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, kept)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
         if chance(prior.logit) < self.min_confidence and track.rules_out(_descriptor(prior)):
             return None
@@ -189,7 +192,7 @@ class FaceExtractor:
             looks = 40 + 4 * self.max_faces + 8 * detector.tile_count
         for candidate in detector.search(picture, tiles, known, looks, still):
             if not candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
-                face = _confirmed(picture, candidate, still)
+                face = _confirmed(picture, candidate, faces, still)
                 if face.confidence >= self.min_confidence and _is_another(face.prior, faces):
                     faces.append(face)
         return faces[len(found) :]
@@ -197,7 +200,8 @@ class FaceExtractor:
     def _finish(self, picture: Picture, found: _Found, track: Track, still: bool) -> Face:
         memory: _Memory | None = track.state
         last = memory.fitted if memory else None
-        prior = look_closer(picture, networks('thorough' if still else 'quick'), found.prior, last and last.prior)
+        kept = last.prior if last and self.smoothing else None
+        prior = look_closer(picture, networks('thorough' if still else 'quick'), found.prior, kept)
         fitted = pipeline.fit_parts(picture, prior, last, still, self.walk)
         points = fitted.points
         if memory and self.smoothing:
@@ -229,10 +233,10 @@ def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, ke
     return prior
 
 
-def _confirmed(picture: Picture, candidate: Candidate, still: bool) -> _Found:
+def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], still: bool) -> _Found:
     """Return a new face as the thorough network reads it, unless the quick one rules it out."""
     prior = _read(picture, networks('quick'), candidate.window, _FOLLOWED_TOLERANCE)
-    if prior.logit < (_HOPELESS if still else 0):
+    if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
         return _Found(0.0, prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
     if still:

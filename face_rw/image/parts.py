@@ -5,18 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.core.mask import Mask
-from face_rw.image.regions import ODDS, Regions
+from face_rw.image.regions import Regions
 from face_rw.image.walk import Seeds
+from face_rw.nn.jit import kernel
 
 
-def assign_parts(regions: Regions, arrivals: np.ndarray, trust: np.ndarray) -> np.ndarray:
+@kernel
+def assign_parts(odds: np.ndarray, boxes: np.ndarray, arrivals: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return each pixel's posterior log odds of being its box's part.
 
     Given the part, the prior's odds and where the walks end are taken as independent, so their log odds add.
     ``trust`` (7, 2) holds the learned weight of each, for each part.
     """
-    by_prior, by_walk = trust.T.repeat(regions.boxes[:, 1] * regions.boxes[:, 2], 1)
-    return by_prior * regions.planes[ODDS] + by_walk * arrivals
+    logits = np.empty_like(odds)
+    for part in range(len(boxes)):
+        start, columns, rows = boxes[part]
+        for i in range(np.uint64(start), np.uint64(start + columns * rows)):
+            logits[i] = trust[part, 0] * odds[i] + trust[part, 1] * arrivals[i]
+    return logits
 
 
 def masks_of(regions: Regions, seeds: Seeds, logits: np.ndarray) -> list[Mask]:

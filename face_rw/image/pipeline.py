@@ -12,11 +12,12 @@ from face_rw.core import scheme
 from face_rw.core.face import Appearance
 from face_rw.core.mask import Mask
 from face_rw.core.window import Window
+from face_rw.image.appearance import appearance
 from face_rw.image.contours import follow_masks, posterior_landmarks, prior_contours
 from face_rw.image.graph import build_graph
 from face_rw.image.layout import CROP
 from face_rw.image.parts import assign_parts, masks_of
-from face_rw.image.prior import Prior, appearance
+from face_rw.image.prior import Prior
 from face_rw.image.regions import ODDS, Regions, cut_regions
 from face_rw.image.sampling import Picture, cut_colour
 from face_rw.image.walk import random_walk, select_seeds
@@ -32,6 +33,8 @@ CONTOURS = [
 GROUPS = np.r_[scheme.POINT_LABELS, 4, 5, np.repeat(np.arange(1, 8), np.diff(scheme.CONTOUR_BOUNDS))].astype(np.int64)
 # A still's graph has twice the views' resolution, if the face's window has this many pixels.
 _FINE_SIDE = 1.5 * CROP
+# A face that has moved by less than this share of its window, half a pixel of its crop, needs no aligning.
+_AT_REST = 0.5 / CROP
 # People who mark a face disagree most along the jaw and the brows. These errors, as shares of the face's window, add to
 # those that the networks expect against their own labels.
 _MARKING_ERRORS = np.r_[np.full(17, 0.018), np.full(10, 0.013), np.full(9, 0.007), np.full(32, 0.004)]
@@ -76,7 +79,7 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, still: bool, 
     if walk:
         weights = build_graph(regions.planes, regions.boxes, settings.betas)
         arrivals = random_walk(weights, regions.boxes, *seeds, settings.rests, settings.steps)
-        logits = assign_parts(regions, arrivals, settings.trust)
+        logits = assign_parts(logits, regions.boxes, arrivals, settings.trust)
     moves = follow_masks(contours, prior.points, prior.errors, prior.shown, logits, regions.boxes, regions.frames)
     landmarks = posterior_landmarks(prior.points, prior.errors, prior.settled.side, contours, moves)
     points = np.concatenate((landmarks, contours + moves)).view(float).reshape(-1, 2)
@@ -99,6 +102,8 @@ def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
 
     The close-ups follow their points and need nothing; the whole face's window lags a frame behind.
     """
+    if last.views[0].window == prior.views[0].window and last.settled.offset(prior.settled) < _AT_REST:
+        return tuple(view.crop for view in last.views)
     then, now, change = last.views[0].window, prior.views[0].window, last.settled.axis / prior.settled.axis
     centre, scale = last.settled.centre + (now.centre - prior.settled.centre) * change, CROP / then.axis
     window = Window((centre - then.centre) * scale + (CROP - 1) * (0.5 + 0.5j), now.axis * change * scale)

@@ -6,14 +6,12 @@ import cmath
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.core.face import Appearance
 from face_rw.core.window import Window
 from face_rw.image import layout
-from face_rw.image.layout import CELLS, CLOSE_UP, CROP, EYE_OUTPUTS, FACE_OUTPUTS, MOUTH_OUTPUTS, PRIOR_POINTS
+from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.sampling import Picture, cut_colour, standardise
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import Network, run_all, shipped
@@ -30,10 +28,6 @@ _CLOSE_UPS = (
     (layout.MOUTH_VIEW, layout.MOUTH_SPAN, False),
 )
 _MEANS = np.array([np.isin(np.arange(PRIOR_POINTS), view) / len(view) for view, _, _ in _CLOSE_UPS])
-_LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
-# How much the face, each eye and the mouth count toward each blendshape, when all are in view.
-_VOTES = np.array([np.ones(len(_LOWER_FACE)), 0.5 * ~_LOWER_FACE, 0.5 * ~_LOWER_FACE, _LOWER_FACE])
-_VOTERS = np.array([36, 45, 51])
 _FLIP = np.array([-1.0, 1.0, 1.0])
 
 
@@ -56,7 +50,6 @@ class View(NamedTuple):
 
     window: Window
     crop: np.ndarray  #: (side, side, 3) uint8, mirrored for the left eye
-    blocks: np.ndarray  #: the same at a quarter of the size
     outputs: np.ndarray  #: float32, as ``layout`` names them
     odds: np.ndarray  #: (masks, CELLS, CELLS) float32 log odds
 
@@ -72,26 +65,35 @@ class Prior(NamedTuple):
     shown: np.ndarray  #: (68,) the chance that each is in view
 
 
-def _infer(network: Network, crop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a network's dense outputs, and its coarse odds as (masks, CELLS, CELLS)."""
-    outputs, cells = run_all(network, standardise(crop))
-    # A close-up's cell holds 2 × 2 values of each mask.
-    count, split = len(cells), CELLS // len(cells)
-    odds = np.ascontiguousarray(cells.reshape(count, count, -1, split, split).transpose(2, 0, 3, 1, 4))
-    return outputs.ravel(), odds.reshape(-1, CELLS, CELLS)
+@kernel
+def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
+    """Return whether some block of a crop has changed by more than noise."""
+    now, then, width = crop.ravel(), before.ravel(), 3 * len(crop)
+    sums, total, most = np.empty(width, np.int32), 0, 0
+    for top in range(0, len(crop), 4):
+        a, b = now[top * width :], then[top * width :]
+        sums[:] = 0
+        for row in range(4):
+            for i in range(width):
+                at = np.uint64(row * width + i)
+                sums[i] += np.int32(a[at]) - np.int32(b[at])
+        for block in range(0, width, 12):
+            total += a[block + 1]
+            for i in range(block, block + 3):
+                most = max(most, abs(sums[i] + sums[i + 3] + sums[i + 6] + sums[i + 9]))
+    return most > _UNCHANGED * total * (16 / len(crop)) ** 2
 
 
 def _view(picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: View | None) -> View:
     """Return a view; the one ``kept`` from an earlier frame, if it shows the same."""
     crop = cut_colour(picture, window, side, mirrored)
-    blocks = cv2.resize(crop, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-    if (
-        kept
-        and kept.window == window
-        and cv2.norm(blocks, kept.blocks, cv2.NORM_INF) <= _UNCHANGED * cv2.mean(blocks)[1]
-    ):
+    if kept and kept.window == window and not _changed(crop, kept.crop):
         return kept
-    return View(window, crop, blocks, *_infer(network, crop))
+    outputs, cells = run_all(network, standardise(crop))
+    # A close-up's cell holds 2 × 2 values of each mask.
+    count, split = len(cells), CELLS // len(cells)
+    odds = np.ascontiguousarray(cells.reshape(count, count, -1, split, split).transpose(2, 0, 3, 1, 4))
+    return View(window, crop, outputs.ravel(), odds.reshape(-1, CELLS, CELLS))
 
 
 def _prior_of(view: View) -> Prior:
@@ -174,40 +176,3 @@ def look_closer(picture: Picture, nets: Networks, prior: Prior, kept: Prior | No
             1j * window.axis,
         )
     return prior._replace(views=tuple(views), points=points, errors=errors)
-
-
-def _turn_of(window: Window) -> np.ndarray:
-    """Return the rotation from a window's frame to the image's."""
-    turn = window.axis / window.side
-    return np.array(((turn.real, -turn.imag, 0), (turn.imag, turn.real, 0), (0, 0, 1)))
-
-
-def appearance(prior: Prior) -> Appearance:
-    """Return the head's turn, the expression and the gaze of a prior that has its close-ups."""
-    face, right, left, mouth = (view.outputs for view in prior.views)
-    _, before, after = cv2.SVDecomp(_turn_of(prior.views[0].window) @ face[FACE_OUTPUTS['rotation']].reshape(3, 3))
-    # The nearest rotation, which must not be a reflection.
-    before[:, 2] *= cv2.determinant(before @ after)
-    logits = np.array(
-        (
-            face[FACE_OUTPUTS['expression']],
-            right[EYE_OUTPUTS['expression']],
-            left[EYE_OUTPUTS['expression']],
-            mouth[MOUTH_OUTPUTS['expression']],
-        )
-    )
-    votes = _VOTES.copy()
-    votes[1:] *= prior.shown[_VOTERS, None]
-    gaze = np.array(
-        (
-            _turn_of(prior.views[1].window) @ right[EYE_OUTPUTS['gaze']],
-            _turn_of(prior.views[2].window) @ (left[EYE_OUTPUTS['gaze']] * _FLIP),
-        )
-    )
-    closure = EYE_OUTPUTS['closure'].start
-    return Appearance(
-        before @ after,
-        _chances((logits * votes).sum(0) / votes.sum(0)),
-        gaze / np.sqrt((gaze * gaze).sum(1, keepdims=True)),
-        _chances(np.array((right[closure], left[closure]), float)),
-    )

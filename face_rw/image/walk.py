@@ -17,10 +17,20 @@ class Seeds(NamedTuple):
     values: np.ndarray  #: float32 F of eq. 6: from -1, surely not the part, to 1
 
 
+@kernel
+def _clipped(odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sure, values = np.empty(len(odds), np.bool_), np.empty_like(odds)
+    for i in range(len(odds)):
+        sure[i], values[i] = (
+            abs(odds[i]) >= SURE,
+            min(max(odds[i] * np.float32(1 / SURE), np.float32(-1)), np.float32(1)),
+        )
+    return sure, values
+
+
 def select_seeds(odds: np.ndarray) -> Seeds:
     """Return the pixels where the prior's log odds leave no doubt, of the part or against it."""
-    values = np.minimum(np.maximum(odds * np.float32(1 / SURE), -1), 1)
-    return Seeds(np.abs(values) == 1, values)
+    return Seeds(*_clipped(odds))
 
 
 @kernel
