@@ -122,7 +122,8 @@ def _joined(outcomes: list[Outcome]) -> Outcome:
 
 def maps_alone(data: Path) -> Iterator[Table]:
     """The paper's Table 3 by its own method, and its study of the radius."""
-    studio, locator, some = Studio(data, scanner=True), DepthLocator(networks=False), []
+    studio, locator = Studio(data, scanner=True), DepthLocator(networks=False)
+    some: list[Frame] = []
     table = Table(
         "The paper's method alone",
         """`networks=False` at a scanner's quality: the same kinds of render with 1 mm of noise and no hair.
@@ -223,7 +224,8 @@ def ablation(data: Path) -> Iterator[Table]:
                 'CPU ms a frame',
             ],
         )
-        for name, constant in {'Nothing': nullcontext(), **stages}.items():
+        nothing: dict[str, AbstractContextManager[Any]] = {'Nothing': nullcontext()}
+        for name, constant in (nothing | stages).items():
             started = time.process_time()
             with constant:
                 sensed, rendered, rest = (

@@ -116,7 +116,7 @@ class Studio:
     def __init__(self, data: Path, scanner: bool = False) -> None:
         self.model, self.rng, self.scanner = Heads(data), np.random.default_rng(2027), scanner
         demo, rvcg = (
-            trimesh.load(data / 'scans' / 'DemoFace_10K.obj', process=False),
+            trimesh.load_mesh(data / 'scans' / 'DemoFace_10K.obj', process=False),
             np.load(data / 'scans' / 'rvcg_humface.npz'),
         )
         scans = (

@@ -173,7 +173,8 @@ def _wide(cases: Iterable[_Case], landmark: Landmark, rng: np.random.Generator) 
 
 def fit_maps(scenes: list[Scene]) -> dict[str, np.ndarray]:
     """Return the arrays of ``depth_maps.npz``."""
-    rng, arrays = np.random.default_rng(8), {}
+    rng = np.random.default_rng(8)
+    arrays: dict[str, np.ndarray] = {}
     torch.manual_seed(8)
     for name in matching.WIDE_RADII:
         few = list(_cases(scenes[:_FEW], name, 0, rng))

@@ -30,7 +30,9 @@ class Head:
 
     Examples
     --------
-    >>> seen = {name: point for name, point in zip(POINT_NAMES, head.points) if point is not None}  # doctest: +SKIP
+    >>> head = Head(1, 0.99, np.array([0.0, 0.0, 0.8]), None, None, np.array([0.99, 0.0, 0.0]), None)
+    >>> [name for name, point in zip(POINT_NAMES, head.points) if point is not None]
+    ['nose_tip']
     """
 
     id: int
