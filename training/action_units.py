@@ -1,7 +1,7 @@
 """Trains the readers of action units on made-up faces: real people at rest, moved by ICT-FaceKit's blendshapes.
 
 No open set of photos has FACS codes, so what a unit looks like comes from the kit, and what differs between people
-and views at rest comes from the London set.
+and views at rest comes from the London set. The networks' blendshapes then join as a second, equal witness.
 """
 
 from __future__ import annotations
@@ -65,6 +65,8 @@ _WAVER, _LIPS_PART = 0.00036, (0.001, 0.007)
 # The most that a unit reads for the usual face at rest, and for all but one in twenty; and the least that it reads for
 # one face in a hundred in the wild, as far as the former allows.
 _AT_REST, _RESTLESS, _STRONG = 0.03, 0.25, 0.8
+# Open lips and jaws and shut eyes measure the same on a real face as on the kit's, and need no such scaling.
+_PLAIN = 25, 26, 27, 43
 _LIDS_AND_LIPS = (
     np.r_[scheme.RIGHT_UPPER_LID, scheme.MIRROR[scheme.RIGHT_UPPER_LID], scheme.UPPER_LIP_BOTTOM],
     np.r_[scheme.RIGHT_LOWER_LID, scheme.MIRROR[scheme.RIGHT_LOWER_LID], scheme.LOWER_LIP_TOP],
@@ -75,7 +77,7 @@ class Samples(NamedTuple):
     """Faces as the readers take them."""
 
     spans: np.ndarray
-    expression: np.ndarray
+    expression: np.ndarray | None
 
 
 def _columns(*units: int) -> list[int]:
@@ -98,10 +100,8 @@ def _spans(shapes: np.ndarray) -> np.ndarray:
     return np.array([measure(as_complex(shape)).spans for shape in shapes])
 
 
-def _made_up(
-    kit: Kit, calm_shapes: np.ndarray, calm_expression: np.ndarray, reach: np.ndarray, rng: np.random.Generator
-) -> tuple[Samples, np.ndarray]:
-    """Return faces and their strengths. ``reach`` is how far the networks' reading of each blendshape ever rises."""
+def _made_up(kit: Kit, calm: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lengths and the strengths of new faces, given (n, 68, 2) real ones at rest."""
     strengths = draw_strengths(_FACES, rng)
     weights = {name: np.zeros(_FACES) for name in kit.blendshapes}
     for unit, strength in zip(ACTION_UNITS, strengths.T):
@@ -109,20 +109,16 @@ def _made_up(
             weights[name] += weight * strength * rng.uniform(0.6, 1.2, _FACES)
     moves = np.tensordot(np.transpose(list(weights.values())), [s.sum(0)[:, :2] for s in kit.blendshapes.values()], 1)
     # New people, with the real ones' mean and a little more than their spread.
-    blends = rng.normal(0, 1.1 / np.sqrt(len(calm_shapes)), (_FACES, len(calm_shapes)))
-    shapes, expression = (
-        calm.mean(0) + np.tensordot(blends, calm - calm.mean(0), 1) for calm in (calm_shapes, calm_expression)
-    )
-    shapes += moves
+    blends = rng.normal(0, 1.1 / np.sqrt(len(calm)), (_FACES, len(calm)))
+    shapes = calm.mean(0) + np.tensordot(blends, calm - calm.mean(0), 1) + moves
     upper, lower = _LIDS_AND_LIPS
     overlap = np.maximum(shapes[:, upper, 1] - shapes[:, lower, 1], 0) / 2
     shapes[:, upper, 1] -= overlap
     shapes[:, lower, 1] += overlap
-    read = np.transpose([weights[name] for name in scheme.EXPRESSIONS]) * reach * rng.uniform(0.2, 1, expression.shape)
     parted, dropped, stretched = _columns(25, 26, 27)
     strengths[:, parted] = np.interp(moves[:, lower[-2], 1] - moves[:, upper[-2], 1], _LIPS_PART, (0, 1))
     strengths[strengths[:, stretched] > 0, dropped] = 1
-    return Samples(_spans(shapes + rng.normal(0, _WAVER, shapes.shape)), np.clip(expression + read, 0, 1)), strengths
+    return _spans(shapes + rng.normal(0, _WAVER, shapes.shape)), strengths
 
 
 def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
@@ -141,12 +137,23 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
         optimiser.step()
         schedule.step()
     hidden, bias, output, output_bias = (values.detach().double().numpy() for values in network.parameters())
-    return UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, np.zeros(0))
+    unset = np.zeros((len(ACTION_UNITS), 0)), np.zeros(len(ACTION_UNITS))
+    return UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, *unset)
 
 
-def _scaled(reader: UnitReader, calm: np.ndarray, wild: np.ndarray) -> UnitReader:
+def _with_appearance(reader: UnitReader, spans: np.ndarray, expression: np.ndarray) -> UnitReader:
+    """Return a reader in which each unit's blendshapes count as much as its shape does, over some real faces."""
+    roots = np.sqrt(expression)
+    evidence = np.array([[RECIPES[unit].get(name, 0) for name in scheme.EXPRESSIONS] for unit in ACTION_UNITS])
+    evidence = evidence / roots.std(0)
+    evidence *= (reader.half_logits(spans, None).std(0) / (roots @ evidence.T).std(0))[:, None]
+    bias = reader.output_bias - evidence @ roots.mean(0)
+    return reader._replace(output=reader.output / 2, output_bias=bias / 2, evidence=evidence / 2)
+
+
+def _scaled(reader: UnitReader, calm: Samples, wild: Samples) -> UnitReader:
     """Return a reader whose units span 0 to 1 on real faces, which move their points less than the kit does."""
-    at_rest, in_the_wild = reader.half_logits(calm), reader.half_logits(wild)
+    at_rest, in_the_wild = reader.half_logits(*calm), reader.half_logits(*wild)
     usual = np.median(at_rest, 0)
     rest, restless, strong = (np.arctanh(2 * level - 1) for level in (_AT_REST, _RESTLESS, _STRONG))
     rest = np.minimum(usual, rest)
@@ -154,8 +161,13 @@ def _scaled(reader: UnitReader, calm: np.ndarray, wild: np.ndarray) -> UnitReade
         np.maximum((strong - rest) / (np.percentile(in_the_wild, 99, axis=0) - usual), 1),
         (restless - rest) / (np.percentile(at_rest, 95, axis=0) - usual),
     )
-    bias = rest + gain * (reader.output_bias - usual)
-    return reader._replace(output=gain[:, None] * reader.output, output_bias=bias, resting=0.5 + 0.5 * np.tanh(rest))
+    gain[_columns(*_PLAIN)] = 1
+    return reader._replace(
+        output=gain[:, None] * reader.output,
+        output_bias=rest + gain * (reader.output_bias - usual),
+        evidence=gain[:, None] * reader.evidence,
+        resting=0.5 + 0.5 * np.tanh(rest),
+    )
 
 
 def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> None:
@@ -166,11 +178,12 @@ def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> Non
     at_rest, in_the_wild = (
         np.array([face.appearance.expression for face in faces if face.appearance]) for faces in (calm, wild)
     )
-    reach = np.maximum(np.percentile(in_the_wild, 99.5, axis=0) - at_rest.mean(0), 0)
-    made_up, strengths = _made_up(kit, mirrored(shapes), np.r_[at_rest, at_rest], reach, np.random.default_rng(0))
-    sets = made_up, Samples(_spans(shapes), at_rest), Samples(_spans(wild_shapes), in_the_wild)
-    readers = {}
-    for kind, inputs in (('shape', [each.spans for each in sets]), ('both', [np.hstack(each) for each in sets])):
-        readers[kind] = _scaled(_fit(inputs[0], strengths), *inputs[1:])
+    calm_spans, wild_spans = _spans(shapes), _spans(wild_shapes)
+    shape = _fit(*_made_up(kit, mirrored(shapes), np.random.default_rng(0)))
+    both = _with_appearance(shape, wild_spans, in_the_wild)
+    readers = {
+        'shape': _scaled(shape, Samples(calm_spans, None), Samples(wild_spans, None)),
+        'both': _scaled(both, Samples(calm_spans, at_rest), Samples(wild_spans, in_the_wild)),
+    }
     arrays = {f'{kind}.{name}': values for kind, reader in readers.items() for name, values in reader._asdict().items()}
     np.savez_compressed(path, format_version=FORMAT_VERSION, **{k: v.astype(np.float32) for k, v in arrays.items()})

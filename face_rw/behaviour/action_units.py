@@ -40,21 +40,19 @@ UNIT_NAMES = tuple(f'au{unit:02}' for unit in ACTION_UNITS)
 
 
 class UnitReader(NamedTuple):
-    """A network with one hidden layer, from a face's measurements to its action units."""
+    """A network with one hidden layer over a face's lengths, plus a weighted sum of its blendshapes."""
 
-    hidden: np.ndarray  #: (width, inputs)
+    hidden: np.ndarray  #: (width, lengths)
     hidden_bias: np.ndarray
     output: np.ndarray  #: (units, width), for half the logits
     output_bias: np.ndarray
+    evidence: np.ndarray  #: (units, blendshapes), for the roots of their weights, since most of those stay small
     resting: np.ndarray  #: (units,) what it gives for people at rest
 
-    def half_logits(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the last layer's values for (inputs,) or (n, inputs) measurements."""
-        return np.maximum(inputs.dot(self.hidden.T) + self.hidden_bias, 0).dot(self.output.T) + self.output_bias
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the strengths, from 0 to 1."""
-        return 0.5 + 0.5 * np.tanh(self.half_logits(inputs))
+    def half_logits(self, spans: np.ndarray, expression: np.ndarray | None) -> np.ndarray:
+        """Return the last layer's values for one face or for rows of them."""
+        values = np.maximum(spans.dot(self.hidden.T) + self.hidden_bias, 0).dot(self.output.T) + self.output_bias
+        return values if expression is None else values + np.sqrt(np.maximum(expression, 0)).dot(self.evidence.T)
 
 
 @cache
@@ -71,7 +69,7 @@ def action_units(
     ``spans`` are the lengths of ``shape.measures.SPANS``, and ``seen`` tells whether each part is in view.
     """
     reader = _reader('shape' if appearance is None else 'both')
-    strengths = reader(spans if appearance is None else np.concatenate((spans, appearance.expression)))
+    strengths = 0.5 + 0.5 * np.tanh(reader.half_logits(spans, appearance and appearance.expression))
     if math.isnan(strengths[0]):
         raise ValueError("the expression weights of a face's appearance must be finite")
     if all(seen.values()):
