@@ -100,6 +100,16 @@ def test_a_face_at_rest_has_no_smile_and_no_unit():
     assert abs(features.measures['smile']) < 0.01 and max(features.action_units.values()) < 0.2
 
 
+def test_appearance_shows_what_the_points_do_not():
+    plain, sneering, covered = (
+        shape_features(face_at(landmarks(), hidden, appearance_of(noseSneer=weight)))
+        for weight, hidden in ((0.01, []), (0.64, []), (0.64, ['nose']))
+    )
+    assert plain.action_units[9] < 0.1 < 0.5 < sneering.action_units[9] and np.isnan(covered.action_units[9])
+    entry = FEATURE_NAMES.index('blendshape_noseSneer')
+    assert sneering.vector[entry] == pytest.approx(0.8) and covered.vector[entry] < 0.2
+
+
 def test_features_ignore_registration_and_agree_with_the_library(portrait):
     (face,) = face_rw.extract_faces(portrait)
     plain, other = (

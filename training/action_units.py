@@ -77,7 +77,7 @@ class Samples(NamedTuple):
     """Faces as the readers take them."""
 
     spans: np.ndarray
-    expression: np.ndarray | None
+    roots: np.ndarray | None  #: of the blendshapes' weights
 
 
 def _columns(*units: int) -> list[int]:
@@ -141,17 +141,22 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
     return UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, *unset)
 
 
-def _with_appearance(reader: UnitReader, spans: np.ndarray, expression: np.ndarray) -> UnitReader:
+def _reach(values: np.ndarray) -> np.ndarray:
+    """Return how far each column's highest hundredth lies above its median."""
+    return np.percentile(values, 99, axis=0) - np.median(values, 0)
+
+
+def _with_appearance(reader: UnitReader, spans: np.ndarray, roots: np.ndarray) -> UnitReader:
     """Return a reader in which each unit's blendshapes count as much as its shape does, over some real faces."""
-    roots = np.sqrt(expression)
+    by_shape = reader.half_logits(spans, None)
     evidence = np.array([[RECIPES[unit].get(name, 0) for name in scheme.EXPRESSIONS] for unit in ACTION_UNITS])
     evidence = evidence / roots.std(0)
-    evidence *= (reader.half_logits(spans, None).std(0) / (roots @ evidence.T).std(0))[:, None]
-    bias = reader.output_bias - evidence @ roots.mean(0)
+    evidence *= (_reach(by_shape) / _reach(roots @ evidence.T))[:, None]
+    bias = reader.output_bias - np.median(roots @ evidence.T, 0) + np.median(by_shape, 0)
     return reader._replace(output=reader.output / 2, output_bias=bias / 2, evidence=evidence / 2)
 
 
-def _scaled(reader: UnitReader, calm: Samples, wild: Samples) -> UnitReader:
+def _scaled(reader: UnitReader, calm: Samples, wild: Samples, resting_roots: np.ndarray) -> UnitReader:
     """Return a reader whose units span 0 to 1 on real faces, which move their points less than the kit does."""
     at_rest, in_the_wild = reader.half_logits(*calm), reader.half_logits(*wild)
     usual = np.median(at_rest, 0)
@@ -166,7 +171,7 @@ def _scaled(reader: UnitReader, calm: Samples, wild: Samples) -> UnitReader:
         output=gain[:, None] * reader.output,
         output_bias=rest + gain * (reader.output_bias - usual),
         evidence=gain[:, None] * reader.evidence,
-        resting=0.5 + 0.5 * np.tanh(rest),
+        resting=np.r_[0.5 + 0.5 * np.tanh(rest), resting_roots],
     )
 
 
@@ -176,14 +181,14 @@ def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> Non
     wild = [face for face in real.wild if face.landmark_confidence.min() > HIDDEN]
     shapes, wild_shapes = (np.array([head_pose(face, head=head).frontal for face in faces]) for faces in (calm, wild))
     at_rest, in_the_wild = (
-        np.array([face.appearance.expression for face in faces if face.appearance]) for faces in (calm, wild)
+        np.sqrt([face.appearance.expression for face in faces if face.appearance]) for faces in (calm, wild)
     )
     calm_spans, wild_spans = _spans(shapes), _spans(wild_shapes)
     shape = _fit(*_made_up(kit, mirrored(shapes), np.random.default_rng(0)))
     both = _with_appearance(shape, wild_spans, in_the_wild)
     readers = {
-        'shape': _scaled(shape, Samples(calm_spans, None), Samples(wild_spans, None)),
-        'both': _scaled(both, Samples(calm_spans, at_rest), Samples(wild_spans, in_the_wild)),
+        'shape': _scaled(shape, Samples(calm_spans, None), Samples(wild_spans, None), np.median(at_rest, 0)),
+        'both': _scaled(both, Samples(calm_spans, at_rest), Samples(wild_spans, in_the_wild), np.median(at_rest, 0)),
     }
     arrays = {f'{kind}.{name}': values for kind, reader in readers.items() for name, values in reader._asdict().items()}
     np.savez_compressed(path, format_version=FORMAT_VERSION, **{k: v.astype(np.float32) for k, v in arrays.items()})

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core.face import Appearance
+from face_rw.core.scheme import EXPRESSIONS
 from face_rw.nn.network import model_file
 
 _BROWS, _EYES, _NOSE, _MOUTH = ('right_brow', 'left_brow'), ('right_eye', 'left_eye'), ('nose',), ('mouth',)
@@ -37,6 +38,13 @@ UNIT_PARTS = {
 }
 ACTION_UNITS = tuple(UNIT_PARTS)
 UNIT_NAMES = tuple(f'au{unit:02}' for unit in ACTION_UNITS)
+#: What ``Muscles.features`` holds: the units, and the root of each blendshape's weight.
+MUSCLE_NAMES = (*UNIT_NAMES, *(f'blendshape_{name}' for name in EXPRESSIONS))
+_REGIONS = {'brow': _BROWS, 'eye': _EYES, 'cheekSquint': _EYES, 'nose': _NOSE, '': _MOUTH}
+_MUSCLE_PARTS = (
+    *UNIT_PARTS.values(),
+    *(next(parts for start, parts in _REGIONS.items() if name.startswith(start)) for name in EXPRESSIONS),
+)
 
 
 class UnitReader(NamedTuple):
@@ -47,12 +55,12 @@ class UnitReader(NamedTuple):
     output: np.ndarray  #: (units, width), for half the logits
     output_bias: np.ndarray
     evidence: np.ndarray  #: (units, blendshapes), for the roots of their weights, since most of those stay small
-    resting: np.ndarray  #: (units,) what it gives for people at rest
+    resting: np.ndarray  #: the features of ``MUSCLE_NAMES`` for people at rest
 
-    def half_logits(self, spans: np.ndarray, expression: np.ndarray | None) -> np.ndarray:
+    def half_logits(self, spans: np.ndarray, roots: np.ndarray | None) -> np.ndarray:
         """Return the last layer's values for one face or for rows of them."""
         values = np.maximum(spans.dot(self.hidden.T) + self.hidden_bias, 0).dot(self.output.T) + self.output_bias
-        return values if expression is None else values + np.sqrt(np.maximum(expression, 0)).dot(self.evidence.T)
+        return values if roots is None else values + roots.dot(self.evidence.T)
 
 
 @cache
@@ -61,18 +69,23 @@ def _reader(kind: str) -> UnitReader:
     return UnitReader(*(arrays[f'{kind}.{name}'].astype(float) for name in UnitReader._fields))
 
 
-def action_units(
-    spans: np.ndarray, appearance: Appearance | None, seen: Mapping[str, bool]
-) -> tuple[list[float], np.ndarray]:
-    """Return the units' strengths twice: with NaN for those that are hidden, and with their resting values there.
+class Muscles(NamedTuple):
+    """What a face's muscles do."""
 
-    ``spans`` are the lengths of ``shape.measures.SPANS``, and ``seen`` tells whether each part is in view.
-    """
-    reader = _reader('shape' if appearance is None else 'both')
-    strengths = 0.5 + 0.5 * np.tanh(reader.half_logits(spans, appearance and appearance.expression))
-    if math.isnan(strengths[0]):
+    units: list[float]  #: in the order of ``ACTION_UNITS``; NaN where hidden
+    features: np.ndarray  #: in the order of ``MUSCLE_NAMES``; what is hidden or unknown has its resting value
+
+
+def read_muscles(spans: np.ndarray, appearance: Appearance | None, seen: Mapping[str, bool]) -> Muscles:
+    """Return the action units of a face's ``shape.measures.SPANS``, given whether each part is in view."""
+    reader, count = _reader('shape' if appearance is None else 'both'), len(ACTION_UNITS)
+    features, roots = reader.resting.copy(), None
+    if appearance is not None:
+        features[count:] = roots = np.sqrt(np.maximum(appearance.expression, 0))
+    features[:count] = 0.5 + 0.5 * np.tanh(reader.half_logits(spans, roots))
+    if math.isnan(features[0]):
         raise ValueError("the expression weights of a face's appearance must be finite")
     if all(seen.values()):
-        return strengths.tolist(), strengths
-    shown = [seen[parts[0]] or seen[parts[-1]] for parts in UNIT_PARTS.values()]
-    return np.where(shown, strengths, np.nan).tolist(), np.where(shown, strengths, reader.resting)
+        return Muscles(features[:count].tolist(), features)
+    shown = [seen[parts[0]] or seen[parts[-1]] for parts in _MUSCLE_PARTS]
+    return Muscles(np.where(shown, features, np.nan)[:count].tolist(), np.where(shown, features, reader.resting))

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.behaviour.action_units import ACTION_UNITS, UNIT_NAMES, action_units
+from face_rw.behaviour.action_units import ACTION_UNITS, MUSCLE_NAMES, UNIT_NAMES, read_muscles
 from face_rw.behaviour.gaze import GAZE, gaze_measures
 from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.camera import Intrinsics
@@ -27,7 +27,7 @@ from face_rw.shape.pose import Pose, as_complex, head_pose
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll', *GAZE, *UNIT_NAMES)
 _OTHER_SPANS = np.array([k for k, name in enumerate(SPANS) if name not in EXPRESSION])
 #: The entries of ``ShapeFeatures.vector``.
-FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *UNIT_NAMES)
+FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *MUSCLE_NAMES)
 _LIPS = [FEATURE_NAMES.index(f'{lip}_lip_thickness') for lip in ('upper', 'lower')]
 # With fewer points than this in view, the model knows no more of the rest than the networks do.
 _FEWEST_SEEN = 10
@@ -164,7 +164,7 @@ def shape_features(
     )
     aligned, pose_free = shapes.view(float).reshape(2, POINTS, 2)
     lengths = measure(frontal, float(model_file('head')['resting_smile']))
-    units, finite_units = action_units(lengths.spans, face.appearance, seen)
+    muscles = read_muscles(lengths.spans, face.appearance, seen)
     expression = [value if seen[part] else math.nan for value, part in zip(lengths.expression, EXPRESSION.values())]
     if neutral is not None and not isinstance(neutral, ShapeFeatures):
         neutral = shape_features(neutral, model=model, camera=camera)
@@ -178,7 +178,7 @@ def shape_features(
         modes=scoring.dot(aligned.ravel()),
         distance=distance,
         part_distances={part: value if seen[part] else math.nan for part, value in zip(PARTS, distances.tolist())},
-        measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *units))),
-        vector=np.concatenate((lengths.expression, lengths.spans[_OTHER_SPANS], finite_units)),
+        measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *muscles.units))),
+        vector=np.concatenate((lengths.expression, lengths.spans[_OTHER_SPANS], muscles.features)),
         pose=pose,
     )
