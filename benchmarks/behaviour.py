@@ -203,7 +203,7 @@ def counts(data: Path) -> Iterator[Table]:
         """Counts, which must be within 10 %. Three GRID speakers' pictures are laid on a smooth face-shaped surface and
         moved by a script, with noise of σ = 3: each one's own blink at several speeds, nods of 8° to 20° and shakes of
         ±7° to ±18° at 1.3 to 2.5 Hz. The last row is GRID's clips as they are, retimed; its blinks are model-labelled.
-        No peer has these outputs.""",
+        No peer has these outputs. Their two main thresholds were chosen with these videos in view.""",
         ['Count', *(f'{rate} fps' for rate in rates)],
     )
     heads = [puppet.Puppet(datasets.clip(data / 'grid' / f'{name}.mpg'), _GRID_BLINKS[name][0]) for name in puppet.CAST]

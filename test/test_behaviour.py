@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from model_faces import appearance_of, face_at, landmarks
+from model_faces import face_at, landmarks
 from support import read_clip
 
 import face_rw
@@ -79,12 +79,13 @@ def test_other_moves_count_for_nothing(script, rate):
     assert counts(series) == [0, 0, 0] and max(each.measures['speaking'] for each in series) < 0.5
 
 
-@pytest.mark.parametrize('closure, hidden, blinks', [((1, 1), [], 1), ((1, 0), [], 0), ((1, 0), ['left_eye'], 1)])
-def test_a_blink_takes_every_eye_in_view(closure, hidden, blinks):
+@pytest.mark.parametrize('wink, hidden, blinks', [(False, [], 1), (True, [], 0), (True, ['left_eye'], 1)])
+def test_a_blink_takes_every_eye_in_view(wink, hidden, blinks):
     describer = Describer()
     for k in range(30):
-        look = appearance_of(closure=np.multiply(closure, dips(k / 30, 0.3, 0.3)))
-        measures = describer.describe([face_at(landmarks(), hidden, look)], k / 30)[1].measures
+        points = landmarks(shut=dips(k / 30, 0.3, 0.3))
+        points[42:48] = (landmarks() if wink else points)[42:48]
+        measures = describer.describe([face_at(points, hidden)], k / 30)[1].measures
     assert measures['blinks'] == blinks
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 # The share of the way from a person's open eye to a shut one at which a blink begins. At 10 frames a second the lids
-# are often caught only half way.
-_CLOSING = 0.4
+# are often caught less than half way.
+_CLOSING = 0.25
 # And the least rise in closure, so that noise on nearly shut eyes is no blink.
 _LEAST_RISE = 0.2
 # The share of their way down that the lids must come back, and go again for another blink. Two blinks may run together.

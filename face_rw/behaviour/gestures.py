@@ -10,10 +10,9 @@ from face_rw.behaviour.swings import Swings
 
 # The least swing, above what the pose wavers and what a head does in plain talk; and the widest, past which the head
 # is looking somewhere.
-_NOD, _WIDEST_NOD = math.radians(4), math.radians(45)
-_SHAKE, _WIDEST_SHAKE = math.radians(4), math.radians(65)
-# Seconds. Gestures run at 1 to 4 Hz, so a swing, or the rest before the next, is over within this.
-_SWING = 0.6
+_STEP, _WIDEST_NOD, _WIDEST_SHAKE = math.radians(3), math.radians(45), math.radians(65)
+# Seconds. Gestures run at 1 to 4 Hz, so a swing, and the rest before the next, are over well within these.
+_SWING, _REST = 0.8, 0.6
 # Seconds over which the angles are smoothed, and over which the two axes' travel is compared.
 _SMOOTHING, _RECENT = 0.03, 0.25
 
@@ -21,9 +20,9 @@ _SMOOTHING, _RECENT = 0.03, 0.25
 class _Axis:
     """One of the head's own axes. Each swing there and back is a gesture, once ``fewest`` swings have come in a row."""
 
-    def __init__(self, step: float, widest: float, fewest: int) -> None:
+    def __init__(self, widest: float, fewest: int) -> None:
         self.count, self.travel = 0, 0.0
-        self._step, self._fewest, self._swings = step, fewest, Swings(_SWING, _SWING, widest)
+        self._fewest, self._swings = fewest, Swings(_REST, _SWING, widest)
         self._angle = self._lag = 0.0
         self._counted = 0  # of this series
 
@@ -34,7 +33,7 @@ class _Axis:
         self.travel = self.travel * math.exp(-seconds / _RECENT) + abs(move)
 
     def judge(self, now: float, other: _Axis) -> None:
-        if not self._swings.update(self._angle, now, self._step):
+        if not self._swings.update(self._angle, now, _STEP):
             return
         if self._swings.run == 1:
             self._counted = 0
@@ -49,14 +48,14 @@ class Gestures:
 
     def __init__(self) -> None:
         # One dip is a nod, but one look aside and back is no shake.
-        self._nods, self._shakes = _Axis(_NOD, _WIDEST_NOD, 2), _Axis(_SHAKE, _WIDEST_SHAKE, 3)
+        self._nods, self._shakes = _Axis(_WIDEST_NOD, 2), _Axis(_WIDEST_SHAKE, 3)
         self._rotation: np.ndarray | None = None
         self._seen = -math.inf
 
     def update(self, rotation: np.ndarray, now: float) -> tuple[int, int]:
         """Return the nods and the shakes so far, given the head's (3, 3) rotation and the time in seconds."""
         seconds = now - self._seen
-        if self._rotation is not None and seconds < _SWING:
+        if self._rotation is not None and seconds < _REST:
             (_, _, xz), (_, _, yz), (zx, zy, _) = self._rotation.T.dot(rotation).tolist()
             self._nods.turn((zy - yz) / 2, seconds)
             self._shakes.turn((zx - xz) / 2, seconds)

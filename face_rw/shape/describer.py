@@ -26,13 +26,13 @@ _MOST_LOST = 200
 _OPEN_EYE = 0.3
 
 
-def _closure(face: Face, features: ShapeFeatures) -> float:
-    """Return the closure of the more open eye in view, so that a wink is no blink; NaN if both are hidden."""
-    opennesses = features.measures['right_eye_openness'], features.measures['left_eye_openness']
-    closures = [1 - value / _OPEN_EYE for value in opennesses]
-    if face.appearance is not None:
-        closures = face.appearance.eye_closure.tolist()
-    return min((value for value, seen in zip(closures, opennesses) if not math.isnan(seen)), default=math.nan)
+def _closure(features: ShapeFeatures) -> float:
+    """Return the closure of the more open eye in view, so that a wink is no blink; NaN if both are hidden.
+
+    The lids' points show a half-closed eye better than ``Appearance.eye_closure`` does.
+    """
+    eyes = features.measures['right_eye_openness'], features.measures['left_eye_openness']
+    return 1 - max((value for value in eyes if not math.isnan(value)), default=math.nan) / _OPEN_EYE
 
 
 class _Followed:
@@ -42,12 +42,12 @@ class _Followed:
         self.neutral, self.seen = Neutral(), -math.inf
         self._speaking, self._blinks, self._gestures = Speaking(), Blinks(), Gestures()
 
-    def update(self, face: Face, features: ShapeFeatures, now: float) -> None:
+    def update(self, features: ShapeFeatures, now: float) -> None:
         """Add what takes time to see to a frame's features."""
         self.seen, measures = now, features.measures
         features.from_neutral[:] = self.neutral.update(features, now)
         measures['speaking'] = self._speaking.update(features.mouth_height, now, features.pose.scale)
-        measures['blinks'] = self._blinks.update(_closure(face, features), now)
+        measures['blinks'] = self._blinks.update(_closure(features), now)
         measures['nods'], measures['shakes'] = self._gestures.update(features.pose.rotation, now)
 
 
@@ -110,7 +110,7 @@ class Describer:
                 on_error(face, error)
                 continue
             if stamp is not None:
-                self._follow(face, features)
+                self._follow(face.id, features)
         return described
 
     def _advance(self, stamp: float) -> None:
@@ -124,13 +124,13 @@ class Describer:
         ]
         self._followed, self._latest = dict(kept[-len(self._latest) - _MOST_LOST :]), {}
 
-    def _follow(self, face: Face, features: ShapeFeatures) -> None:
+    def _follow(self, face_id: int, features: ShapeFeatures) -> None:
         # Put last, so that the faces lost longest come first.
-        self._followed[face.id] = followed = self._followed.pop(face.id, None) or _Followed()
+        self._followed[face_id] = followed = self._followed.pop(face_id, None) or _Followed()
         if followed.neutral.shape is None and not self.learn_neutral:
             followed.neutral.set(features)
-        followed.update(face, features, self._clock.now)
-        self._latest[face.id] = features
+        followed.update(features, self._clock.now)
+        self._latest[face_id] = features
 
     def set_neutral(self) -> list[int]:
         """Take each face of the last frame as neutral, stop learning for it, and return the ids."""
