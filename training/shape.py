@@ -32,8 +32,9 @@ _KIT_SHARE = 0.5
 # People in the wild who turn away wear other expressions than those who face the camera, which would pass for a slide.
 # So they teach only the jaw's; London's people, each seen from all sides, teach the rest.
 _WILD_WEIGHT = np.where(_ON_JAW, 0.1, 0.002)
-# Penalties on a slide's bend and slope over yaw, and on its size in x, y and z, in units of one sighting.
-_BEND, _SLOPE, _SIZE = 30.0, 1.0, (0.01, 0.01, 3.0)
+# Penalties on a slide's bend and slope over yaw, and on its size in x, y and z, in units of one sighting. Depths
+# stay near the kit's, since they also place the points in metres.
+_BEND, _SLOPE, _SIZE = 30.0, 1.0, (0.01, 0.01, 60.0)
 
 
 def _kit_changes(kit: Kit, count: int, rng: np.random.Generator) -> np.ndarray:
