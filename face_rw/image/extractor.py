@@ -33,6 +33,8 @@ _HELD, _NEW_TOLERANCE, _FOLLOWED_TOLERANCE = 0.02, 0.035, 0.07
 _MOST_READINGS = 3
 # Log odds under which a reading is not worth another, nor the thorough network's time.
 _HOPELESS = -5.0
+# A new face's inner points may be unsure by the first share of its window. The second more takes 1 from its log odds.
+_USUAL_ERROR, _DOUBTFUL_ERROR = 0.008, 0.0058
 # The smallest window, in pixels, that can hold a face.
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
@@ -239,9 +241,11 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
     if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
         return _Found(0.0, prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
-    if still:
+    if prior.logit > _HOPELESS:
         prior = with_mirror_image(picture, networks('thorough'), prior)
-    return _Found(chance(prior.logit), prior, True)
+    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
+    doubt = max(prior.errors[17:].mean() / prior.settled.side - _USUAL_ERROR, 0) / _DOUBTFUL_ERROR
+    return _Found(chance(prior.logit - doubt**2), prior, True)
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:
