@@ -16,8 +16,8 @@ from face_rw.depth import synthetic
 from face_rw.nn.engine import SIGNATURE, evaluate
 from face_rw.nn.products import METHOD
 
-# Floats outside the engine are rounded otherwise there, which now and then tips a network's input to the next byte.
-TOLERANCES = {'landmarks': 0.3, 'contours': 0.5, 'mask_pixels': 50, 'features': 0.05, 'head_points': 0.001}
+# In pixels and metres. One other byte in a network's input would move points by a hundred times as much.
+TOLERANCE = 1e-4
 
 
 def engine(instruction):
@@ -65,7 +65,7 @@ def compare(path):
         gaps = np.abs(values - recorded[name])
         print(f'{name} differ by {np.nanmean(gaps):.2g} on average, and at most {np.nanmax(gaps):.2g}')
     for name, values in found.items():
-        np.testing.assert_allclose(values, recorded[name], rtol=0, atol=TOLERANCES[name], err_msg=name)
+        np.testing.assert_allclose(values, recorded[name], rtol=0, atol=TOLERANCE, err_msg=name)
 
 
 if __name__ == '__main__':

@@ -9,9 +9,11 @@ import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import MOST_SPREADS, VARIANCE_FLOOR
-from face_rw.nn.jit import inline, kernel
+from face_rw.nn.jit import exact_kernel, inline, kernel
 from face_rw.nn.simd import load_word, prefetch
 
+# Square roots are summed in so many steps to 1.
+_ROOT_STEPS = 1 << 20
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
 _STRIP = 4
@@ -169,7 +171,7 @@ def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.in
     return np.int32(np.int32(top * 64 + np.int32(np.int32(bottom - top) * beneath) + 2048) >> 12)
 
 
-@kernel
+@exact_kernel
 def standardise(crop: np.ndarray) -> np.ndarray:
     """Return a square BGR crop's square roots as float32, with a mean of 0 in its middle and a spread of about 1.
 
@@ -177,16 +179,19 @@ def standardise(crop: np.ndarray) -> np.ndarray:
     """
     out, side = np.empty(crop.shape, np.float32), len(crop)
     flat, source = out.ravel(), crop.ravel()
-    total = square = middle = middle_square = np.float32(0)
+    # Whole numbers add up the same in any order, so every processor gives the network the same bytes.
+    total = square = middle = middle_square = np.int64(0)
     for i in range(len(flat)):
         flat[i] = np.sqrt(np.float32(source[i]))
-        total, square = total + flat[i], square + np.float32(source[i])
+        total, square = total + np.int32(flat[i] * np.float32(_ROOT_STEPS)), square + np.int32(source[i])
     for y in range(side // 4, side - side // 4):
-        row = flat[3 * (y * side + side // 4) :]
+        start = 3 * (y * side + side // 4)
+        roots, levels = flat[start:], source[start:]
         for i in range(3 * side // 2):
-            middle, middle_square = middle + row[i], middle_square + row[i] * row[i]
-    mean = middle * 4 / len(flat)
-    variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - (total / len(flat)) ** 2) / 2
+            middle += np.int32(roots[i] * np.float32(_ROOT_STEPS))
+            middle_square += np.int32(levels[i])
+    mean, whole_mean = middle * 4 / len(flat) / _ROOT_STEPS, total / len(flat) / _ROOT_STEPS
+    variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - whole_mean**2) / 2
     gain, centre, most = np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)), np.float32(mean), np.float32(MOST_SPREADS)
     for i in range(len(flat)):
         flat[i] = min(max((flat[i] - centre) * gain, -most), most)
