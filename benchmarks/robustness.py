@@ -16,7 +16,7 @@ from benchmarks.accuracy import landmark_errors, landmark_finders
 from benchmarks.found import FAILED, INNER, eye_distance, nearest, ours
 from benchmarks.report import OURS, Table, mean, percent
 from face_rw.core.scheme import PART_POINTS, POINT_LABELS
-from face_rw.tracking.smoothing import smooth
+from face_rw.tracking.smoothing import smooth_face
 
 _RATE, _STILL_FRAMES, _JUMP, _GLIDE = 25, 60, 12, 2
 
@@ -81,7 +81,7 @@ def _smoothed(run: np.ndarray, noise: float) -> np.ndarray:
     """Return a peer's (frames, 68, 2) points after the smoother that ours get."""
     out = run.copy()
     for k in range(1, len(run)):
-        out[k] = smooth(out[k - 1], run[k], POINT_LABELS.astype(np.int64), noise, 1 / _RATE)
+        out[k] = smooth_face(out[k - 1], run[k], POINT_LABELS.astype(np.int64), noise, 1 / _RATE)
     return out
 
 
@@ -95,7 +95,7 @@ def _runs(data: Path, frames: list[np.ndarray]) -> tuple[list[np.ndarray], list[
     videos = [peer(data).follow(frames, _RATE) for peer in (peers.face_mesh, peers.landmarker)]
     theirs = [np.array([faces[0].landmarks for faces in video]) for video in (*videos, map(peers.dlib_68(), frames))]
     # The peers get the very noise level that our pipeline hands the smoother.
-    with mock.patch('face_rw.image.extractor.smooth', wraps=smooth) as smoother:
+    with mock.patch('face_rw.image.extractor.smooth_face', wraps=smooth_face) as smoother:
         smoothed = [_followed(frames)]
     smoothed += [_smoothed(run, noise=smoother.call_args.args[3]) for run in theirs]
     return [_followed(frames, smoothing=0), *theirs], smoothed
@@ -113,8 +113,7 @@ def steadiness(data: Path) -> Iterator[Table]:
         f"""Frame 59 of GRID `bbaf2n` with Gaussian noise of σ = 4: {_STILL_FRAMES} times at rest before a jump of
         {_JUMP} px, and gliding by {_GLIDE} px a frame. Jitter is the mean error of a step, in per cent of the
         eye-corner distance. The peers' points are given our smoother too. The Landmarker's own smoother is on in every
-        row. At rest our pipeline keeps its last answer even with `smoothing=0`, so the gliding row is the one that
-        compares the bare networks.""",
+        row. Ours includes keeping the last answer for a view that has not changed.""",
         ['Measure', *landmark_finders(data), 'Target'],
     )
     table.compare('Jitter at rest, without our smoother, %', [_jitter(run[:_STILL_FRAMES]) for run in raw], '≤', 3)

@@ -25,7 +25,7 @@ class _Least(NamedTuple):
 
 
 # A video gets another chance with every frame, and has little time; a still has one chance.
-_LEAST_QUICK, _LEAST_THOROUGH = _Least(-1.0, -1.0), _Least(-3.0, -3.0)
+_LEAST_QUICK, _LEAST_THOROUGH = _Least(-2.0, -2.0), _Least(-3.0, -3.0)
 # At these log odds a second look settles that no other proposal there is worth one.
 _SURE_GLANCE = 2.0
 # Two proposals are of one face while their centres are within this share of a window.

@@ -20,7 +20,7 @@ from face_rw.image.sampling import Picture
 from face_rw.nn.network import chance
 from face_rw.tracking.descriptor import Descriptor, describe
 from face_rw.tracking.search import SearchBudget
-from face_rw.tracking.smoothing import smooth
+from face_rw.tracking.smoothing import smooth_face
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
@@ -33,8 +33,10 @@ _HELD, _NEW_TOLERANCE, _FOLLOWED_TOLERANCE = 0.02, 0.035, 0.07
 _MOST_READINGS = 3
 # Log odds under which a reading is not worth another, nor the thorough network's time.
 _HOPELESS = -5.0
+# Log odds over which no other way up is tried.
+_LIKELY = 2.0
 # A new face's inner points may be unsure by the first share of its window. The second more takes 1 from its log odds.
-_USUAL_ERROR, _DOUBTFUL_ERROR = 0.008, 0.0058
+_USUAL_ERROR, _DOUBTFUL_ERROR = 0.01, 0.0065
 # The smallest window, in pixels, that can hold a face.
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
@@ -208,10 +210,15 @@ class FaceExtractor:
         points = fitted.points
         if memory and self.smoothing:
             noise = _NOISE * self.smoothing * track.size
-            points = smooth(memory.points, points, pipeline.GROUPS, noise, self._tracker.step)
+            points = smooth_face(memory.points, points, pipeline.GROUPS, noise, self._tracker.step)
         track.state, points = _Memory(found, fitted, points), points.copy()
         confidence, of_parts = pipeline.confidences(
-            points, prior.errors / prior.settled.side, prior.shown, found.confidence, *picture.shape[:2]
+            points,
+            prior.errors / prior.settled.side,
+            prior.shown,
+            fitted.appearance.rotation[2, 2],
+            found.confidence,
+            *picture.shape[:2],
         )
         parts = zip(scheme.PARTS, pipeline.CONTOURS, of_parts.tolist(), fitted.masks)
         return Face(
@@ -237,7 +244,13 @@ def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, ke
 
 def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], still: bool) -> _Found:
     """Return a new face as the thorough network reads it, unless the quick one rules it out."""
-    prior = _read(picture, networks('quick'), candidate.window, _FOLLOWED_TOLERANCE)
+    (centre, axis), priors = candidate.window, []
+    # The detector sometimes has a face upside down, or an upright one askew.
+    for start in (axis, -axis, complex(abs(axis)))[: 1 + (candidate.logit > 0) * (1 + still)]:
+        priors.append(_read(picture, networks('quick'), Window(centre, start), _FOLLOWED_TOLERANCE))
+        if priors[-1].logit > _LIKELY:
+            break
+    prior = max(priors, key=lambda each: each.logit)
     if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
         return _Found(0.0, prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
@@ -245,7 +258,7 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
         prior = with_mirror_image(picture, networks('thorough'), prior)
     # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
     doubt = max(prior.errors[17:].mean() / prior.settled.side - _USUAL_ERROR, 0) / _DOUBTFUL_ERROR
-    return _Found(chance(prior.logit - doubt**2), prior, True)
+    return _Found(chance(prior.logit - doubt), prior, True)
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:

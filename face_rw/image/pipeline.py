@@ -38,6 +38,8 @@ _AT_REST = 0.5 / CROP
 # People who mark a face disagree most along the jaw and the brows. These errors, as shares of the face's window, add to
 # those that the networks expect against their own labels.
 _MARKING_ERRORS = np.r_[np.full(17, 0.018), np.full(10, 0.013), np.full(9, 0.007), np.full(32, 0.004)]
+# So does this, in profile, where the labels themselves are a model's guess.
+_TURNED_ERROR = 0.016
 # The error at which a point's confidence is halved. At 0.9 it is a third of this, and seldom 5 % of the face's size.
 _HALVING_ERROR = 0.042
 
@@ -112,16 +114,18 @@ def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
 
 @kernel
 def confidences(
-    points: np.ndarray, errors: np.ndarray, shown: np.ndarray, of_face: float, height: int, width: int
+    points: np.ndarray, errors: np.ndarray, shown: np.ndarray, facing: float, of_face: float, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each landmark's confidence, and each part's. ``errors`` are shares of the face's window."""
+    """Return each landmark's confidence, and each part's.
+
+    ``errors`` are shares of the face's window, and ``facing`` is the cosine of the head's turn from the camera.
+    """
     confidence, parts, counts = np.zeros(scheme.POINTS), np.zeros(7), np.zeros(7)
     for i in range(scheme.POINTS):
         if -0.5 <= points[i, 0] < width - 0.5 and -0.5 <= points[i, 1] < height - 0.5:
+            variance = errors[i] ** 2 + _MARKING_ERRORS[i] ** 2 + _TURNED_ERROR**2 * (1 - facing**2)
             # Squared, so that a point which is as likely hidden as not counts as hidden.
-            confidence[i] = (
-                of_face * shown[i] ** 2 / (1 + (errors[i] ** 2 + _MARKING_ERRORS[i] ** 2) / _HALVING_ERROR**2)
-            )
+            confidence[i] = of_face * shown[i] ** 2 / (1 + variance / _HALVING_ERROR**2)
         parts[GROUPS[i] - 1] += confidence[i]
         counts[GROUPS[i] - 1] += 1
     for part in range(7):

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.scheme import POINTS
 from face_rw.nn.jit import kernel
 
 # Seconds over which moves as small as the noise are averaged.
 _TIME_CONSTANT = 0.3
 # How much a point's group, and not the point itself, decides whether it has moved. A group's mean is less noisy.
 _GROUP_SHARE = 0.75
+# The mean of the landmarks that no expression moves: the nose's ridge and the eyes' corners.
+_RIGID = np.isin(np.arange(POINTS), (27, 28, 29, 30, 36, 39, 42, 45)) / 8
 
 
 @kernel
@@ -32,3 +35,13 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
         for k in range(now.shape[1]):
             out[i, k] = before[i, k] + gain * (now[i, k] - before[i, k])
     return out
+
+
+def smooth_face(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float) -> np.ndarray:
+    """Return (n, 2) points, the 68 landmarks first, smoothed as by ``smooth`` after the head's own move is taken out.
+
+    What is left is noise or expression, so that the points are also steady while the head moves.
+    """
+    x, y = (_RIGID @ (now[:POINTS] - before[:POINTS])).tolist()
+    motion = ((x * x + y * y) / noise**2) ** 2
+    return smooth(before + (x * motion / (1 + motion), y * motion / (1 + motion)), now, groups, noise, step)
