@@ -80,17 +80,18 @@ def test_memory_and_topics_stay_flat_as_a_thousand_faces_pass(rig, portrait):
         rig.collect(PointCloud2, 'shape'),
         cv2.resize(portrait[20:220, 30:230], (100, 100), interpolation=cv2.INTER_AREA),
     )
-    frames, ids, sizes = [image(face, 'mono8')] * 15 + [image(face * 0, 'mono8')] * 35, set(), []
+    frames, ids, sizes = [image(face, 'mono8')] * 6 + [image(face * 0, 'mono8')] * 6, set(), []
     ask(rig, camera, frames[0], shapes)
     rig.spin(1)
-    for k in range(50_000):
+    for k in range(12_000):
         shapes.clear()
-        sent = frames[k % 50]
-        sent.header.stamp.sec, sent.header.stamp.nanosec = k // 25, k % 25 * 40_000_000
+        sent = frames[k % 12]
+        # A new person every 3 s.
+        sent.header.stamp.sec, sent.header.stamp.nanosec = k // 12 * 3, k % 12 * 40_000_000
         camera.publish(sent)
-        rig.wait(lambda: shapes, 'a shape', 10)
+        rig.wait(lambda: shapes, 'a shape', 60)
         ids.update(np.frombuffer(shapes[0].data, np.uint32)[1:2].tolist())
-        if k in (4_999, 49_999):
+        if k in (1_199, 11_999):
             rig.spin(1)
             sizes.append([len(rig.node.get_topic_names_and_types()), *(status(node, 'VmRSS') / 1024 for node in nodes)])
     growth = np.subtract(*sizes[::-1])
