@@ -27,7 +27,7 @@ class Blinks:
         self._extreme = 0.0  # the highest closure of this blink, or the lowest since the last
 
     def update(self, closure: float, now: float) -> int:
-        """Return the count, given the closure of the more open eye from 0 to 1 (NaN if hidden) and the time."""
+        """Return the count, given the closure of the more open eye (1 shut, NaN hidden) and the time."""
         if math.isnan(closure):
             return self.count
         step, self._seen = now - self._seen, now

@@ -28,7 +28,7 @@ class _Axis:
 
     def turn(self, angle: float, seconds: float) -> None:
         self._lag += angle
-        move = self._lag * seconds / (seconds + _SMOOTHING)
+        move = self._lag * -math.expm1(-seconds / _SMOOTHING)
         self._angle, self._lag = self._angle + move, self._lag - move
         self.travel = self.travel * math.exp(-seconds / _RECENT) + abs(move)
 
