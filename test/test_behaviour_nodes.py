@@ -46,7 +46,7 @@ def played(clip, tmp_path_factory):
     """A talking face's frames as the command writes them, and as the nodes publish them on each topic."""
     folder = tmp_path_factory.mktemp('played')
     writer = cv2.VideoWriter(str(folder / 'clip.avi'), cv2.VideoWriter_fourcc(*'MJPG'), 25, (352, 288))
-    for frame in clip[:60]:
+    for frame in clip[40:100]:
         writer.write(frame)
     writer.release()
     (folder / 'camera.yaml').write_text(CALIBRATION)
