@@ -113,7 +113,7 @@ def _contours(face: Face, landmarks: np.ndarray) -> np.ndarray:
     contours = np.concatenate([face.parts[name].contour for name in PARTS])
     if contours.shape != (CONTOUR_BOUNDS[-1], 2):
         raise ValueError(f"the face's contours have {len(contours)} points in all, not {CONTOUR_BOUNDS[-1]}")
-    if not math.isfinite(contours.sum()):
+    if not math.isfinite(np.vdot(contours, contours)):
         raise ValueError('the contours must be finite, but some points are NaN or infinite')
     return as_complex(contours)
 

@@ -14,7 +14,8 @@ from face_rw.nn.jit import inline, kernel
 
 _RIGID = 6
 # The pose settles first, so that the modes do not stand in for a turn. From the front, four steps reach a profile.
-_RIGID_STEPS, _RIGID_STEPS_FROM_HINT, _FULL_STEPS = 4, 1, 2
+# From a hint, what is left is nearly linear. Each pair is the steps of the pose alone, and then of all the unknowns.
+_STEPS, _STEPS_FROM_HINT = (4, 2), (1, 1)
 # The largest turn (radians) and change of log scale in one step: the linearisation holds no farther.
 _MOST_TURN, _MOST_ZOOM = 0.7, 0.5
 # What a point of no confidence still counts for, so that a face that is wholly hidden has a fit.
@@ -145,7 +146,8 @@ def fit(
     departures, precisions = np.zeros(_RIGID + len(modes)), np.empty(_RIGID + len(modes))
     for k in range(len(precisions)):
         precisions[k] = 1 + hint_precision * (k < 2)
-    for step in range(-(_RIGID_STEPS_FROM_HINT if hint_precision else _RIGID_STEPS), _FULL_STEPS):
+    rigid_steps, full_steps = _STEPS_FROM_HINT if hint_precision else _STEPS
+    for step in range(-rigid_steps, full_steps):
         turned, free = posed(means, change, rotation), modes[: 0 if step < 0 else len(modes)]
         misses = residuals(points, turned, origin, scale)
         move = gauss_newton_step(jacobian(turned, rotation, free, weights), misses, weights, departures, precisions)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from face_rw.core.camera import AimedView, Intrinsics, aim, face_frame
 from face_rw.core.face import Face
 from face_rw.core.rotations import angles_of
-from face_rw.core.scheme import POINTS
+from face_rw.core.scheme import NOSE_TIP, POINTS
 from face_rw.nn.network import model_file
 from face_rw.shape.fitting import fit
 from face_rw.shape.procrustes import as_shapes
@@ -94,7 +94,7 @@ def _checked(landmarks: ArrayLike, confidence: ArrayLike | None) -> tuple[np.nda
     points, trust = np.asarray(landmarks, float), _ALL_SEEN if confidence is None else np.array(confidence, float)
     if points.shape != (POINTS, 2):
         raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {points.shape}')
-    if trust.shape != (POINTS,) or not 0 <= trust.min() < math.inf > trust.max():
+    if trust.shape != (POINTS,) or not (trust.min() >= 0 and math.isfinite(trust.dot(trust))):
         raise ValueError('the confidences must be 68 finite numbers, none below 0')
     if not (as_shapes(points) != points[0]).any():
         raise ValueError('the points of a shape all coincide, so it has no size')
@@ -110,7 +110,7 @@ def _as_rotation(matrix: np.ndarray) -> np.ndarray:
 
 def _stretch(seen: np.ndarray, aimed: np.ndarray) -> float:
     """Return by how much, as a share, the image is stretched one way about a face, given its points in both."""
-    a, b = seen - seen.mean(), aimed - aimed.mean()
+    a, b = seen - seen[NOSE_TIP], aimed - aimed[NOSE_TIP]
     return 2 * math.sqrt(max(1 - abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a).real * np.vdot(b, b).real), 0))
 
 
@@ -146,7 +146,8 @@ def fit_pose(
     pixels, trust = _checked(landmarks, confidence)
     points, view, doubt = as_complex(pixels), None, _HINT_ERROR
     if camera is not None:
-        view = Intrinsics.of(camera).checked().aimed_at((trust + 1e-6) @ pixels / (trust.sum() + POINTS * 1e-6))
+        weights = trust + 1e-6
+        view = Intrinsics.of(camera).checked().aimed_at(weights.dot(pixels) / weights.dot(_ALL_SEEN))
         seen, points = points, as_complex(view.from_image(pixels))
         # The networks saw the stretched picture, and may have taken the stretch for a turn.
         doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt
