@@ -7,7 +7,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import cv2
 import numpy as np
 from geometry_msgs.msg import PoseStamped
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
@@ -31,13 +32,13 @@ from face_rw.ros.rig import Process, Rig
 _RATE = 30
 _VIEWS = {'image_annotated': Image, 'labels': Image, 'markers': MarkerArray}
 _OTHER_OUTPUTS = {**dict.fromkeys([*tables.POINT_TOPICS, 'appearance'], PointCloud2), 'head_pose': PoseStamped}
-#: What gives a frame's message for a header.
-Frame = Callable[[Any], bytes]
+_HEADER = cdr.Header(cdr.Stamp(0, 0), '')
 
 
-def _images(pictures: Sequence[np.ndarray]) -> list[Frame]:
+def _images(pictures: Sequence[np.ndarray]) -> list[Any]:
     """Return a clip forth and back, so that it repeats without a cut."""
-    return [partial(messages.image, pixels=each) for each in (*pictures, *pictures[::-1])]
+    images = [deserialize_message(messages.image(_HEADER, each), Image) for each in pictures]
+    return images + images[::-1]
 
 
 def _cpu_ms(process: Process) -> float:
@@ -69,20 +70,31 @@ class _Camera:
         self.delays.append(1000 * (time.time() - seconds(answer.header)))
         self.rows.append(answer.width)
 
-    def play(self, clip: list[Frame], count: int) -> _Camera:
+    def play(self, clip: list[Any], count: int) -> _Camera:
         """Play the next frames, in place of whose answers the earlier ones are dropped."""
         del self.delays[:], self.rows[:]
         for _ in range(count):
-            self._publisher.publish(clip[self._sent % len(clip)](self._rig.header()))
+            message = clip[self._sent % len(clip)]
+            message.header = self._rig.header()
+            self._publisher.publish(message)
             self._sent += 1
             self._rig.spin(1 / _RATE)
         self._rig.spin(0.3, lambda: len(self.rows) >= count)
         return self
 
-    def settle(self, clip: list[Frame]) -> _Camera:
+    def settle(self, clip: list[Any]) -> _Camera:
         """Play until every frame is answered, and faces that were there before are forgotten."""
         self._rig.wait(lambda: len(self.play(clip, 15).rows) >= 14, 'answers')
         return self
+
+    def rush(self, clip: list[Any], count: int) -> None:
+        """Play each frame as soon as the last is answered, stamped at 30 Hz."""
+        for k in range(count):
+            del self.rows[:]
+            message = clip[k % len(clip)]
+            message.header.stamp.sec, message.header.stamp.nanosec = divmod(k * 10**9 // _RATE, 10**9)
+            self._publisher.publish(message)
+            self._rig.wait(lambda: self.rows, 'an answer')
 
     def close(self) -> None:
         """Leave the topics."""
@@ -120,16 +132,19 @@ def image_node_ms(data: Path) -> dict[str, float]:
     with Rig() as rig:
         node, camera = rig.start('image_landmarks'), _Camera(rig, Image, 'image', 'landmarks')
 
-        def measure(name: str, clip: list[Frame], faces: int) -> None:
+        def measure(name: str, clip: list[Any], faces: int) -> None:
             runs = []
             for _ in range(timing.RUNS):
                 before = _cpu_ms(node)
                 rows = camera.play(clip, 20).rows
-                runs += [(_cpu_ms(node) - before) / len(rows)] if rows and min(rows) == 68 * faces else []
+                runs += [(_cpu_ms(node) - before) / len(rows)] if rows and np.median(rows) == 68 * faces else []
             found[name] = min(runs, default=np.nan)
 
         camera.settle(one)
         measure('alone', one, 1)
+        before = _cpu_ms(node)
+        camera.rush(one, 600)
+        found['rushed'] = (_cpu_ms(node) - before) / 600
         _subscribe(rig, _VIEWS)
         camera.settle(one)
         measure('views', one, 1)
@@ -158,19 +173,23 @@ def cpu(data: Path) -> Iterator[Table]:
         ('With `image_annotated`, `labels` and `markers`', 'views', '≤ 1.3'),
     ):
         table.add(f"{name}, over Face Mesh's", *(judged(ms[key] / ms['peer'], target) for ms in columns.values()))
+    table.add(
+        '`landmarks` with frames back to back, as in that loop', *(ms['rushed'] / ms['peer'] for ms in columns.values())
+    )
     for name, key, target in (('1 face', 'all', '≤ 4'), ('16 faces', 'crowd', '≤ 20')):
         table.add(f'Every output, {name}, ms', *(judged(ms[key], target) for ms in columns.values()))
     yield table
 
 
-def _depth_frames(rig: Rig) -> dict[str, tuple[type, list[Frame]]]:
+def _depth_frames(rig: Rig) -> dict[str, tuple[type, list[Any]]]:
     """Start to publish a depth camera's calibration, and return a head as each kind of input."""
     camera, depth = Intrinsics(*synthetic.CAMERA), synthetic.render(synthetic.mean_face((0, 0, 0.8))[0])
     info = CameraInfo(k=[camera.fx, 0.0, camera.cx, 0.0, camera.fy, camera.cy, 0.0, 0.0, 1.0])
     rig.node.create_timer(0.5, partial(rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5).publish, info))
     points = camera.rays(np.indices(depth.shape)[::-1].reshape(2, -1).T) * depth.reshape(-1, 1) / 1000
     rows = np.ascontiguousarray(points, np.float32).view([(axis, 'f4') for axis in 'xyz'])[:, 0]
-    return {'depth': (Image, _images([depth])), 'points': (PointCloud2, [partial(messages.table, rows=rows)])}
+    cloud = deserialize_message(messages.table(_HEADER, rows), PointCloud2)
+    return {'depth': (Image, _images([depth])), 'points': (PointCloud2, [cloud])}
 
 
 def latency(data: Path) -> Iterator[Table]:
@@ -184,7 +203,7 @@ def latency(data: Path) -> Iterator[Table]:
         ['Path', 'ms', 'Frames lost', 'Target'],
     )
 
-    def row(name: str, camera: _Camera, clip: list[Frame], sent: int, most: float | None = None) -> float:
+    def row(name: str, camera: _Camera, clip: list[Any], sent: int, most: float | None = None) -> float:
         delay, lost = float(np.median(camera.settle(clip).play(clip, sent).delays)), sent - len(camera.delays)
         table.add(name, delay, lost, most and verdict(f'≤ {most:.2f}, none lost', delay <= most and not lost))
         return delay

@@ -106,7 +106,9 @@ def test_reading_gives_every_field(header):
         read, data = cdr.READERS[type_name(type(sent))], serialize_message(sent)
         got = vars(read(data))
         assert got.pop('header') == header and bytes(got.pop('data')) == bytes(sent.data)
-        assert got.pop('fields', []) == [(f.name, f.offset, f.datatype, f.count) for f in getattr(sent, 'fields', [])]
+        assert list(got.pop('fields', [])) == [
+            (f.name, f.offset, f.datatype, f.count) for f in getattr(sent, 'fields', [])
+        ]
         assert got == {name: getattr(sent, name) for name in got}
         with pytest.raises(ValueError, match='cut short'):
             read(data[:-6])

@@ -53,7 +53,9 @@ def prepare(warm_ups: Sequence[Callable[[], object]], say: Callable[[str], objec
         command = [sys.executable, __file__, pickle.dumps(warm_up).hex()]
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as child:
             child.wait()
-        # Whatever the child could not compile or keep is compiled here, where an error reaches the caller.
+    # Loading waits until no child holds memory. What they could not compile or keep is compiled here, where an error
+    # reaches the caller.
+    for warm_up in missing:
         warm_up()
     return bool(missing)
 

@@ -7,6 +7,7 @@ gives serialised bytes, so the messages of each frame are written and read here.
 from __future__ import annotations
 
 import struct
+from collections import deque
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -97,13 +98,18 @@ class Writer:
         return b''.join(self._pieces)
 
 
+# The serialised and the read fields of the latest kinds of cloud. A topic repeats its own with every message.
+_LAYOUTS: deque[tuple[bytes, tuple[Field, ...]]] = deque(maxlen=8)
+
+
 class Reader:
     """Reads a serialised message's fields in their order."""
 
     def __init__(self, data: bytes) -> None:
         if data[:2] not in (b'\0\0', b'\0\1'):
             raise ValueError(f'the message is not plain CDR: it starts with {data[:4].hex()}')
-        self._data, self._order, self._at = memoryview(data), '><'[data[1]], len(_LITTLE_ENDIAN)
+        self._bytes, self._data = data, memoryview(data)
+        self._order, self._at = '><'[data[1]], len(_LITTLE_ENDIAN)
 
     def _take(self, size: int, alignment: int = 1) -> memoryview:
         start = self._at + (len(_LITTLE_ENDIAN) - self._at) % alignment
@@ -127,6 +133,18 @@ class Reader:
     def header(self) -> Header:
         """Read a header."""
         return Header(Stamp(self.number('i'), self.number()), self.text())
+
+    def fields(self) -> tuple[Field, ...]:
+        """Read a cloud's fields, which follow a 32-bit number and so are always aligned alike."""
+        start = self._at
+        for known, fields in _LAYOUTS:
+            if self._order == '<' and self._bytes.startswith(known, start):
+                self._at += len(known)
+                return fields
+        fields = tuple(Field(self.text(), self.number(), self.number('B'), self.number()) for _ in range(self.number()))
+        if self._order == '<':
+            _LAYOUTS.appendleft((self._bytes[start : self._at], fields))
+        return fields
 
 
 def _image(data: bytes) -> SimpleNamespace:
@@ -153,7 +171,7 @@ def _cloud(data: bytes) -> SimpleNamespace:
         header=read.header(),
         height=read.number(),
         width=read.number(),
-        fields=[Field(read.text(), read.number(), read.number('B'), read.number()) for _ in range(read.number())],
+        fields=read.fields(),
         is_bigendian=read.number('?'),
         point_step=read.number(),
         row_step=read.number(),

@@ -50,12 +50,12 @@ def _serve(nodes: list[Node], stop: threading.Event) -> None:
     """Handle the nodes' messages, timers and services until told to stop.
 
     rclpy's executor builds a wait set and a task for each message, which takes a fifth of the image node's time. So
-    messages are taken as ``rclpy.wait_for_message`` takes them, and the executor is called for the rest alone.
+    messages are taken as ``rclpy.wait_for_message`` takes them, and the executor is called for services alone.
     """
     executor, context = SingleThreadedExecutor(), nodes[0].context
     for node in nodes:
         executor.add_node(node)
-    timers = [timer.handle for node in nodes for timer in node.timers]
+    timers = [timer for node in nodes for timer in node.timers]
     services = [service.handle for node in nodes for service in node.services]
     while not stop.is_set() and rclpy.ok():
         # Only timers and services change these: no message's callback may make or destroy a subscription.
@@ -66,7 +66,7 @@ def _serve(nodes: list[Node], stop: threading.Event) -> None:
             for subscription in subscriptions.values():
                 waiting.add_subscription(subscription.handle)
             for timer in timers:
-                waiting.add_timer(timer)
+                waiting.add_timer(timer.handle)
             for service in services:
                 waiting.add_service(service)
             waiting.wait(_SIGNAL_WAIT_NS)
@@ -76,8 +76,14 @@ def _serve(nodes: list[Node], stop: threading.Event) -> None:
                     taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)
                 ):
                     subscription.callback(taken[0])
-            if waiting.get_ready_entities('timer') or waiting.get_ready_entities('service'):
+            due, asked = waiting.get_ready_entities('timer'), waiting.get_ready_entities('service')
+            for timer in timers if due else ():
+                if timer.handle.pointer in due:
+                    timer.handle.call_timer()
+                    timer.callback()
+            if asked:
                 executor.spin_once(timeout_sec=0)
+            if due or asked:
                 break
 
 
@@ -99,8 +105,7 @@ def spin(*makers: Callable[[], Node]) -> None:
     try:
         # rclpy's own handlers would end the context before the nodes could say that their faces are gone.
         rclpy.init(args=[*map(with_float_lists, sys.argv), *logging], signal_handler_options=SignalHandlerOptions.NO)
-        warm_ups = [job for make in makers for job in getattr(make, 'WARM_UPS', ())]
-        prepare(warm_ups, get_logger('face_rw').info)
+        prepare([job for make in makers for job in getattr(make, 'WARM_UPS', ())], get_logger('face_rw').info)
         nodes = [make() for make in makers]
         ours = [node for node in nodes if isinstance(node, FaceNode)]
         for node in ours:
