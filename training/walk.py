@@ -15,22 +15,18 @@ from face_rw.image.regions import DARK_LEVEL, DARK_SUM
 from face_rw.nn.network import FORMAT_VERSION
 from training.image import load_round
 from training.lesson import fine_logits
-from training.samples import BROWS, EYES_AND_MOUTH, FACE, KNOWN, LABELS, NOSE, Sampler
+from training.samples import FACE, KNOWN, Sampler
 from training.views import cut, exposed, standardised
 
 # The steps of a walk at the views' resolution, and at twice that.
-_STEPS = 4, 10
+_STEPS = 5, 16
 _SAMPLES, _BATCH, _UPDATES = 192, 6, 120
 _NEIGHBOURS = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
-# Each kind of part: its network, which of that network's masks, and the samples' plane.
-_KINDS = (
-    ('face', 0, FACE),
-    ('eye', 0, BROWS),
-    ('eye', 1, EYES_AND_MOUTH),
-    ('face', 1, NOSE),
-    ('mouth', 0, EYES_AND_MOUTH),
-)
-_KIND_OF_PART = [0, 1, 1, 2, 2, 3, 4]
+# Only the visible face has labels that are exact to the pixel. The other parts' are the teacher's polygons, which
+# teach the walk to stay out. So theirs were chosen on 200 CelebAMask-HQ faces that the benchmarks do not use: three β,
+# the rest, the trust in the prior and in the walks, and a constant, which gives a thin brow back what the walks wear off.
+_BROW, _EYE = (0.1, 50, 25, 0.1, 0.3, 3, 0.7), (0.05, 20, 30, 0.05, 0.3, 3, -0.2)
+_OTHER_PARTS = _BROW, _BROW, _EYE, _EYE, (0.1, 25, 25, 0.2, 0.3, 3, 0.4), (0.1, 50, 50, 0.05, 0.3, 3, 0.3)
 
 
 def _around(plane: Tensor) -> Tensor:
@@ -69,28 +65,21 @@ def _posterior(costs: Tensor, odds: Tensor, settings: Tensor, steps: int) -> Ten
 
 
 @torch.no_grad()
-def _examples(networks: nn.ModuleDict, scenes: Tensor, points: Tensor, fine: int) -> dict[str, tuple[Tensor, ...]]:
-    """Return each view's pixels, skin, odds and true planes. The finer graph is for the thorough networks."""
-    examples, one = {}, torch.ones(len(scenes), dtype=torch.complex64)
-    for part, side, centre, span in (
-        ('face', layout.CROP, 0 * one, 1.0),
-        ('eye', layout.CLOSE_UP, points[:, layout.RIGHT_EYE_VIEW].mean(1), layout.EYE_SPAN),
-        ('mouth', layout.CLOSE_UP, points[:, layout.MOUTH_VIEW].mean(1), layout.MOUTH_SPAN),
-    ):
-        planes = cut(scenes, centre, span * one, side * fine)
-        pixels = exposed(planes[:, :3]).permute(0, 3, 1, 2)
-        network = networks[f'{"thorough" if fine > 1 else "quick"}_{part}']
-        cells = network(standardised(functional.avg_pool2d(pixels, fine).permute(0, 2, 3, 1)))[1]
-        odds = functional.interpolate(fine_logits(cells, side), scale_factor=fine, mode='bilinear')
-        if part == 'face':
-            sure = odds[:, :1] > layout.SURE
-            skin = (pixels * sure).sum((2, 3), keepdim=True) / (sure.sum((2, 3), keepdim=True) + 1e-3)
-        examples[part] = pixels, skin, odds, planes / 255
-    return examples
+def _examples(networks: nn.ModuleDict, scenes: Tensor, fine: int) -> tuple[Tensor, ...]:
+    """Return faces' pixels, skin, odds, true masks and where those hold. The finer graph is the thorough network's."""
+    one = torch.ones(len(scenes), dtype=torch.complex64)
+    planes = cut(scenes, 0 * one, one, layout.CROP * fine)
+    pixels = exposed(planes[:, :3]).permute(0, 3, 1, 2)
+    network = networks['thorough_face' if fine > 1 else 'quick_face']
+    cells = network(standardised(functional.avg_pool2d(pixels, fine).permute(0, 2, 3, 1)))[1]
+    odds = fine_logits(cells, layout.CROP * fine)[:, :1]
+    sure = odds > layout.SURE
+    skin = (pixels * sure).sum((2, 3), keepdim=True) / (sure.sum((2, 3), keepdim=True) + 1e-3)
+    return pixels, skin, odds, planes[:, [FACE]] / 255, planes[:, [KNOWN]] / 255
 
 
 def _fit(pixels: Tensor, skin: Tensor, odds: Tensor, truth: Tensor, known: Tensor, steps: int) -> np.ndarray:
-    """Return one kind of part's three β, rest and two trusts."""
+    """Return the visible face's three β, rest and two trusts."""
     settings = torch.tensor([0.1, 25, 25, 0.2, 0.3, 3]).log().requires_grad_()
     adam = torch.optim.Adam([settings], 0.1)
     for update in range(_UPDATES):
@@ -111,17 +100,12 @@ def train(data: Path, work: Path, models: Path, number: int) -> None:
     """Write ``walk.npz``, for the networks of a round."""
     torch.manual_seed(0)
     networks, sampler = load_round(work, number), Sampler(data, work)
-    planes, labels = map(np.array, zip(*(sampler.faces()[0] for _ in range(_SAMPLES))))
-    scenes = torch.from_numpy(planes).permute(0, 3, 1, 2).float()
-    points, learned = torch.from_numpy(labels[:, LABELS['points']].copy().view(np.complex64)), []
-    for fine, steps in enumerate(_STEPS, 1):
-        examples, kinds = _examples(networks, scenes, points, fine), []
-        for part, mask, plane in _KINDS:
-            pixels, skin, odds, truths = examples[part]
-            kinds.append(_fit(pixels, skin, odds[:, [mask]], truths[:, [plane]], truths[:, [KNOWN]], steps))
-        learned.append(np.float32(kinds)[_KIND_OF_PART])
-    settings = np.array(learned)
-    print('β, rest and trusts:', settings.round(2), sep='\n')
+    scenes = torch.from_numpy(np.array([sampler.faces()[0][0] for _ in range(_SAMPLES)])).permute(0, 3, 1, 2).float()
+    settings = np.empty((2, 7, 7), np.float32)
+    for own, fine, steps in zip(settings, (1, 2), _STEPS):
+        own[0], own[1:] = (*_fit(*_examples(networks, scenes, fine), steps), 0), _OTHER_PARTS
+        # Those were chosen on the finer graph, where a step is half as long.
+        own[1:, 1:3] *= fine / 2
     np.savez_compressed(
         models / 'walk.npz',
         format_version=FORMAT_VERSION,

@@ -15,13 +15,13 @@ def assign_parts(odds: np.ndarray, boxes: np.ndarray, arrivals: np.ndarray, trus
     """Return each pixel's posterior log odds of being its box's part.
 
     Given the part, the prior's odds and where the walks end are taken as independent, so their log odds add.
-    ``trust`` (7, 2) holds the learned weight of each, for each part.
+    ``trust`` (7, 3) holds for each part the weight of each, and a constant.
     """
     logits = np.empty_like(odds)
     for part in range(len(boxes)):
         start, columns, rows = boxes[part]
         for i in range(np.uint64(start), np.uint64(start + columns * rows)):
-            logits[i] = trust[part, 0] * odds[i] + trust[part, 1] * arrivals[i]
+            logits[i] = trust[part, 0] * odds[i] + trust[part, 1] * arrivals[i] + trust[part, 2]
     return logits
 
 

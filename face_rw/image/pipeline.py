@@ -45,7 +45,7 @@ _HALVING_ERROR = 0.042
 
 
 class WalkSettings(NamedTuple):
-    """What was learned by training through the walk. Each has a row for each part."""
+    """What ``training/walk.py`` settled. Each has a row for each part."""
 
     betas: np.ndarray  #: for ``build_graph``
     rests: np.ndarray  #: for ``random_walk``
