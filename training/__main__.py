@@ -17,7 +17,7 @@ from face_rw.nn.network import MODELS
 from training import depth, depth_maps, descriptor, image, photos, places, relabel, shape, teacher, walk
 
 # Each round's steps.
-_ROUNDS = {1: 9_000, 2: 24_000, 3: 30_000}
+_ROUNDS = {1: 9_000, 2: 22_000, 3: 19_500}
 
 
 def _apart(stage: Callable[..., None], *arguments: object) -> None:
