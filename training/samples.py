@@ -304,7 +304,8 @@ class Sampler:
         elif draw > 0.978:
             scene = replace(self._other_head())
             scene.image = self.covers.emblem(scene)
-            self.covers.some(scene)
+            if rng.random() < 0.4:
+                self.covers.hand(scene)
             image = scene.image
         elif draw < 0.5:
             # A head that has turned away.

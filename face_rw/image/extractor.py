@@ -15,7 +15,7 @@ from face_rw.core.window import Window
 from face_rw.image import pipeline
 from face_rw.image.detector import Candidate, Detector
 from face_rw.image.layout import CROP
-from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_mirror_image
+from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_other_readings
 from face_rw.image.sampling import Picture
 from face_rw.nn.network import chance
 from face_rw.tracking.descriptor import Descriptor, describe
@@ -35,8 +35,6 @@ _MOST_READINGS = 3
 _HOPELESS = -5.0
 # Log odds over which no other way up is tried.
 _LIKELY = 2.0
-# A new face's inner points may be unsure by the first share of its window. The second more takes 1 from its log odds.
-_USUAL_ERROR, _DOUBTFUL_ERROR = 0.01, 0.0065
 # The smallest window, in pixels, that can hold a face.
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
@@ -205,7 +203,7 @@ class FaceExtractor:
         memory: _Memory | None = track.state
         last = memory.fitted if memory else None
         kept = last.prior if last and self.smoothing else None
-        prior = look_closer(picture, networks('thorough' if still else 'quick'), found.prior, kept)
+        prior = look_closer(picture, found.prior, kept, still)
         fitted = pipeline.fit_parts(picture, prior, last, still, self.walk)
         points = fitted.points
         if memory and self.smoothing:
@@ -255,10 +253,8 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
         return _Found(0.0, prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
     if prior.logit > _HOPELESS:
-        prior = with_mirror_image(picture, networks('thorough'), prior)
-    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
-    doubt = max(prior.errors[17:].mean() / prior.settled.side - _USUAL_ERROR, 0) / _DOUBTFUL_ERROR
-    return _Found(chance(prior.logit - doubt), prior, True)
+        prior = with_other_readings(picture, prior)
+    return _Found(chance(prior.logit), prior, True)
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:

@@ -39,7 +39,7 @@ _AT_REST = 0.5 / CROP
 # those that the networks expect against their own labels.
 _MARKING_ERRORS = np.r_[np.full(17, 0.018), np.full(10, 0.013), np.full(9, 0.007), np.full(32, 0.004)]
 # So does this, in profile, where the labels themselves are a model's guess.
-_TURNED_ERROR = 0.016
+_TURNED_ERROR = 0.018
 # The error at which a point's confidence is halved. At 0.9 it is a third of this, and seldom 5 % of the face's size.
 _HALVING_ERROR = 0.042
 

@@ -14,7 +14,7 @@ from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.sampling import Picture, cut_colour, standardise
 from face_rw.nn.jit import kernel
-from face_rw.nn.network import Network, run_all, shipped
+from face_rw.nn.network import Network, chance, run_all, shipped
 
 # A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
 # adds no jitter of its own. The networks were trained on windows so far off.
@@ -28,6 +28,13 @@ _CLOSE_UPS = (
     (layout.MOUTH_VIEW, layout.MOUTH_SPAN, False),
 )
 _MEANS = np.array([np.isin(np.arange(PRIOR_POINTS), view) / len(view) for view, _, _ in _CLOSE_UPS])
+# The inner points' expected error, as a share of the window, that speaks neither for a face nor against it; and the log
+# odds for each unit below and above. Above counts for less, since a masked face's points are unsure too.
+_USUAL_ERROR, _FOR_SURE, _AGAINST_UNSURE = 0.011, 400, 150
+# A still's close-ups are also read at these zooms.
+_ZOOMS = 0.93, 1.07
+# The quick network is the worse one, but its mistakes are partly others.
+_QUICK_SHARE = 0.35
 _FLIP = np.array([-1.0, 1.0, 1.0])
 
 
@@ -99,12 +106,15 @@ def _view(picture: Picture, network: Network, window: Window, side: int, mirrore
 def _prior_of(view: View) -> Prior:
     outputs, window = view.outputs.astype(float), view.window
     x, y, zoom, turn = outputs[FACE_OUTPUTS['window']].tolist()
+    errors = np.exp(outputs[FACE_OUTPUTS['errors']])
+    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
+    sureness = _USUAL_ERROR - float(errors[17:].sum()) / (scheme.POINTS - 17)
     return Prior(
         (view,),
         window.moved(complex(x, y), cmath.exp(complex(min(max(zoom, -1), 1), turn))),
-        float(outputs[FACE_OUTPUTS['face']][0]),
+        float(outputs[FACE_OUTPUTS['face']][0]) + sureness * (_FOR_SURE if sureness > 0 else _AGAINST_UNSURE),
         window.centre + window.axis * outputs[FACE_OUTPUTS['points']].view(complex),
-        window.side * np.exp(outputs[FACE_OUTPUTS['errors']]),
+        window.side * errors,
         _chances(outputs[FACE_OUTPUTS['shown']]),
     )
 
@@ -118,11 +128,9 @@ def whole_face(picture: Picture, nets: Networks, window: Window, kept: Prior | N
     return _prior_of(_view(picture, nets.face, window, CROP, False, kept.views[0] if kept else None))
 
 
-def with_mirror_image(picture: Picture, nets: Networks, prior: Prior) -> Prior:
-    """Return the mean of a prior and of what the network reads in the mirror image of its window."""
-    view = prior.views[0]
-    other = _view(picture, nets.face, view.window, CROP, True, None)
-    outputs = other.outputs.copy()
+def _unmirrored(view: View) -> View:
+    """Return what was read in the mirror image of a whole face's window, as it holds for the window itself."""
+    outputs = view.outputs.copy()
 
     def part(name: str) -> np.ndarray:
         return outputs[FACE_OUTPUTS[name]]
@@ -131,7 +139,19 @@ def with_mirror_image(picture: Picture, nets: Networks, prior: Prior) -> Prior:
     part('errors')[:], part('shown')[:] = part('errors')[scheme.MIRROR], part('shown')[scheme.MIRROR]
     part('rotation')[:] *= np.outer(_FLIP, _FLIP).ravel()
     part('window')[[0, 3]] *= -1
-    return _prior_of(view._replace(outputs=(view.outputs + outputs) / 2, odds=(view.odds + other.odds[..., ::-1]) / 2))
+    return view._replace(outputs=outputs, odds=view.odds[..., ::-1])
+
+
+def with_other_readings(picture: Picture, prior: Prior) -> Prior:
+    """Return the mean of the thorough network's prior, of that of the mirror image, and of the quick network's two."""
+    own = prior.views[0]
+    quick, thorough = networks('quick').face, networks('thorough').face
+    views = [own, _view(picture, quick, own.window, CROP, False, None)]
+    views += [_unmirrored(_view(picture, network, own.window, CROP, True, None)) for network in (thorough, quick)]
+    shares = [(1 - _QUICK_SHARE) / 2, _QUICK_SHARE / 2] * 2
+    outputs = np.average([view.outputs for view in views], 0, shares).astype(np.float32)
+    odds = np.average([view.odds for view in views], 0, shares).astype(np.float32)
+    return _prior_of(own._replace(outputs=outputs, odds=odds))
 
 
 @kernel
@@ -157,8 +177,18 @@ def _merge(
         points[which[k]] += share * (centre + across * outputs[2 * k] + down * outputs[2 * k + 1] - points[which[k]])
 
 
-def look_closer(picture: Picture, nets: Networks, prior: Prior, kept: Prior | None = None) -> Prior:
-    """Return a prior improved by close-ups of the eyes, brows and mouth."""
+def _with_zooms(picture: Picture, network: Network, view: View, mirrored: bool, count: int) -> View:
+    """Return a close-up of so many points whose dense outputs are the mean over a few zooms."""
+    readings = [view.outputs]
+    for zoom in _ZOOMS:
+        readings.append(_view(picture, network, view.window.moved(0, zoom), CLOSE_UP, mirrored, None).outputs)
+        readings[-1][: 2 * count] *= zoom
+    return view._replace(outputs=np.mean(readings, 0))
+
+
+def look_closer(picture: Picture, prior: Prior, kept: Prior | None, still: bool) -> Prior:
+    """Return a prior improved by close-ups of the eyes, brows and mouth. ``kept`` is the last frame's."""
+    nets = networks('thorough' if still else 'quick')
     points, errors, views = prior.points.copy(), prior.errors.copy(), [prior.views[0]]
     centres = np.einsum('vp,p->v', _MEANS, prior.points).tolist()
     for (which, span, mirrored), network, centre in zip(_CLOSE_UPS, (nets.eye, nets.eye, nets.mouth), centres):
@@ -166,6 +196,8 @@ def look_closer(picture: Picture, nets: Networks, prior: Prior, kept: Prior | No
         if before and before.window.offset(window) < _HELD:
             window = before.window
         views.append(_view(picture, network, window, CLOSE_UP, mirrored, before))
+        if still:
+            views[-1] = _with_zooms(picture, network, views[-1], mirrored, len(which))
         _merge(
             points,
             errors,
@@ -175,4 +207,7 @@ def look_closer(picture: Picture, nets: Networks, prior: Prior, kept: Prior | No
             -window.axis if mirrored else window.axis,
             1j * window.axis,
         )
-    return prior._replace(views=tuple(views), points=points, errors=errors)
+    # A plain light cover may pass for an overexposed chin. The close-up knows better, for it finds no lips.
+    shown = prior.shown.copy()
+    shown[scheme.PART_POINTS['mouth']] *= chance(float(views[-1].odds.max()) + layout.SURE / 2)
+    return prior._replace(views=tuple(views), points=points, errors=errors, shown=shown)
