@@ -207,6 +207,7 @@ def confidence(data: Path) -> Iterator[Table]:
             sure.append(case.found.confidence[rows] > _SURE)
             right.append(_offsets(case.found, case.truth)[rows][sure[-1]] <= _RIGHT)
             wrong.append(((~right[-1]).sum(), case._replace(caption=f'{(~right[-1]).sum()} wrong; {name}')))
-        table.add(name, percent(sure), judged(percent(np.concatenate([[], *right])), '≥ 95'))
+        right = np.concatenate([[], *right])
+        table.add(name, percent(sure), judged(percent(right), '≥ 95') if len(right) else 'no point is so sure')
     sheets.write('confident_but_wrong', (case for count, case in sorted(wrong, key=lambda pair: -pair[0]) if count))
     yield table

@@ -280,3 +280,11 @@ def test_a_signer_is_followed_and_the_skull_on_his_shirt_is_not(shared):
         extractor = face_rw.FaceExtractor()
         frames = read_clip(shared / 'video' / 'intel' / f'{name}.mkv')
         assert {tuple(face.id for face in extractor.process(f, k / 30)) for k, f in enumerate(frames)} == {(1,)}
+
+
+def test_the_jaw_is_hidden_where_hair_hangs_over_it(face, portrait):
+    covered = portrait.copy()
+    covered[70:175, 150:200] = cv2.resize(portrait[20:60, 110:150], (50, 105))
+    (found,) = face_rw.extract_faces(covered)
+    assert face.landmark_confidence[12:16].min() > 0.3 > found.landmark_confidence[12:16].max()
+    assert found.landmark_confidence[2:6].min() > 0.3

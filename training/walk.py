@@ -24,7 +24,7 @@ _SAMPLES, _BATCH, _UPDATES = 192, 6, 120
 _NEIGHBOURS = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
 # Only the visible face has labels that are exact to the pixel. The other parts' are the teacher's polygons, which
 # teach the walk to stay out. So theirs were chosen on 200 CelebAMask-HQ faces that the benchmarks do not use: three β,
-# the rest, the trust in the prior and in the walks, and a constant, which gives a thin brow back what the walks wear off.
+# the rest, the trust in the prior and in the walks, and a constant, which gives a brow back what walks wear off.
 _BROW, _EYE = (0.1, 50, 25, 0.1, 0.3, 3, 0.7), (0.05, 20, 30, 0.05, 0.3, 3, -0.2)
 _OTHER_PARTS = _BROW, _BROW, _EYE, _EYE, (0.1, 25, 25, 0.2, 0.3, 3, 0.4), (0.1, 50, 50, 0.05, 0.3, 3, 0.3)
 

@@ -20,7 +20,7 @@ _ROTATION, _GAZE, _CLOSURE = FACE_OUTPUTS['rotation'].start, EYE_OUTPUTS['gaze']
 
 @pasted
 def _nearest_rotation(matrix: np.ndarray) -> None:
-    """Make a matrix a rotation in place, by Newton's steps to its polar factor: the mean with its inverse's transpose."""
+    """Make a matrix the nearest rotation, in place, by taking the mean with its inverse transpose a few times."""
     cofactors = np.empty((3, 3))
     for _ in range(5):
         for i in range(3):

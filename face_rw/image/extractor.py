@@ -35,6 +35,8 @@ _MOST_READINGS = 3
 _HOPELESS = -5.0
 # Log odds over which no other way up is tried.
 _LIKELY = 2.0
+# Log odds over which a video's new face needs no further reading.
+_CERTAIN = 6.0
 # The smallest window, in pixels, that can hold a face.
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
@@ -252,7 +254,7 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
     if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
         return _Found(0.0, prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
-    if prior.logit > _HOPELESS:
+    if _HOPELESS < prior.logit < (np.inf if still else _CERTAIN):
         prior = with_other_readings(picture, prior)
     return _Found(chance(prior.logit), prior, True)
 

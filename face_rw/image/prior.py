@@ -14,7 +14,7 @@ from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.sampling import Picture, cut_colour, standardise
 from face_rw.nn.jit import kernel
-from face_rw.nn.network import Network, chance, run_all, shipped
+from face_rw.nn.network import Network, run_all, shipped
 
 # A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
 # adds no jitter of its own. The networks were trained on windows so far off.
@@ -31,6 +31,8 @@ _MEANS = np.array([np.isin(np.arange(PRIOR_POINTS), view) / len(view) for view, 
 # The inner points' expected error, as a share of the window, that speaks neither for a face nor against it; and the log
 # odds for each unit below and above. Above counts for less, since a masked face's points are unsure too.
 _USUAL_ERROR, _FOR_SURE, _AGAINST_UNSURE = 0.011, 400, 150
+# The face must show this share of the way from a point of the jaw to the nose.
+_INSIDE_THE_JAW = 0.16
 # A still's close-ups are also read at these zooms.
 _ZOOMS = 0.93, 1.07
 # The quick network is the worse one, but its mistakes are partly others.
@@ -177,6 +179,26 @@ def _merge(
         points[which[k]] += share * (centre + across * outputs[2 * k] + down * outputs[2 * k + 1] - points[which[k]])
 
 
+@kernel
+def _borne_out(
+    shown: np.ndarray, points: np.ndarray, centre: complex, axis: complex, face: np.ndarray, lips: np.ndarray
+) -> np.ndarray:
+    """Return the chances that the landmarks are in view, lowered where the coarse odds of the face or lips deny it.
+
+    The photos' labels call a jaw under hair visible, and a plain light cover may pass for an overexposed chin.
+    """
+    out, most = shown.copy(), lips[0, 0]
+    for i in range(17):
+        inside = (points[i] + _INSIDE_THE_JAW * (points[scheme.NOSE_TIP] - points[i]) - centre) * (CELLS / axis)
+        row, column = int(inside.imag + CELLS / 2), int(inside.real + CELLS / 2)
+        out[i] /= 1 + np.exp(-face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] - layout.SURE / 2)
+    for logit in lips.ravel():
+        most = max(most, logit)
+    for i in range(48, scheme.POINTS):
+        out[i] /= 1 + np.exp(-most - layout.SURE / 2)
+    return out
+
+
 def _with_zooms(picture: Picture, network: Network, view: View, mirrored: bool, count: int) -> View:
     """Return a close-up of so many points whose dense outputs are the mean over a few zooms."""
     readings = [view.outputs]
@@ -207,7 +229,5 @@ def look_closer(picture: Picture, prior: Prior, kept: Prior | None, still: bool)
             -window.axis if mirrored else window.axis,
             1j * window.axis,
         )
-    # A plain light cover may pass for an overexposed chin. The close-up knows better, for it finds no lips.
-    shown = prior.shown.copy()
-    shown[scheme.PART_POINTS['mouth']] *= chance(float(views[-1].odds.max()) + layout.SURE / 2)
+    shown = _borne_out(prior.shown, points, *views[0].window, views[0].odds[0], views[-1].odds[0])
     return prior._replace(views=tuple(views), points=points, errors=errors, shown=shown)

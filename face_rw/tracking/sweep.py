@@ -17,11 +17,13 @@ from face_rw.nn.jit import kernel
 # its faces, as VGA has for those of 40 px. With more room the wait grows, by this power, and so does the work a frame.
 _PROMPT, _ROOM, _WAIT_POWER = 0.23, 640 * 480 / 40**2, 2 / 3
 # A region that has not changed waits so many times as long: the last look at it may have just missed.
-_UNCHANGED = 6
+_UNCHANGED = 8
 # Seconds between two turns of the search. Work in batches finds the processor's caches warm.
 _TURN = 0.095
 # Levels by which a sample must change: a floor above a camera's noise in the dark, and a share of its level.
 _LEAST_CHANGE, _RELATIVE_CHANGE = 8, 0.06
+# Hair and neck move with a known face, out to this share of its window from its middle.
+_HEAD = 0.7
 # A thumbnail has a sample every so much of the smallest face's width, so that several fall on any face.
 _SAMPLE_SPACING = 0.5
 
@@ -88,7 +90,7 @@ class Sweep:
         squares = np.empty((len(faces), 3))
         for k, (centre, axis) in enumerate(faces):
             middle = (centre - self._origin) / self._spacing
-            squares[k] = middle.real, middle.imag, abs(axis) / self._spacing / 2
+            squares[k] = middle.real, middle.imag, _HEAD * abs(axis) / self._spacing
         for k in _changed_regions(thumbnail, self._reference, squares, self._boxes).nonzero()[0].tolist():
             self._periods[k] = self._waits[k]
             # The change may have come just after the last turn.
