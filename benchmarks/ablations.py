@@ -52,7 +52,9 @@ ABLATIONS = {
     'Graph: no motion term': _stage('aligned_crops', lambda _, last, prior: tuple(view.crop for view in prior.views)),
     'Seeds: no walk ends early': _stage('select_seeds', _rim_seeds),
     NO_WALK: _stage('assign_parts', lambda _, odds, *rest: odds),
-    'Bayes network: the walks alone': _stage('assign_parts', lambda _, odds, boxes, arrivals, trust: SURE * arrivals),
+    'Bayes network: the walks alone': _stage(
+        'assign_parts', lambda _, odds, boxes, frames, arrivals, trust: SURE * arrivals
+    ),
     "Contours: the prior's": _stage('follow_masks', lambda _, contours, *rest: np.zeros_like(contours)),
 }
 

@@ -145,8 +145,15 @@ def test_a_picture_that_is_held_up_is_not_measured(distance, seems):
 
 def test_a_hand_before_the_mouth_does_not_move_the_face():
     depth = depth_of((0, 0, 1.0))
-    depth[250:290, 290:350] = 880
-    assert Rig().settled(face_at((0, 0, 1.0)), depth).landmarks[30, 2] == pytest.approx(1.0, abs=0.01)
+    depth[258:290, 290:350] = 880
+    placed = Rig().settled(face_at((0, 0, 1.0)), depth)
+    assert placed.depth_source == MEASURED and placed.landmarks[30, 2] == pytest.approx(1.0, abs=0.01)
+
+
+def test_a_board_over_most_of_the_face_is_not_measured_in_its_place():
+    depth = depth_of((0, 0, 1.0))
+    depth[235:290, 280:360] = 880
+    assert Rig().settled(face_at((0, 0, 1.0)), depth).depth_source == CALIBRATED
 
 
 @pytest.mark.parametrize('error', [{'yaw': 10}, {'yaw': -10}, {'pitch': 10}, {'pitch': -10}])

@@ -10,7 +10,7 @@ from scipy import ndimage
 from face_rw import Part
 from face_rw.core import scheme
 from face_rw.core.mask import Mask
-from face_rw.image import contours, graph, layout, regions, sampling, walk
+from face_rw.image import contours, graph, layout, parts, regions, sampling, walk
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
 
@@ -88,6 +88,14 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
         at = np.array([cells.imag, cells.real * (-1 if view == 2 else 1)]) + (layout.CELLS - 1) / 2
         expected = ndimage.map_coordinates(odds[view][mask], at, order=1, mode='nearest')
         np.testing.assert_allclose(own[regions.ODDS, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.02)
+
+
+def test_a_pixel_is_a_parts_by_prior_and_walks_but_only_on_the_face():
+    boxes, frames = np.array([[0, 4, 2], [8, 4, 1]]), np.array([[0, 2, 2j], [1.6, 1, 1j]])
+    odds, arrivals = np.float32([9, 9, -9, -9] * 2 + [1, -1, 1, 1]), np.float32([0] * 8 + [-0.2, 0.8, 1, 1])
+    logits = parts.assign_parts(odds, boxes, frames, arrivals, np.float32([[1, 0, 0], [0.5, 4, 0.1]]))
+    np.testing.assert_allclose(logits[8:10], [-0.2, 2.8], atol=1e-6)
+    assert logits[10:].max() < 0
 
 
 def disc(radius, side=41):

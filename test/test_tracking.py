@@ -196,7 +196,7 @@ def test_a_still_image_is_searched_seldom_but_wholly():
     thumbnail, taken = np.full((*sweep.thumbnail_shape, 1), 90, np.uint8), []
     sweep.notice(thumbnail, [])
     sweep.restart()
-    for frame in range(45):
+    for frame in range(60):
         thumbnail = thumbnail.copy()
         thumbnail[11:13, 15:17] = 200 * (frame % 2)
         if sweep.advance(1 / 30):

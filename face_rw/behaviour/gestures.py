@@ -15,6 +15,8 @@ _STEP, _WIDEST_NOD, _WIDEST_SHAKE = math.radians(3), math.radians(45), math.radi
 _SWING, _REST = 0.8, 0.6
 # Seconds over which the angles are smoothed, and over which the two axes' travel is compared.
 _SMOOTHING, _RECENT = 0.03, 0.25
+# A swing with less than this share of the other axis's travel is only a wobble.
+_WOBBLE = 0.35
 
 
 class _Axis:
@@ -24,7 +26,7 @@ class _Axis:
         self.count, self.travel = 0, 0.0
         self._fewest, self._swings = fewest, Swings(_REST, _SWING, widest)
         self._angle = self._lag = 0.0
-        self._counted = 0  # of this series
+        self._run = self._counted = 0  # the swings of this series, and its gestures
 
     def turn(self, angle: float, seconds: float) -> None:
         self._lag += angle
@@ -35,12 +37,13 @@ class _Axis:
     def judge(self, now: float, other: _Axis) -> None:
         if not self._swings.update(self._angle, now, _STEP):
             return
-        if self._swings.run == 1:
+        # A head that swings about one axis wobbles about the other, and a wobble is no part of a gesture.
+        self._run = (1 if self._swings.run == 1 else self._run + 1) * (self.travel > _WOBBLE * other.travel)
+        if self._run <= 1:
             self._counted = 0
-        elif self._swings.run >= self._fewest:
-            # A head that swings about one axis wobbles about the other.
-            self.count += (self._swings.run // 2 - self._counted) * (self.travel > other.travel)
-            self._counted = self._swings.run // 2
+        elif self._run >= self._fewest:
+            self.count += (self._run // 2 - self._counted) * (self.travel > other.travel)
+            self._counted = self._run // 2
 
 
 class Gestures:

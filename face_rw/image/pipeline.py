@@ -81,7 +81,7 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, still: bool, 
     if walk:
         weights = build_graph(regions.planes, regions.boxes, settings.betas)
         arrivals = random_walk(weights, regions.boxes, *seeds, settings.rests, settings.steps)
-        logits = assign_parts(logits, regions.boxes, arrivals, settings.trust)
+        logits = assign_parts(logits, regions.boxes, regions.frames, arrivals, settings.trust)
     moves = follow_masks(contours, prior.points, prior.errors, prior.shown, logits, regions.boxes, regions.frames)
     landmarks = posterior_landmarks(prior.points, prior.errors, prior.settled.side, contours, moves)
     points = np.concatenate((landmarks, contours + moves)).view(float).reshape(-1, 2)
