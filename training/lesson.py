@@ -12,7 +12,7 @@ from torch.nn import functional
 from face_rw.core.scheme import POINTS
 from face_rw.image import layout
 from training import views
-from training.samples import BROWS, EYES_AND_MOUTH, FACE, KNOWN, LABELS, NOSE
+from training.labels import BROWS, EYES_AND_MOUTH, FACE, KNOWN, LABELS, NOSE
 from training.scene import WINDOW
 from training.store import Store
 from training.views import cut, exposed, normal, sometimes, standardised, uniform

@@ -9,33 +9,14 @@ import cv2
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.image.layout import CONTROLS, PRIOR_POINTS, consecutive
 from training import skin
 from training.covers import Covers
 from training.head_model import HeadModel, turned, yaw_and_pitch
+from training.labels import label_row, part_planes
 from training.photos import Photos, Pictures
 from training.places import load_places
 from training.renders import Renderer
 from training.scene import MIDDLE, SIDE, WINDOW, Scene, at, blend, closure_of, upright, warped, window_of
-
-#: After B, G and R, a sample's planes: what is in view of each part, and where the first of these can be believed.
-FACE, NOSE, BROWS, EYES_AND_MOUTH, KNOWN = range(3, 8)
-PLANES = 8
-#: A sample's labels, as slices of one float32 row. Points are offsets from the middle, in windows.
-LABELS = consecutive(
-    points=2 * PRIOR_POINTS,
-    point_weight=PRIOR_POINTS,
-    shown=scheme.POINTS,
-    shown_weight=scheme.POINTS,
-    rotation=9,
-    pose_weight=1,
-    expression=len(scheme.EXPRESSIONS),
-    expression_weight=len(scheme.EXPRESSIONS),
-    gaze=3,
-    gaze_weight=1,
-    closure=2,
-)
-LABEL_SIZE = LABELS['closure'].stop
 
 # The shares of faces that are renders with a new expression and gaze, and renders that are only turned.
 _ACTED, _TURNED = 0.24, 0.11
@@ -50,8 +31,6 @@ _DOUBTED |= dict.fromkeys(('browDown', 'eyeSquint', 'mouthShrugLower', 'mouthPre
 _BLENDSHAPE_WEIGHTS = np.array([_DOUBTED.get(name, 0.5) for name in scheme.EXPRESSIONS])
 # An eye's surround, over the cheek's brightness: below the first it is behind dark glasses, above the second it is not.
 _DARK_GLASSES, _BARE_EYES = 0.36, 0.58
-# The teacher's nose ends at the base of the nostrils, a little below where it is seen to. In face heights.
-_NOSE_RAISED = 0.006
 
 
 class Sampler:
@@ -250,14 +229,14 @@ class Sampler:
             scene = self._relabelled()
         else:
             scene = self.photographed('photo')[0]
-        parts, mirrored = _part_planes(scene), scene.mirrored()
+        parts, mirrored = part_planes(scene), scene.mirrored()
         return [self._covered(scene, parts), self._covered(mirrored, [plane[:, ::-1] for plane in parts])]
 
     def _covered(self, scene: Scene, parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         self.covers.some(scene, np.nansum(scene.shown[36:48]) > 3)
         free = 255 - scene.cover
         planes = [*(np.minimum(plane, free) for plane in parts), np.maximum(scene.known & scene.decided, scene.cover)]
-        return cv2.merge([*cv2.split(self.spoiled(scene.image)), *planes]), _labels(scene)
+        return cv2.merge([*cv2.split(self.spoiled(scene.image)), *planes]), label_row(scene)
 
     def _altered(self, image: np.ndarray) -> np.ndarray:
         """Return a background made new: few as they are, the networks would learn them by heart."""
@@ -334,51 +313,3 @@ class Sampler:
                 cv2.imencode('.jpg', image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(25, 85))])[1], 1
             )
         return cv2.resize(image, (SIDE, SIDE))
-
-
-def _part_planes(scene: Scene) -> list[np.ndarray]:
-    """Return the masks of the face, the nose, the brows, and the eyes and mouth, before anything is laid over them."""
-    points, down = scene.points, scene.points[8] - scene.points[27]
-    brows, eyes = np.zeros((2, SIDE, SIDE), np.uint8)
-    nose = skin.spline(points[CONTROLS['nose']], 2) - _NOSE_RAISED * down
-    nose = skin.polygon(nose, SIDE)
-    if abs(scene.rotation[2, 0]) > 0.3:
-        # From the side, the nose's ridge and tip stand out of its frontal outline.
-        nose = skin.polygon(skin.hull(np.r_[points[CONTROLS['nose']] - _NOSE_RAISED * down, points[27:31]]), SIDE)
-    for side, sign in (('right', -1), ('left', 1)):
-        behind = nose * (sign * scene.rotation[2, 0] > 0.4)
-        if np.nan_to_num(scene.shown[scheme.PART_POINTS[f'{side}_brow']], nan=1).max() > 0:
-            brows |= skin.polygon(skin.brow(scene.image, points[CONTROLS[f'{side}_brow']], down), SIDE)
-        if np.nan_to_num(scene.shown[scheme.PART_POINTS[f'{side}_eye']], nan=1).max() > 0:
-            eyes |= cv2.subtract(skin.polygon(skin.spline(points[CONTROLS[f'{side}_eye']], 3), SIDE), behind)
-    lips = points[CONTROLS['mouth']]
-    mouth = skin.polygon(skin.hull(lips) if abs(scene.rotation[2, 0]) > 0.8 else skin.spline(lips, 2), SIDE)
-    face = np.maximum.reduce([scene.face, nose, mouth, eyes])
-    return [face, nose, np.minimum(brows, face), eyes | mouth]
-
-
-def _labels(scene: Scene) -> np.ndarray:
-    """Return a scene's row of labels."""
-    points = scene.points
-    shown = np.where(at(scene.cover, points[:68]) > 128, 0, scene.shown)
-    seen = np.nan_to_num(shown, nan=0.5)
-    nearest = np.abs(points[:, None] - points[:68]).argmin(1)
-    eyes, mouth = seen[36:48].reshape(2, 6).mean(1), seen[48:60].mean()
-    lower = np.array([name.startswith(('mouth', 'jaw')) for name in scheme.EXPRESSIONS])
-    values = {
-        'points': ((points - MIDDLE) / WINDOW).astype(np.complex64).view(np.float32),
-        'point_weight': np.where(np.arange(len(points)) < 17, scene.jaw_weight, 1)
-        * scene.point_weight
-        * np.where(at(scene.known, points) > 127, 1, 0.4)
-        * (0.3 + 0.7 * seen[nearest]),
-        'shown': seen,
-        'shown_weight': ~np.isnan(shown),
-        'rotation': scene.rotation.ravel(),
-        'pose_weight': [scene.pose_weight],
-        'expression': scene.expression,
-        'expression_weight': scene.expression_weight * np.where(lower, mouth > 0.3, eyes.max() > 0.5),
-        'gaze': scene.gaze,
-        'gaze_weight': [scene.gaze_weight],
-        'closure': np.nan_to_num(scene.closure, nan=-1),
-    }
-    return np.concatenate([values[name] for name in LABELS]).astype(np.float32)

@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 import torch
 
-from training.samples import LABEL_SIZE, PLANES, Sampler
+from training.labels import LABEL_SIZE, PLANES
+from training.samples import Sampler
 from training.scene import SIDE
 
 # The samples with a face and without one that a worker draws at a time.

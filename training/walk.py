@@ -14,8 +14,9 @@ from face_rw.image.graph import CONTRAST_FLOOR, HUE_FLOOR
 from face_rw.image.regions import DARK_LEVEL, DARK_SUM
 from face_rw.nn.network import FORMAT_VERSION
 from training.image import load_round
+from training.labels import FACE, KNOWN
 from training.lesson import fine_logits
-from training.samples import FACE, KNOWN, Sampler
+from training.samples import Sampler
 from training.views import cut, exposed, standardised
 
 # The steps of a walk at the views' resolution, and at twice that.
