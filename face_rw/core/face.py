@@ -82,10 +82,15 @@ class Face:
     appearance: Appearance | None = None
 
 
+def _area(face: Face) -> float:
+    return cv2.contourArea(face.parts['outline'].contour.astype(np.float32))
+
+
 def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:
     """Return a uint8 (height, width) image of part labels. What is not seen is left out."""
     labels = np.zeros(shape[:2], np.uint8)
-    for face in sorted(faces, key=lambda face: cv2.contourArea(face.parts['outline'].contour.astype(np.float32))):
+    # The larger face is the nearer, and is painted last.
+    for face in sorted(faces, key=_area) if len(faces) > 1 else faces:
         for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
             # Behind a mask the whole jaw is hidden, yet the rest of the face shows.
             if face.parts[name].mask or face.parts[name].confidence >= HIDDEN:

@@ -36,7 +36,7 @@ _HOPELESS = -5.0
 # Log odds over which no other way up is tried.
 _LIKELY = 2.0
 # Log odds over which a video's new face needs no further reading.
-_CERTAIN = 6.0
+_CERTAIN = 7.0
 # The smallest window, in pixels, that can hold a face.
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
@@ -243,7 +243,7 @@ def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, ke
 
 
 def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], still: bool) -> _Found:
-    """Return a new face as the thorough network reads it, unless the quick one rules it out."""
+    """Return a new face as the thorough network reads it, unless the quick one leaves no doubt."""
     (centre, axis), priors = candidate.window, []
     # The detector sometimes has a face upside down, or an upright one askew.
     for start in (axis, -axis, complex(abs(axis)))[: 1 + (candidate.logit > 0) * (1 + still)]:
@@ -253,8 +253,11 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
     prior = max(priors, key=lambda each: each.logit)
     if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
         return _Found(0.0, prior, False)
+    certain = np.inf if still else _CERTAIN
+    if prior.logit > certain:
+        return _Found(chance(prior.logit), prior, False)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
-    if _HOPELESS < prior.logit < (np.inf if still else _CERTAIN):
+    if _HOPELESS < prior.logit < certain:
         prior = with_other_readings(picture, prior)
     return _Found(chance(prior.logit), prior, True)
 
