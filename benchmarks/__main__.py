@@ -36,6 +36,7 @@ SECTIONS = [
     'pose.confidence',
     'masks.parts',
     'masks.visible_face',
+    'masks.in_video',
     'masks.ablation',
     'robustness.conditions',
     'robustness.occlusion',

@@ -191,6 +191,31 @@ def _scores(data: Path, clips: list[list[Parsed]]) -> Scores:
     )
 
 
+def _followed(photo: np.ndarray) -> list[Found]:
+    """Return a photo's faces as the third frame of a video of it."""
+    extractor = face_rw.FaceExtractor()
+    return [*map(of_face, [extractor.process(photo, k / 30) for k in range(3)][-1])]
+
+
+def in_video(data: Path) -> Iterator[Table]:
+    """The quick networks, which are the ones that are timed, beside the thorough ones."""
+    faces, crops, columns = datasets.bare_faces(data), datasets.common_300w(data), []
+    for find in (ours, _followed):
+        counts = np.array([_counts(portrait(find, photo), labels, _REGIONS) for photo, labels in faces])
+        errors = np.array([error(find(photo), truth) for photo, truth in crops])
+        six_parts = mean(_f1(counts[[*map(_has_all_parts, faces)]])[1:])
+        columns.append((mean(errors[errors <= FAILED]), percent(errors > FAILED), float(_f1(counts)[0]), six_parts))
+    table = Table(
+        'Stills and video',
+        """The other accuracy figures of photos are of stills, which larger networks read than those that follow a
+        video and are timed. Here the same photos are also shown to a `FaceExtractor` three times.""",
+        ['Measure', 'As a still', 'As video'],
+    )
+    for row in zip(('Landmark error, %', 'Failures, %', 'Visible face, F1', 'Six parts, F1'), *columns):
+        table.add(*row)
+    yield table
+
+
 def ablation(data: Path) -> Iterator[Table]:
     """Each stage of the image pipeline, taken out alone."""
     faces = datasets.bare_faces(data)[:_CLIPS]

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from face_rw.core.window import Window
 from face_rw.depth.locator import DepthLocator
 from face_rw.fusion import FacePlacer
 from face_rw.image.extractor import FaceExtractor
+from face_rw.image.layout import CROP
+from face_rw.image.prior import look_closer, networks, whole_face
 from face_rw.shape import Describer
+
+
+def prior() -> None:
+    """Use the kernels that read a face's prior: a job apart, since memory grows with each kernel compiled."""
+    blank = np.zeros((CROP, CROP, 3), np.uint8)
+    look_closer(blank, whole_face(blank, networks('quick'), Window(0j, complex(CROP))), None, still=False)
 
 
 def image() -> None:
@@ -23,4 +34,4 @@ def shape() -> None:
     Describer().compile()
 
 
-EVERYTHING = image, depth, shape
+EVERYTHING = prior, image, depth, shape

@@ -35,8 +35,10 @@ _USUAL_ERROR, _FOR_SURE, _AGAINST_UNSURE = 0.011, 400, 150
 _INSIDE_THE_JAW = 0.16
 # A still's close-ups are also read at these zooms.
 _ZOOMS = 0.93, 1.07
-# The quick network is the worse one, but its mistakes are partly others.
+# The quick network is the less exact, but what it wrongly takes for face is partly other things. So it has this share
+# in the masks, and in the outputs that judge what is there.
 _QUICK_SHARE = 0.35
+_JUDGEMENTS = np.isin(np.arange(FACE_OUTPUTS['face'].stop), np.r_[FACE_OUTPUTS['shown'], FACE_OUTPUTS['face']])
 _FLIP = np.array([-1.0, 1.0, 1.0])
 
 
@@ -151,7 +153,8 @@ def with_other_readings(picture: Picture, prior: Prior) -> Prior:
     views = [own, _view(picture, quick, own.window, CROP, False, None)]
     views += [_unmirrored(_view(picture, network, own.window, CROP, True, None)) for network in (thorough, quick)]
     shares = [(1 - _QUICK_SHARE) / 2, _QUICK_SHARE / 2] * 2
-    outputs = np.average([view.outputs for view in views], 0, shares).astype(np.float32)
+    readings = np.array([view.outputs for view in views])
+    outputs = np.where(_JUDGEMENTS, np.average(readings, 0, shares), readings[::2].mean(0)).astype(np.float32)
     odds = np.average([view.odds for view in views], 0, shares).astype(np.float32)
     return _prior_of(own._replace(outputs=outputs, odds=odds))
 

@@ -51,7 +51,7 @@ _SETTINGS = _EXTRACTOR_SETTINGS | {
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
-    WARM_UPS = (warm_up.image,)
+    WARM_UPS = warm_up.prior, warm_up.image
 
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)

@@ -18,6 +18,8 @@ from face_rw.nn.jit import kernel
 _PROMPT, _ROOM, _WAIT_POWER = 0.23, 640 * 480 / 40**2, 2 / 3
 # A region that has not changed waits so many times as long: the last look at it may have just missed.
 _UNCHANGED = 8
+# After a change the waits grow to that by this factor, so that a newcomer who was missed gets a second look soon.
+_BACK_OFF = 3
 # Seconds between two turns of the search. Work in batches finds the processor's caches warm.
 _TURN = 0.095
 # Levels by which a sample must change: a floor above a camera's noise in the dark, and a share of its level.
@@ -107,6 +109,6 @@ class Sweep:
         self._credit = max(self._credit - count, 0.0)
         regions = sorted(range(len(self._deadlines)), key=self._deadlines.__getitem__)[:count]
         for k in regions:
-            self._periods[k] = _UNCHANGED * self._waits[k]
+            self._periods[k] = min(_BACK_OFF * self._periods[k], _UNCHANGED * self._waits[k])
             self._deadlines[k] = self.now + self._periods[k]
         return regions
