@@ -62,8 +62,12 @@ class Sensor:
     def show(self, picture, depth):
         faces = ask_table(self.rig, self.to['image'], image(picture), self.flat, frame='face_colour', before=self.stamp)
         self.to['camera_info'].publish(camera_info(self.colour, picture.shape))
+        return faces, ask_table(self.rig, self.to['depth'], depth, self.solid, frame='face_depth', before=self.inform)
+
+    def inform(self, header):
+        # With every try, as a driver does: the depth node may have started after the first.
         self.to['depth_camera_info'].publish(camera_info(CAMERA))
-        return faces, ask_table(self.rig, self.to['depth'], depth, self.solid, frame='face_depth', before=self.stamp)
+        self.stamp(header)
 
 
 def test_one_person_has_one_id_once_tf_relates_the_cameras(rig, portrait):
