@@ -25,13 +25,14 @@ from benchmarks.report import Table, judged, percent, timed, verdict
 from face_rw.core.camera import Intrinsics
 from face_rw.depth import synthetic
 from face_rw.io.image_messages import seconds
-from face_rw.ros import cdr, frames, humans, messages, tables
+from face_rw.io.point_tables import POINT_TOPICS
+from face_rw.ros import cdr, frames, humans, messages
 from face_rw.ros.node import NODES
 from face_rw.ros.rig import Process, Rig
 
 _RATE = 30
 _VIEWS = {'image_annotated': Image, 'labels': Image, 'markers': MarkerArray}
-_OTHER_OUTPUTS = {**dict.fromkeys([*tables.POINT_TOPICS, 'appearance'], PointCloud2), 'head_pose': PoseStamped}
+_OTHER_OUTPUTS = {**dict.fromkeys([*POINT_TOPICS, 'appearance'], PointCloud2), 'head_pose': PoseStamped}
 _HEADER = cdr.Header(cdr.Stamp(0, 0), '')
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 
+from face_rw.io.point_tables import POINT_TOPICS, POINTS
 from face_rw.ros import cdr, messages, tables
 from face_rw.ros.process import spin
 
 _IMAGE_OUTPUTS = {
     'appearance': np.zeros(1, tables.APPEARANCE),
-    **{topic: np.zeros(rows.stop - rows.start, tables.POINTS) for topic, rows in tables.POINT_TOPICS.items()},
+    **{topic: np.zeros(rows.stop - rows.start, POINTS) for topic, rows in POINT_TOPICS.items()},
 }
 
 

@@ -10,7 +10,9 @@ from face_rw.fusion import FacePlacer
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
 from face_rw.image.prior import look_closer, networks, whole_face
+from face_rw.io.point_tables import point_rows
 from face_rw.shape import Describer
+from face_rw.shape.describer import WEBCAM, average_face
 
 
 def prior() -> None:
@@ -20,13 +22,19 @@ def prior() -> None:
 
 
 def image() -> None:
-    """Use the kernels that find and follow faces in images, and place them in space."""
-    FacePlacer().place([FaceExtractor().compile()], (480, 640))
+    """Use the kernels that find and follow faces in images."""
+    FaceExtractor().compile()
+
+
+def placing() -> None:
+    """Use the kernels that put a face in space, and in the nodes' tables."""
+    point_rows(FacePlacer().place([average_face()], (480, 640), camera=WEBCAM)[0])
 
 
 def depth() -> None:
     """Use the kernels that find and follow heads in depth."""
     DepthLocator.compile()
+    WEBCAM.rays(np.zeros(2))
 
 
 def shape() -> None:
@@ -34,4 +42,4 @@ def shape() -> None:
     Describer().compile()
 
 
-EVERYTHING = prior, image, depth, shape
+EVERYTHING = prior, image, placing, depth, shape

@@ -12,6 +12,7 @@ from sensor_msgs.msg import Image, JointState, PointCloud2
 from support import cloud_fields
 from visualization_msgs.msg import Marker, MarkerArray
 
+from face_rw.io.point_tables import POINTS
 from face_rw.ros import cdr, messages, read_table, tables
 from face_rw.ros.inputs import type_name
 
@@ -48,10 +49,10 @@ def test_images(header):
 
 @pytest.mark.parametrize('count', [0, 3])
 def test_tables(header, count):
-    for kind in (tables.POINTS, tables.APPEARANCE, tables.shape_type(1), tables.shape_type(40)):
+    for kind in (POINTS, tables.APPEARANCE, tables.shape_type(1), tables.shape_type(40)):
         rows = RNG.integers(100, size=count * kind.itemsize, dtype=np.uint8).view(kind)
         got = received(messages.table(header, rows), PointCloud2, header)
-        assert got.row_step == rows.nbytes and got.is_dense == (kind is tables.POINTS)
+        assert got.row_step == rows.nbytes and got.is_dense == (kind is POINTS)
         assert all(np.array_equal(read_table(got)[name], rows[name]) for name in kind.names)
 
 

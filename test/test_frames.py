@@ -8,6 +8,7 @@ import pytest
 from support import image_fields
 
 import face_rw
+from face_rw.core.window import Window
 from face_rw.image.sampling import cut
 from face_rw.io import frame
 from face_rw.io.image_messages import picture_of
@@ -25,7 +26,7 @@ def windows(count):
     rng = np.random.default_rng(1)
     for _ in range(count):
         axis = 32 * 2 ** rng.uniform(-1, 6) * np.exp(1j * rng.uniform(-3, 3))
-        yield complex(rng.uniform(-50, 1330), rng.uniform(-50, 770)), complex(axis), 24, 32
+        yield Window(complex(rng.uniform(-50, 1330), rng.uniform(-50, 770)), complex(axis)), 32, False, 24
 
 
 @pytest.mark.parametrize('encoding', ENCODINGS)
@@ -47,7 +48,7 @@ def test_the_order_of_channels_changes_no_pixel(portrait):
 def test_a_coarse_window_converts_few_pixels(scene, encoding, monkeypatch):
     picture, convert, sizes = picture_of(Message(**image_fields(scene, encoding))), cv2.cvtColor, []
     monkeypatch.setattr(cv2, 'cvtColor', lambda pixels, code: sizes.append(pixels.shape) or convert(pixels, code))
-    cut(picture, 640 + 360j, 1280 + 0j, 60, 100)
+    cut(picture, Window(640 + 360j, 1280 + 0j), 100, rows=60)
     assert len(sizes) == 1 and sizes[0][0] * sizes[0][1] < 0.05 * 1280 * 720
 
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 from face_rw import Part
 from face_rw.core import scheme
 from face_rw.core.mask import Mask
+from face_rw.core.window import Window
 from face_rw.image import contours, graph, layout, parts, regions, sampling, walk
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
@@ -62,14 +63,14 @@ def test_the_walk_equals_an_enumeration_of_its_paths(seed, steps):
 def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
     rng = np.random.default_rng(0)
     image = cv2.GaussianBlur(rng.integers(0, 256, (200, 200, 3), np.uint8), (0, 0), 2)
-    windows = np.array([(100 + 100j, 96 + 20j), (80 + 80j, 48), (120 + 80j, 48j), (100 + 130j, 40 - 9j)])
+    centres, axes = (100 + 100j, 80 + 80j, 120 + 80j, 100 + 130j), (96 + 20j, 48 + 0j, 48j, 40 - 9j)
+    windows = tuple(map(Window, centres, axes))
     crops = tuple(
-        sampling.cut(image, *window, side, side, k == 2)
-        for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
+        sampling.cut(image, window, side, k == 2) for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
     )
     odds = tuple(np.float32(rng.uniform(-3, 3, (2, layout.CELLS, layout.CELLS))) for _ in range(4))
     outlines = [
-        windows[view, 0] + windows[view, 1] * 0.3 * np.exp(1j * np.arange(count))
+        centres[view] + axes[view] * 0.3 * np.exp(1j * np.arange(count))
         for (view, _), count in zip(layout.PART_ODDS, scheme.CONTOUR_SIZES.values())
     ]
     planes, boxes, frames = regions.cut_regions(
@@ -84,7 +85,7 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
         assert np.corrcoef(own[regions.LEVEL].ravel() ** 2, (blue + 2 * green + red).ravel())[0, 1] > 0.99
         assert np.corrcoef(own[regions.REDNESS].ravel(), (red - green).ravel())[0, 1] > 0.99
         assert np.corrcoef(own[regions.CHANGE].ravel(), green.ravel())[0, 1] > 0.98
-        cells = (places - windows[view, 0]) / windows[view, 1] * layout.CELLS
+        cells = (places - centres[view]) / axes[view] * layout.CELLS
         at = np.array([cells.imag, cells.real * (-1 if view == 2 else 1)]) + (layout.CELLS - 1) / 2
         expected = ndimage.map_coordinates(odds[view][mask], at, order=1, mode='nearest')
         np.testing.assert_allclose(own[regions.ODDS, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.02)
@@ -113,6 +114,20 @@ def test_a_mask_is_painted_to_the_pixel_at_any_size_and_turn(seed):
     assert (painted.full_mask((160, 170)) == (beyond < 0))[clear].all()
 
 
+@pytest.mark.parametrize('seed', range(6))
+def test_a_ragged_mask_with_holes_is_painted_where_its_cells_say_and_nowhere_else(seed):
+    rng = np.random.default_rng(seed)
+    logits = np.pad(rng.normal(0, 1, (20, 30)), 1, constant_values=-1).astype('f4')
+    across = rng.uniform(2, 9) * np.exp(1j * rng.uniform(0, 7))
+    origin = complex(*rng.uniform(20, 130, 2)) - across * (16 + 11j)
+    guarded = np.zeros((3, 140, 150), np.uint8)
+    Mask(logits, logits > 0, origin, across, 1j * across).paint(guarded[1], 5)
+    cells = (np.arange(150) + 1j * np.arange(140)[:, None] - origin) / across
+    inside = ndimage.map_coordinates(np.float32(logits > 0), [cells.imag, cells.real], order=1)
+    assert (guarded[1][inside > 0.9999] == 5).all() and not guarded[1][inside == 0].any()
+    assert (inside > 0.9999).any() and not guarded[::2].any()
+
+
 @pytest.mark.parametrize('radius, shown, expected', [(11.2, 1, 1.2), (9, 1, -1), (11.2, 0, 0), (3, 1, 0)])
 def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(radius, shown, expected):
     circles = np.concatenate([10 * np.exp(2j * np.pi * np.arange(n) / n) for n in scheme.CONTOUR_SIZES.values()])
@@ -127,9 +142,9 @@ def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(
 def test_landmarks_move_with_their_contours_as_far_as_the_prior_is_unsure():
     points, outline = np.zeros(layout.PRIOR_POINTS, complex), np.zeros(scheme.CONTOUR_BOUNDS[-1], complex)
     sure, unsure = (
-        contours.posterior_landmarks(points, np.full(68, error), 100.0, outline, outline + 1) for error in (0.1, 10)
+        contours.posterior_points(points, np.full(68, error), 100.0, outline, outline + 1) for error in (0.1, 10)
     )
-    assert sure.real.max() < 0.05 and unsure[:27].real.min() > 0.95
+    assert sure[:70, 0].max() < 0.05 and unsure[:27, 0].min() > 0.95 and (sure[70:] == (1, 0)).all()
 
 
 def test_a_crop_is_standardised_by_its_middle():
@@ -154,13 +169,9 @@ def test_sampling_matches_opencv(channels, seed):
     expected = cv2.warpAffine(
         image, matrix, (40, 30), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE
     )
-    for picture in (image, np.repeat(image, 2, 1)[:, ::2]):
-        assert (
-            np.abs(
-                sampling.cut(picture, centre, step * 40, 30, 40) - expected.reshape(30, 40, channels).astype(int)
-            ).max()
-            <= 2
-        )
+    for picture in (image, np.repeat(image, 2, 1)[:, ::2], image[..., ::-1].copy()[..., ::-1]):
+        found = sampling.cut(picture, Window(centre, step * 40), 40, rows=30)
+        assert np.abs(found - expected.reshape(30, 40, channels).astype(int)).max() <= 2
 
 
 @pytest.mark.parametrize('seed', range(4))

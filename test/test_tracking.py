@@ -194,8 +194,7 @@ def test_a_still_image_is_searched_seldom_but_wholly():
     boxes = np.array([(x, y, x + 160, y + 120) for x, y in itertools.product(range(0, 640, 160), range(0, 480, 120))])
     sweep = Sweep(480, 640, boxes, np.full(16, 40.0))
     thumbnail, taken = np.full((*sweep.thumbnail_shape, 1), 90, np.uint8), []
-    sweep.notice(thumbnail, [])
-    sweep.restart()
+    sweep.restart(thumbnail)
     for frame in range(60):
         thumbnail = thumbnail.copy()
         thumbnail[11:13, 15:17] = 200 * (frame % 2)

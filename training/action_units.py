@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from face_rw.behaviour.action_units import ACTION_UNITS, UnitReader
+from face_rw.behaviour.action_units import ACTION_UNITS, UnitReader, half_logits
 from face_rw.core import scheme
 from face_rw.core.face import HIDDEN
 from face_rw.nn.network import FORMAT_VERSION
@@ -141,6 +141,11 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
     return UnitReader(hidden / spread, bias - hidden @ (mean / spread), output / 2, output_bias / 2, *unset)
 
 
+def _half_logits(reader: UnitReader, samples: Samples) -> np.ndarray:
+    spans, roots = samples
+    return np.array([half_logits(reader, *face) for face in zip(spans, spans[:, :0] if roots is None else roots)])
+
+
 def _reach(values: np.ndarray) -> np.ndarray:
     """Return how far each column's highest hundredth lies above its median."""
     return np.percentile(values, 99, axis=0) - np.median(values, 0)
@@ -148,7 +153,7 @@ def _reach(values: np.ndarray) -> np.ndarray:
 
 def _with_appearance(reader: UnitReader, spans: np.ndarray, roots: np.ndarray) -> UnitReader:
     """Return a reader in which each unit's blendshapes count as much as its shape does, over some real faces."""
-    by_shape = reader.half_logits(spans, None)
+    by_shape = _half_logits(reader, Samples(spans, None))
     evidence = np.array([[RECIPES[unit].get(name, 0) for name in scheme.EXPRESSIONS] for unit in ACTION_UNITS])
     evidence = evidence / roots.std(0)
     evidence *= (_reach(by_shape) / _reach(roots @ evidence.T))[:, None]
@@ -158,7 +163,7 @@ def _with_appearance(reader: UnitReader, spans: np.ndarray, roots: np.ndarray) -
 
 def _scaled(reader: UnitReader, calm: Samples, wild: Samples, resting_roots: np.ndarray) -> UnitReader:
     """Return a reader whose units span 0 to 1 on real faces, which move their points less than the kit does."""
-    at_rest, in_the_wild = reader.half_logits(*calm), reader.half_logits(*wild)
+    at_rest, in_the_wild = _half_logits(reader, calm), _half_logits(reader, wild)
     usual = np.median(at_rest, 0)
     rest, restless, strong = (np.arctanh(2 * level - 1) for level in (_AT_REST, _RESTLESS, _STRONG))
     rest = np.minimum(usual, rest)

@@ -29,7 +29,7 @@ def _plain_blocks(paths: list[Path]) -> Iterator[np.ndarray]:
             zoom = _EYE_SPAN / abs(points[45] - points[36])
             crop = cv2.resize(photo, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
             for each in crop, cv2.GaussianBlur(crop, (0, 0), 2):
-                yield describe(each, points * zoom, np.ones(len(points)), identity).blocks
+                yield describe(each, points * zoom, np.ones(len(points)), whitening=identity).blocks
 
 
 def _whitening(samples: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from face_rw.image.contours import CATMULL_ROM
 from face_rw.image.layout import CONTROLS
 
 _BINS = 20
@@ -190,5 +191,5 @@ def brow(image: np.ndarray, controls: np.ndarray, down: complex) -> np.ndarray:
 
 def spline(controls: np.ndarray, count: int) -> np.ndarray:
     """Return ``count`` points for each of a closed Catmull-Rom spline's complex controls."""
-    weights = np.vander(np.arange(count) / count, 4) @ [[-1, 3, -3, 1], [2, -5, 4, -1], [-1, 0, 1, 0], [0, 2, 0, 0]] / 2
+    weights = np.vander(np.arange(count) / count, 4) @ CATMULL_ROM
     return (np.stack([np.roll(controls, 1 - i) for i in range(4)], 1) @ weights.T).ravel()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -11,7 +10,8 @@ import numpy as np
 
 from face_rw.core.face import Appearance
 from face_rw.core.scheme import EXPRESSIONS
-from face_rw.nn.network import model_file
+from face_rw.nn.jit import inline, kernel
+from face_rw.nn.network import chance, model_file
 
 _BROWS, _EYES, _NOSE, _MOUTH = ('right_brow', 'left_brow'), ('right_eye', 'left_eye'), ('nose',), ('mouth',)
 #: Each unit's FACS number, and the parts of which one must be in view for it.
@@ -57,16 +57,42 @@ class UnitReader(NamedTuple):
     evidence: np.ndarray  #: (units, blendshapes), for the roots of their weights, since most of those stay small
     resting: np.ndarray  #: the features of ``MUSCLE_NAMES`` for people at rest
 
-    def half_logits(self, spans: np.ndarray, roots: np.ndarray | None) -> np.ndarray:
-        """Return the last layer's values for one face or for rows of them."""
-        values = np.maximum(spans.dot(self.hidden.T) + self.hidden_bias, 0).dot(self.output.T) + self.output_bias
-        return values if roots is None else values + roots.dot(self.evidence.T)
+
+@inline
+def _layer(weights: np.ndarray, inputs: np.ndarray, start: np.ndarray) -> np.ndarray:
+    values = start.copy()
+    for row in range(len(weights)):
+        for column in range(weights.shape[1]):
+            values[row] += weights[row, column] * inputs[column]
+    return values
+
+
+@kernel
+def half_logits(reader: UnitReader, spans: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Return a reader's last layer for one face. ``roots`` are not read by one that has no evidence."""
+    hidden = _layer(reader.hidden, spans, reader.hidden_bias)
+    for k in range(len(hidden)):
+        hidden[k] = max(hidden[k], 0.0)
+    return _layer(reader.evidence, roots, _layer(reader.output, hidden, reader.output_bias))
+
+
+@kernel
+def _features(reader: UnitReader, spans: np.ndarray, expression: np.ndarray) -> np.ndarray:
+    features, count = reader.resting.copy(), len(reader.output)
+    for k in range(len(expression)):
+        if not abs(expression[k]) < np.inf:
+            raise ValueError("the expression weights of a face's appearance must be finite")
+        features[count + k] = np.sqrt(max(expression[k], 0.0))
+    halves = half_logits(reader, spans, features[count:])
+    for k in range(count):
+        features[k] = chance(2 * halves[k])
+    return features
 
 
 @cache
 def _reader(kind: str) -> UnitReader:
     arrays = model_file('action_units')
-    return UnitReader(*(arrays[f'{kind}.{name}'].astype(float) for name in UnitReader._fields))
+    return UnitReader(*(arrays[f'{kind}.{name}'].astype(float, order='C') for name in UnitReader._fields))
 
 
 class Muscles(NamedTuple):
@@ -79,12 +105,10 @@ class Muscles(NamedTuple):
 def read_muscles(spans: np.ndarray, appearance: Appearance | None, seen: Mapping[str, bool]) -> Muscles:
     """Return the action units of a face's ``shape.measures.SPANS``, given whether each part is in view."""
     reader, count = _reader('shape' if appearance is None else 'both'), len(ACTION_UNITS)
-    features, roots = reader.resting.copy(), None
-    if appearance is not None:
-        features[count:] = roots = np.sqrt(np.maximum(appearance.expression, 0))
-    features[:count] = 0.5 + 0.5 * np.tanh(reader.half_logits(spans, roots))
-    if math.isnan(features[0]):
-        raise ValueError("the expression weights of a face's appearance must be finite")
+    expression = np.array(() if appearance is None else appearance.expression, float)
+    if expression.shape != reader.evidence.shape[1:]:
+        raise ValueError(f"a face's appearance needs {len(EXPRESSIONS)} expression weights, not {expression.shape}")
+    features = _features(reader, spans, expression)
     if all(seen.values()):
         return Muscles(features[:count].tolist(), features)
     shown = [seen[parts[0]] or seen[parts[-1]] for parts in _MUSCLE_PARTS]

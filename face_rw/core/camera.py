@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from face_rw.core.lens import Lens
+from face_rw.nn.jit import kernel
 
 # image_proc, RealSense and ZED all put such a word in a rectified image's topic. Depth that a driver has aligned
 # with a raw colour image has none, and is indeed as distorted as that image.
@@ -68,6 +70,7 @@ class Intrinsics(_Pinhole):
         return camera if isinstance(camera, Intrinsics) else cls(*camera)  # type: ignore[arg-type]
 
     @classmethod
+    @lru_cache(maxsize=4)
     def assumed(cls, height: int, width: int) -> Intrinsics:
         """Return those of a usual webcam, with 60° across its longer side."""
         focal = max(height, width) / 2 / math.tan(math.radians(30))
@@ -113,16 +116,17 @@ class Intrinsics(_Pinhole):
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Return the (..., 3) points at z = 1 that (..., 2) pixels see."""
-        plane = np.subtract(pixels, (self.cx, self.cy)) / (self.fx, self.fy)
-        rays = np.ones((*plane.shape[:-1], 3))
-        rays[..., :2] = plane if self.lens is None else self.lens.undistort(_as_complex(plane)).view(float)
-        return rays
+        pixels = np.array(pixels, float, order='C')
+        rays = _pinhole_rays(pixels.reshape(-1, 2), *map(float, self))
+        if self.lens is not None:
+            self.lens.undistort(rays)
+        return rays.reshape(*pixels.shape[:-1], 3)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """Return the (..., 2) pixels of (..., 3) points."""
-        plane = points[..., :2] / points[..., 2:]
+        plane = np.ascontiguousarray(points[..., :2] / points[..., 2:], float)
         if self.lens is not None:
-            plane = self.lens.distort(_as_complex(plane)).view(float)
+            self.lens.distort(plane.reshape(-1, 2))
         return plane * (self.fx, self.fy) + (self.cx, self.cy)
 
     def aimed_at(self, pixel: np.ndarray) -> AimedView:
@@ -143,8 +147,8 @@ class AimedView(NamedTuple):
 
     def from_image(self, pixels: np.ndarray) -> np.ndarray:
         """Return the view's (..., 2) pixels for the real image's."""
-        rays = self.camera.rays(pixels) @ self.rotation
-        return rays[..., :2] * (self.focal / rays[..., 2:])
+        rays = self.camera.rays(pixels)
+        return _seen_in(rays.reshape(-1, 3), self.rotation, self.focal).reshape(*rays.shape[:-1], 2)
 
     def to_image(self, pixels: np.ndarray) -> np.ndarray:
         """Return the real image's (..., 2) pixels for the view's."""
@@ -166,13 +170,30 @@ def _lens_of(model: str, coefficients: Sequence[float]) -> Lens | None:
     return Lens(model or 'plumb_bob', coefficients) if any(coefficients) else None
 
 
-def _as_complex(plane: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(plane, float).view(complex)
+@kernel
+def _pinhole_rays(pixels: np.ndarray, fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
+    rays = np.empty((len(pixels), 3))
+    for i in range(len(pixels)):
+        rays[i, 0], rays[i, 1], rays[i, 2] = (pixels[i, 0] - cx) / fx, (pixels[i, 1] - cy) / fy, 1.0
+    return rays
+
+
+@kernel
+def _seen_in(rays: np.ndarray, rotation: np.ndarray, focal: float) -> np.ndarray:
+    pixels = np.empty((len(rays), 2))
+    for i in range(len(rays)):
+        x, y, z = rays[i, 0], rays[i, 1], rays[i, 2]
+        zoom = focal / (x * rotation[0, 2] + y * rotation[1, 2] + z * rotation[2, 2])
+        for a in range(2):
+            pixels[i, a] = zoom * (x * rotation[0, a] + y * rotation[1, a] + z * rotation[2, a])
+    return pixels
 
 
 def aim(ray: np.ndarray) -> np.ndarray:
     """Return the rotation whose columns are the axes of an upright camera that looks along a (3,) ray."""
-    x, y, z = (ray / math.hypot(*ray)).tolist()
+    x, y, z = ray.tolist()
+    length = math.hypot(x, y, z)
+    x, y, z = x / length, y / length, z / length
     level = math.hypot(x, z)
     return np.array([[z / level, -x * y / level, x], [0.0, level, y], [-x / level, -y * z / level, z]])
 

@@ -10,9 +10,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from face_rw.nn.jit import kernel, pasted
+
 # The most coefficients of each model. Drivers give plumb_bob's name to the rational model's eight too.
 _COEFFICIENTS = {'plumb_bob': 8, 'rational_polynomial': 8, 'equidistant': 4}
-# The angles off axis at which the radial law is tabulated: close enough for a thousandth of a pixel.
+# The angles off axis at which the radial law is tabulated: close enough for a thousandth of a pixel, and a power of
+# two of them, for the search.
 _ANGLES = np.linspace(0, math.radians(89.5), 4096)
 # A polynomial folds back outside the field that it was fitted on. It is trusted while the radius grows by at least
 # this much a radian, and goes on straight from there, so that every pixel has one ray.
@@ -52,34 +55,47 @@ class Lens:
         object.__setattr__(self, 'model', model)
         object.__setattr__(self, 'coefficients', (given + (0.0,) * count)[:count])
 
-    def distort(self, ideal: np.ndarray) -> np.ndarray:
-        """Return where the lens puts points of the plane z = 1. Both are complex, x + iy."""
-        radii, bent = _radial_law(self)
-        seen = _rescaled(ideal, radii, bent)
-        return seen + self._tangential(ideal) if self._decentred else seen
+    def distort(self, points: np.ndarray) -> None:
+        """Move contiguous float64 (n, 2 or 3) points of the plane z = 1, in place, to where the lens puts them."""
+        _bend(points, *_radial_law(self), self._decentring, False)
 
-    def undistort(self, seen: np.ndarray) -> np.ndarray:
-        """Return the points that ``distort`` puts at these."""
-        radii, bent = _radial_law(self)
-        ideal = _rescaled(seen, bent, radii)
-        for _ in range(_TANGENTIAL_PASSES if self._decentred else 0):
-            ideal = _rescaled(seen - self._tangential(ideal), bent, radii)
-        return ideal
+    def undistort(self, points: np.ndarray) -> None:
+        """Undo ``distort``, in place."""
+        _bend(points, *_radial_law(self)[::-1], self._decentring, True)
 
     @property
-    def _decentred(self) -> bool:
-        return self.model != 'equidistant' and any(self.coefficients[2:4])
-
-    def _tangential(self, ideal: np.ndarray) -> np.ndarray:
-        """Return Brown's decentring term, which in complex numbers is 2 p |z|² + p̄ z² with p = p2 + i p1."""
-        p = complex(self.coefficients[3], self.coefficients[2])
-        held = ideal * (_TANGENTIAL_RADIUS / np.maximum(np.abs(ideal), _TANGENTIAL_RADIUS))
-        return held * (2 * p * held.conjugate() + p.conjugate() * held)
+    def _decentring(self) -> complex:
+        return 0j if self.model == 'equidistant' else complex(self.coefficients[3], self.coefficients[2])
 
 
-def _rescaled(points: np.ndarray, old_radii: np.ndarray, new_radii: np.ndarray) -> np.ndarray:
-    radius = np.abs(points) + 1e-300
-    return points * (np.interp(radius, old_radii, new_radii) / radius)
+@pasted
+def _tangential(ideal: complex, p: complex) -> complex:
+    """Return Brown's decentring term, which in complex numbers is 2 p |z|² + p̄ z² with p = p2 + i p1."""
+    held = ideal * (_TANGENTIAL_RADIUS / max(np.sqrt(ideal.real**2 + ideal.imag**2), _TANGENTIAL_RADIUS))
+    return held * (2 * p * held.conjugate() + p.conjugate() * held)
+
+
+@pasted
+def _rescaled(point: complex, old_radii: np.ndarray, new_radii: np.ndarray) -> complex:
+    """Return a point with its radius looked up in a table of ``_ANGLES``, and held past the table's end."""
+    radius, below, reach = np.sqrt(point.real**2 + point.imag**2) + 1e-300, 0, len(old_radii) // 2
+    while reach:
+        below, reach = below + reach * (old_radii[below + reach] < radius), reach // 2
+    below = min(below, len(old_radii) - 2)
+    share = min((radius - old_radii[below]) / (old_radii[below + 1] - old_radii[below]), 1.0)
+    return point * ((new_radii[below] + share * (new_radii[below + 1] - new_radii[below])) / radius)
+
+
+@kernel
+def _bend(points: np.ndarray, old_radii: np.ndarray, new_radii: np.ndarray, decentring: complex, back: bool) -> None:
+    for i in range(len(points)):
+        given = complex(points[i, 0], points[i, 1])
+        moved, ideal = 0j, 0j if back else given
+        for _ in range(1 + _TANGENTIAL_PASSES * (back and decentring != 0)):
+            term = _tangential(ideal, decentring)
+            ideal = _rescaled(given - term if back else given, old_radii, new_radii)
+            moved = ideal if back else ideal + term
+        points[i, 0], points[i, 1] = moved.real, moved.imag
 
 
 @lru_cache(maxsize=16)

@@ -7,7 +7,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from face_rw.nn.jit import kernel, pasted
+from face_rw.nn.jit import exact_kernel, pasted
+from face_rw.nn.simd import fill, load_word, trailing_zeros
+
+# A square's four sides, clockwise from the top, each as the column and the row of its first end and of its second.
+# Two squares name the side that they share alike, so that they find the very same point on it.
+_SIDES = np.array([(0, 0, 1, 0), (1, 0, 1, 1), (0, 1, 1, 1), (0, 0, 0, 1)])
+_BITS = 64
 
 
 class Mask(NamedTuple):
@@ -21,7 +27,7 @@ class Mask(NamedTuple):
 
     def paint(self, canvas: np.ndarray, value: int) -> None:
         """Set the part's pixels of a (height, width) array to a value."""
-        if canvas.dtype == np.uint8 and canvas.flags.c_contiguous:
+        if canvas.dtype == np.uint8 and canvas.ndim == 2 and canvas.flags.carray:
             _paint(canvas, value, self.logits, self.origin, self.across, self.down)
         else:
             own = np.zeros(canvas.shape, np.uint8)
@@ -38,64 +44,60 @@ class Mask(NamedTuple):
 
 
 @pasted
-def _read_line(logits: np.ndarray, start: complex, step: complex, work: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` with the log odds at even steps through the grid. Past the rim they are the rim's.
-
-    Three loops, of which the first and the last vectorise. ``work`` is (7, len(out)) float32.
-    """
-    (rows, columns), flat, zero = logits.shape, logits.ravel(), np.float32(0)
-    x0, y0, dx, dy = np.float32(start.real), np.float32(start.imag), np.float32(step.real), np.float32(step.imag)
-    for k in range(len(out)):
-        x = min(max(x0 + np.float32(k) * dx, zero), np.float32(columns - 1.001))
-        y = min(max(y0 + np.float32(k) * dy, zero), np.float32(rows - 1.001))
-        column, row = np.float32(np.int32(x)), np.float32(np.int32(y))
-        work[0, k], work[1, k], work[2, k] = x - column, y - row, row * np.float32(columns) + column
-    for k in range(len(out)):
-        cell, one, below = np.uint64(np.uint32(np.int32(work[2, k]))), np.uint64(1), np.uint64(columns)
-        work[3, k], work[4, k], work[5, k], work[6, k] = (
-            flat[cell],
-            flat[cell + one],
-            flat[cell + below],
-            flat[cell + below + one],
-        )
-    for k in range(len(out)):
-        top = work[3, k] + work[0, k] * (work[4, k] - work[3, k])
-        out[k] = top + work[1, k] * (work[5, k] + work[0, k] * (work[6, k] - work[5, k]) - top)
+def _mixed_squares(logits: np.ndarray) -> np.ndarray:
+    """Return a byte for each cell that is not 0 if the square of four cells from it on has both signs."""
+    flat, columns = logits.ravel(), logits.shape[1]
+    mixed, below = np.zeros(len(flat) + 4, np.uint8), flat[columns:]
+    for i in range(len(below) - 1):
+        inside = flat[i] > 0
+        mixed[i] = (inside ^ (flat[i + 1] > 0)) | (inside ^ (below[i] > 0)) | (inside ^ (below[i + 1] > 0))
+    return mixed
 
 
-@kernel
+@pasted
+def _flip_crossings(flips: np.ndarray, start: complex, end: complex, width: int) -> None:
+    """Flip the bit of the first pixel to the right of a piece of edge, in each row that it crosses."""
+    upper, lower = (start, end) if start.imag < end.imag else (end, start)
+    slope = (lower.real - upper.real) / (lower.imag - upper.imag)
+    for y in range(max(int(np.ceil(upper.imag)), 0), min(int(np.ceil(lower.imag)), len(flips))):
+        x = min(max(int(np.ceil(upper.real + slope * (y - upper.imag))), 0), width)
+        flips[y, x // _BITS] ^= np.uint64(1) << np.uint64(x % _BITS)
+
+
+@exact_kernel
 def _paint(canvas: np.ndarray, value: int, logits: np.ndarray, origin: complex, across: complex, down: complex) -> None:
-    """Paint where the log odds are positive. They are read at knots a cell apart, and are linear between those."""
-    (rows, columns), gap = logits.shape, max(int(abs(across)), 1)
+    """Paint where the log odds are positive: marching squares find the edge, and rows are filled between crossings."""
+    rows, columns = logits.shape
     wide, tall = across * (columns - 1), down * (rows - 1)
     left = max(int(origin.real + min(wide.real, 0) + min(tall.real, 0)), 0)
     top = max(int(origin.imag + min(wide.imag, 0) + min(tall.imag, 0)), 0)
-    right = min(int(origin.real + max(wide.real, 0) + max(tall.real, 0)) + 1, canvas.shape[1])
-    bottom = min(int(origin.imag + max(wide.imag, 0) + max(tall.imag, 0)) + 1, canvas.shape[0])
-    count, scale = max(right - left, 0) // gap + 2, 1 / (across.real**2 + across.imag**2)
-    to_x, to_y = across.conjugate() * scale, down.conjugate() * scale
-    above, below = np.empty(count, np.float32), np.empty(count, np.float32)
-    step, fraction, work = gap * complex(to_x.real, to_y.real), np.float32(1 / gap), np.empty((7, count), np.float32)
-    for y in range(top - gap, bottom, gap):
-        above, below, place = below, above, complex(left, y + gap) - origin
-        _read_line(logits, complex((place * to_x).real, (place * to_y).real), step, work, below)
-        # Each knot has 0, 1 or 2 of its two ends inside. Between full knots all is inside, and is filled in runs.
-        run_from, before, last_row = left, 0, min(y + gap, bottom)
-        for k in range(count if y >= top else 0):
-            inside = (above[k] > 0) + (below[k] > 0)
-            x = min(left + k * gap, right)
-            if inside + before == 0:
-                run_from = x
-            elif inside + before < 4 or k == count - 1:
-                mixed_from = x if inside + before == 4 or k == 0 else min(left + (k - 1) * gap, right)
-                for row in range(y, last_row):
-                    line, share = np.uint64(row), np.float32(row - y) * fraction
-                    for column in range(np.uint64(run_from), np.uint64(mixed_from)):
-                        canvas[line, column] = value
-                    start = above[k - 1] + share * (below[k - 1] - above[k - 1])
-                    slope = (above[k] + share * (below[k] - above[k]) - start) * fraction
-                    for column in range(mixed_from, x):
-                        if start + slope * np.float32(column - mixed_from) > 0:
-                            canvas[line, np.uint64(column)] = value
-                run_from = x
-            before = inside
+    width = min(int(origin.real + max(wide.real, 0) + max(tall.real, 0)) + 1, canvas.shape[1]) - left
+    height = min(int(origin.imag + max(wide.imag, 0) + max(tall.imag, 0)) + 1, canvas.shape[0]) - top
+    if width <= 0 or height <= 0:
+        return
+    flips, mixed = np.zeros((height, width // _BITS + 1), np.uint64), _mixed_squares(logits)
+    corner, cell = origin - complex(left, top), -1
+    while cell + 1 < logits.size:
+        cell += 1
+        if not load_word(mixed, cell):
+            cell += 3
+        elif mixed[cell] and cell % columns < columns - 1:
+            row, column, start, begun = cell // columns, cell % columns, 0j, False
+            for side in range(4):
+                x, y = column + _SIDES[side, 0], row + _SIDES[side, 1]
+                next_x, next_y = column + _SIDES[side, 2], row + _SIDES[side, 3]
+                if (logits[y, x] > 0) != (logits[next_y, next_x] > 0):
+                    share = logits[y, x] / (logits[y, x] - logits[next_y, next_x])
+                    point = corner + across * (x + share * (next_x - x)) + down * (y + share * (next_y - y))
+                    if begun:
+                        _flip_crossings(flips, start, point, width)
+                    start, begun = point, not begun
+    for y in range(height):
+        first, inside = 0, False
+        for word in range(flips.shape[1]):
+            bits = flips[y, word]
+            while bits:
+                x = word * _BITS + trailing_zeros(bits)
+                if inside:
+                    fill(canvas, (top + y) * canvas.shape[1] + left + first, x - first, value)
+                first, inside, bits = x, not inside, bits & (bits - np.uint64(1))

@@ -16,6 +16,7 @@ from face_rw.core import scheme
 from face_rw.core.camera import Intrinsics, aim
 from face_rw.core.face import Face
 from face_rw.fusion.sightings import ASSUMED, CALIBRATED, MEASURED, SELLION, Sighting
+from face_rw.nn.jit import kernel
 from face_rw.nn.network import model_file
 from face_rw.shape.pose import head_pose
 from face_rw.tracking.clock import Clock
@@ -33,15 +34,33 @@ _COLOUR_ERROR, _SHAPE_ERROR = math.radians(4), math.radians(2)
 _TILT_GAIN = 0.5
 # Colour errs differently in another pose, so a tilt fades as the head turns by about this angle.
 _TILT_REACH = math.radians(20)
+# No point is put nearer than so many metres.
+_NEAREST = 0.01
 _NO_SLOPE = np.zeros(2)
 
 
 @cache
 def _depth_weights() -> np.ndarray:
-    """Return the (n, 68) weights by which landmarks, contours and pupils take their depth from the landmarks."""
-    landmarks = np.eye(scheme.POINTS)
-    pupils = [landmarks[scheme.PART_POINTS[eye]].mean(0) for eye in ('right_eye', 'left_eye')]
-    return np.vstack([landmarks, model_file('head')['contour_guess'], pupils])
+    """Return the (n, 68) float32 weights by which the contours and the pupils take their depth from the landmarks."""
+    pupils = [np.eye(scheme.POINTS)[scheme.PART_POINTS[eye]].mean(0) for eye in ('right_eye', 'left_eye')]
+    return np.ascontiguousarray(np.vstack([model_file('head')['contour_guess'], pupils]), np.float32)
+
+
+@kernel
+def _lift(
+    rays: np.ndarray, depths: np.ndarray, weights: np.ndarray, distance: float, axes: np.ndarray, slope: np.ndarray
+) -> None:
+    """Move (68 + n, 3) rays, in place, out to the face, which is where z = depth + slope · (x, y) in the aimed view."""
+    if len(rays) != len(depths) + len(weights):
+        raise ValueError("a face's points in space need its landmarks, its seven whole contours and its pupils")
+    for i in range(len(rays)):
+        depth, along = depths[i] if i < len(depths) else 0.0, 0.0
+        for k in range(len(depths) * (i >= len(depths))):
+            depth += weights[i - len(depths), k] * depths[k]
+        for a in range(3):
+            along += rays[i, a] * (axes[a, 2] - slope[0] * axes[a, 0] - slope[1] * axes[a, 1])
+        for a in range(3):
+            rays[i, a] *= max(distance + depth, _NEAREST) / along
 
 
 @dataclass(eq=False)
@@ -71,10 +90,9 @@ class PlacedFace:
     @cached_property
     def points(self) -> np.ndarray:
         """The (n, 3) points that ``pixels`` see."""
-        rays, distance = self.camera.rays(self.pixels), math.hypot(*self.position)
-        depths = np.maximum(np.einsum('ij,j->i', _depth_weights(), self.depths) + distance, 0.01)
-        # The tilted face is where z = depth + slope · (x, y) in the aimed view.
-        return rays * (depths / (rays @ (aim(self.position) @ (*-self.slope, 1.0))))[:, None]
+        points, distance = self.camera.rays(self.pixels), math.hypot(*self.position.tolist())
+        _lift(points, self.depths, _depth_weights(), distance, aim(self.position), self.slope)
+        return points
 
     @property
     def landmarks(self) -> np.ndarray:
@@ -85,7 +103,7 @@ class PlacedFace:
     def gaze(self) -> np.ndarray | None:
         """The (3,) unit vector along which the eyes look, or None if both are hidden or shut."""
         direction = gaze_direction(self.face)
-        return None if direction is None else aim(self.position) @ direction
+        return None if direction is None else aim(self.position).dot(direction)
 
     @property
     def sighting(self) -> Sighting:
@@ -167,7 +185,7 @@ class FacePlacer:
         now, source = self._clock.now, ASSUMED if camera is None else CALIBRATED
         placed = [self._placed(face, camera or Intrinsics.assumed(*shape[:2]), source, stamp) for face in faces]
         self._heads = {key: head for key, head in self._heads.items() if now - head.seen_at <= 2 * PATIENCE}
-        primary = self._primary.choose({each.face.id: math.hypot(*each.position) for each in placed})
+        primary = self._primary.choose({each.face.id: math.hypot(*each.position.tolist()) for each in placed})
         for each in placed:
             each.primary = each.face.id == primary
         return placed
@@ -187,12 +205,14 @@ class FacePlacer:
         position, rotation = pose.in_camera(camera)
         head.seen_at = self._clock.now
         if head.seen_at - head.measured_at > head.hold:
-            head.size, head.facing = 1.0, None
-        slope = head.slope_when(rotation[:, 0])
-        head.placings.append(_Placing(stamp, math.hypot(*position) + pose.depths[SELLION], rotation[:, 0], slope))
-        if head.facing is not None:
-            source, rotation = MEASURED, _tilt(slope, position) @ rotation
-        return PlacedFace(face, camera, head.size * position, rotation, source, head.size * pose.depths, slope)
+            head.facing = None
+        facing, depths = rotation[:, 0], pose.depths
+        slope = head.slope_when(facing)
+        head.placings.append(_Placing(stamp, math.hypot(*position.tolist()) + depths.item(SELLION), facing, slope))
+        if head.facing is None:
+            return PlacedFace(face, camera, position, rotation, source, depths, slope)
+        rotation = _tilt(slope, position) @ rotation
+        return PlacedFace(face, camera, head.size * position, rotation, MEASURED, head.size * depths, slope)
 
 
 def _tilt(slope: np.ndarray, ray: np.ndarray) -> np.ndarray:

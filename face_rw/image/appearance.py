@@ -9,6 +9,7 @@ from face_rw.core.face import Appearance
 from face_rw.image.layout import EYE_OUTPUTS, FACE_OUTPUTS, MOUTH_OUTPUTS
 from face_rw.image.prior import Prior
 from face_rw.nn.jit import kernel, pasted
+from face_rw.nn.network import chance
 
 _LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
 # How much the face, each eye and the mouth count toward each blendshape, as far as a landmark of theirs is in view.
@@ -49,18 +50,18 @@ def _join(outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], shown: np.
         for view in range(4):
             vote = _VOTES[view, k] * (shown[_VOTERS[view]] if view else 1.0)
             total, votes = total + vote * outputs[view][_EXPRESSION[view] + k], votes + vote
-        expression[k] = 1 / (1 + np.exp(-total / votes))
+        expression[k] = chance(total / votes)
     for eye in range(2):
         read, axis = outputs[1 + eye], axes[1 + eye]
         # The left eye's view is mirrored.
         flat, depth = complex((1 - 2 * eye) * read[_GAZE], read[_GAZE + 1]) * axis / abs(axis), read[_GAZE + 2]
         length = np.sqrt(flat.real**2 + flat.imag**2 + depth**2) + 1e-12
         gaze[eye, 0], gaze[eye, 1], gaze[eye, 2] = flat.real / length, flat.imag / length, depth / length
-        closure[eye] = 1 / (1 + np.exp(-read[_CLOSURE]))
+        closure[eye] = chance(read[_CLOSURE])
     return rotation, expression, gaze, closure
 
 
 def appearance(prior: Prior) -> Appearance:
     """Return the appearance of a prior that has its close-ups."""
-    views = prior.views
-    return Appearance(*_join(tuple([v.outputs for v in views]), tuple([v.window.axis for v in views]), prior.shown))
+    windows, _, outputs, _, _ = zip(*prior.views)
+    return Appearance(*_join(outputs, tuple([window.axis for window in windows]), prior.shown))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, POINT_LABELS, POINTS
+from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, PARTS, POINT_LABELS, POINTS
 from face_rw.image.layout import CONTROLS, SURE
 from face_rw.nn.jit import kernel, pasted
 
@@ -16,8 +16,14 @@ _STEP, _HAIRLINE_REACH, _LEAST_REACH = 0.75, 20.0, 2.5
 _ERRORS_REACHED = 3.0
 # A mask's edge is about as far from the true one as a landmark is whose error is this share of the face's window.
 _EDGE_ERROR = 0.005
+# A landmark follows the contour's points within about this share of the face's window.
+_NEAR = 0.02
 # The inner lips and the nose's ridge lie on no contour.
 _ON_CONTOUR = ~np.isin(np.arange(POINTS), np.r_[27:31, 60:68])
+# Each part's first landmark, and the one after its last.
+_PART_POINTS = np.array([np.flatnonzero(label == POINT_LABELS)[[0, -1]] + (0, 1) for label in range(1, len(PARTS) + 1)])
+#: The weights of four points in a row on the Catmull-Rom spline between the middle two, for t³, t², t and 1.
+CATMULL_ROM = np.array([[-1, 3, -3, 1], [2, -5, 4, -1], [-1, 0, 1, 0], [0, 2, 0, 0]]) / 2
 
 
 def _splines() -> tuple[np.ndarray, np.ndarray]:
@@ -26,16 +32,23 @@ def _splines() -> tuple[np.ndarray, np.ndarray]:
     for part, controls in CONTROLS.items():
         whole, t = np.divmod(np.arange(CONTOUR_SIZES[part]) * len(controls) / CONTOUR_SIZES[part] + 1e-9, 1)
         indices.append(controls[(whole.astype(int)[:, None] + np.arange(-1, 3)) % len(controls)])
-        weights.append(np.vander(t, 4) @ np.array([[-1, 3, -3, 1], [2, -5, 4, -1], [-1, 0, 1, 0], [0, 2, 0, 0]]) / 2)
+        weights.append(np.vander(t, 4) @ CATMULL_ROM)
     return np.concatenate(indices), np.concatenate(weights)
 
 
 _SPLINE_POINTS, _SPLINE_WEIGHTS = _splines()
 
 
+@kernel
 def prior_contours(points: np.ndarray) -> np.ndarray:
     """Return all the contours through the prior's points."""
-    return np.einsum('pk,pk->p', points[_SPLINE_POINTS], _SPLINE_WEIGHTS)
+    contours = np.empty(len(_SPLINE_POINTS), np.complex128)
+    for i in range(len(contours)):
+        total = 0j
+        for k in range(4):
+            total += points[_SPLINE_POINTS[i, k]] * _SPLINE_WEIGHTS[i, k]
+        contours[i] = total
+    return contours
 
 
 @pasted
@@ -73,9 +86,9 @@ def follow_masks(
         for i in range(count):
             along, nearest, least = contour[i + 1 - count] - contour[i - 1], 0, np.inf
             normals[i] = along * (-1j * cell / np.sqrt(along.real**2 + along.imag**2 + 1e-9))
-            for k in range(POINTS):
+            for k in range(_PART_POINTS[part, 0], _PART_POINTS[part, 1]):
                 gap = points[k] - contour[i]
-                if POINT_LABELS[k] == part + 1 and gap.real**2 + gap.imag**2 < least:
+                if gap.real**2 + gap.imag**2 < least:
                     nearest, least = k, gap.real**2 + gap.imag**2
             forehead = part == 0 and 0 < i < JAW
             reach = max(_ERRORS_REACHED * errors[nearest] / cell, _LEAST_REACH)
@@ -102,19 +115,23 @@ def follow_masks(
 
 
 @kernel
-def posterior_landmarks(
+def posterior_points(
     points: np.ndarray, errors: np.ndarray, side: float, contours: np.ndarray, moves: np.ndarray
 ) -> np.ndarray:
-    """Return the 68 landmarks and 2 pupils: the prior's, moved with their contours as far as the prior is unsure.
+    """Return the (n, 2) landmarks, two pupils and moved contours.
 
-    ``side`` is that of the face's window, in pixels.
+    A landmark moves with its contour as far as the prior is unsure of it. ``side`` is that of the face's window.
     """
-    landmarks, near = points[: POINTS + 2].copy(), (0.02 * side) ** -2
+    out, near = np.empty((POINTS + 2 + len(contours), 2)), (_NEAR * side) ** -2
+    for i in range(POINTS, len(out)):
+        point = points[i] if i < POINTS + 2 else contours[i - POINTS - 2] + moves[i - POINTS - 2]
+        out[i, 0], out[i, 1] = point.real, point.imag
     for i in range(POINTS):
         part, total, weight = POINT_LABELS[i] - 1, 0j, 1e-3
         for k in range(max(CONTOUR_BOUNDS[part], JAW), CONTOUR_BOUNDS[part + 1] * _ON_CONTOUR[i]):
             gap = contours[k] - points[i]
             share = 1 / (1 + (gap.real**2 + gap.imag**2) * near) ** 2
             total, weight = total + share * moves[k], weight + share
-        landmarks[i] += total * (errors[i] ** 2 / (errors[i] ** 2 + (_EDGE_ERROR * side) ** 2) / weight)
-    return landmarks
+        point = points[i] + total * (errors[i] ** 2 / (errors[i] ** 2 + (_EDGE_ERROR * side) ** 2) / weight)
+        out[i, 0], out[i, 1] = point.real, point.imag
+    return out

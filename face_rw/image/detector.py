@@ -6,12 +6,12 @@ import cmath
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW
-from face_rw.image.sampling import Picture, cut, cut_colour, logarithm, standardise
+from face_rw.image.sampling import Picture, cut, logarithm, standardise
+from face_rw.nn.jit import kernel
 from face_rw.nn.network import Network, run, shipped
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.sweep import Sweep
@@ -32,7 +32,6 @@ _SURE_GLANCE = 2.0
 _SAME_PROPOSAL = 0.18
 # The log of the most by which one look changes a window's size. The networks were trained to 0.4.
 _MOST_ZOOM = 0.6
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
 # The places across and down that a tile covers.
 _TILE_COLUMNS, _TILE_ROWS = 17, 13
 # At the finest level a pixel spans this share of the smallest face's width.
@@ -85,18 +84,35 @@ def _window(seen: Window, outputs: list[float]) -> Window:
     )
 
 
+@kernel
+def _peaks(network: Network, pixels: np.ndarray, least: float) -> np.ndarray:
+    """Return a row for each peak of a tile's log odds: its places right of and below the middle, then its outputs."""
+    out = run(network, logarithm(pixels))
+    (rows, columns, outputs), count = out.shape, 0
+    peaks = np.empty((rows * columns, 2 + outputs))
+    for row in range(rows):
+        for column in range(columns):
+            logit = out[row, column, 0]
+            highest = logit >= least
+            for y in range(max(row - 1, 0), min(row + 2, rows) * highest):
+                for x in range(max(column - 1, 0), min(column + 2, columns)):
+                    highest &= logit >= out[y, x, 0]
+            if highest:
+                peaks[count, 0], peaks[count, 1] = column - (columns - 1) / 2, row - (rows - 1) / 2
+                for k in range(outputs):
+                    peaks[count, 2 + k] = out[row, column, k]
+                count += 1
+    return peaks[:count]
+
+
 def _propose(network: Network, picture: Picture, tile: Tile, least: float) -> list[Candidate]:
     """Return the windows at the peaks of a tile's log odds."""
     centre, step, rows, columns = tile
-    out = run(network, logarithm(cut_colour(picture, Window(centre, complex(step * columns)), columns, rows=rows)))
-    logits = np.ascontiguousarray(out[..., 0])
-    if logits.max() < least:
-        return []
-    row, column = np.nonzero(logits >= np.maximum(cv2.dilate(logits, _NEIGHBOURS), least))
-    places = centre + step * PROPOSAL_STRIDE * (column - (out.shape[1] - 1) / 2 + 1j * (row - (len(out) - 1) / 2))
+    pixels = cut(picture, Window(centre, complex(step * columns)), columns, rows=rows)
+    stride, axis = step * PROPOSAL_STRIDE, complex(step * PROPOSAL_FACE)
     return [
-        Candidate(logit, _window(Window(place, complex(step * PROPOSAL_FACE)), outputs))
-        for place, (logit, *outputs) in zip(places.tolist(), out[row, column].tolist())
+        Candidate(logit, _window(Window(centre + stride * complex(x, y), axis), outputs))
+        for x, y, logit, *outputs in _peaks(network, pixels, least).tolist()
     ]
 
 
@@ -119,16 +135,18 @@ class Detector:
         """Return the tiles to search in this frame: all, or the next of the endless sweep."""
         least = budget.allow(0, _IDLE_TILES)
         if budget.fresh or least >= self.tile_count:
-            self._sweep.restart()
+            self._sweep.restart(self._thumbnail(picture))
             self._tried = []
             return self.whole
         if not (self._sweep.advance(budget.step) or least):
             return []
-        height, width, _ = self.key
-        middle = complex(width - 1, height - 1) / 2
-        self._sweep.notice(cut(picture, middle, complex(width), *self._sweep.thumbnail_shape), known)
+        self._sweep.notice(self._thumbnail(picture), known)
         self._tried = [each for each in self._tried if budget.relaxed and each[0] > self._sweep.now - _RETRY]
         return [self._tiles[k] for k in self._sweep.take(least)]
+
+    def _thumbnail(self, picture: Picture) -> np.ndarray:
+        (height, width, _), (rows, columns) = self.key, self._sweep.thumbnail_shape
+        return cut(picture, Window(complex(width - 1, height - 1) / 2, complex(width)), columns, rows=rows)
 
     def search(
         self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int, thorough: bool = False
@@ -157,6 +175,6 @@ class Detector:
 
     def look(self, picture: Picture, window: Window) -> Candidate:
         """Return the log odds that a window holds a face, and the window set right."""
-        crop = cut_colour(picture, window.moved(0, GLANCE_SPAN), GLANCE)
+        crop = cut(picture, window.moved(0, GLANCE_SPAN), GLANCE)
         logit, *outputs = run(self._glance, standardise(crop)).ravel().tolist()
         return Candidate(logit, _window(window, outputs))

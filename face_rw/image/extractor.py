@@ -18,7 +18,7 @@ from face_rw.image.layout import CROP
 from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_other_readings
 from face_rw.image.sampling import Picture
 from face_rw.nn.network import chance
-from face_rw.tracking.descriptor import Descriptor, describe
+from face_rw.tracking.descriptor import Descriptor, describe, unlikeness
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth_face
 from face_rw.tracking.tracker import Track, Tracker
@@ -41,6 +41,12 @@ _CERTAIN = 7.0
 _LEAST_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
 _SAME_FACE = 0.22
+# The proposals that get a second look in a frame: while all known faces are followed, and while none is or one is lost.
+_RELAXED_LOOKS, _URGENT_LOOKS = 3, 8
+# When one is lost all may have moved, so there are more for each face allowed, up to a number of faces.
+_LOOKS_PER_LOST, _MOST_LOST = 2, 16
+# Those of a whole search: some in any case, and more for each face allowed and for each tile.
+_FRESH_LOOKS, _LOOKS_PER_FACE, _LOOKS_PER_TILE = 40, 4, 8
 
 
 class _Found(NamedTuple):
@@ -48,7 +54,7 @@ class _Found(NamedTuple):
 
     confidence: float
     prior: Prior
-    thorough: bool  #: which networks read it
+    descriptor: Descriptor | None = None  #: where following it has needed one
 
 
 class _Memory(NamedTuple):
@@ -125,10 +131,11 @@ class FaceExtractor:
         blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
         window, detector = Window(CROP * (0.5 + 0.5j), complex(CROP)), Detector(CROP, CROP, 40)
         detector.look(blank, window)
-        detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
+        tiles = detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
+        detector.search(blank, tiles + detector.whole, [], 0)
         for kind in ('thorough', 'quick'):
-            found = _Found(0.0, whole_face(blank, networks(kind), window), False)
-            _descriptor(found.prior)
+            found = _Found(0.0, whole_face(blank, networks(kind), window))
+            unlikeness(_descriptor(found.prior), _descriptor(found.prior))
             # Twice, so that the second is compared with the first.
             for _ in range(2):
                 face = self._finish(blank, found, track, False)
@@ -162,7 +169,7 @@ class FaceExtractor:
         tracks = self._tracker.assign(
             [(window.centre.real, window.centre.imag) for window in windows],
             [window.side for window in windows],
-            None if still else [_descriptor(face.prior) for face in faces],
+            None if still else [face.descriptor or _descriptor(face.prior) for face in faces],
         )
         return [self._finish(picture, face, track, still) for face, track in zip(faces, tracks)]
 
@@ -174,12 +181,12 @@ class FaceExtractor:
             window = Window(expected, settled.axis)
         elif window.offset(settled) > _HELD:
             window = settled
-        kept = last.prior if self.smoothing and not last.thorough else None
-        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, kept)
+        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, last.prior if self.smoothing else None)
+        descriptor = last.descriptor if last.descriptor and prior is last.prior else _descriptor(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
-        if chance(prior.logit) < self.min_confidence and track.rules_out(_descriptor(prior)):
+        if chance(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
-        face = _Found(chance(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, False)
+        face = _Found(chance(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, descriptor)
         return face if face.confidence >= least_confidence and _is_another(prior, found) else None
 
     def _search(
@@ -191,9 +198,11 @@ class FaceExtractor:
         tiles = detector.next_tiles(picture, budget, known)
         if not tiles:
             return []
-        looks = budget.allow(3, 8) + 2 * min(self.max_faces, 16) * budget.lost
         if budget.fresh:
-            looks = 40 + 4 * self.max_faces + 8 * detector.tile_count
+            looks = _FRESH_LOOKS + _LOOKS_PER_FACE * self.max_faces + _LOOKS_PER_TILE * detector.tile_count
+        else:
+            looks = budget.allow(_RELAXED_LOOKS, _URGENT_LOOKS)
+            looks += _LOOKS_PER_LOST * min(self.max_faces, _MOST_LOST) * budget.lost
         for candidate in detector.search(picture, tiles, known, looks, still):
             if not candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
                 face = _confirmed(picture, candidate, faces, still)
@@ -214,11 +223,12 @@ class FaceExtractor:
         track.state, points = _Memory(found, fitted, points), points.copy()
         confidence, of_parts = pipeline.confidences(
             points,
-            prior.errors / prior.settled.side,
+            prior.errors,
+            prior.settled.side,
             prior.shown,
             fitted.appearance.rotation[2, 2],
             found.confidence,
-            *picture.shape[:2],
+            (picture.shape[0], picture.shape[1]),
         )
         parts = zip(scheme.PARTS, pipeline.CONTOURS, of_parts.tolist(), fitted.masks)
         return Face(
@@ -245,21 +255,24 @@ def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, ke
 def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], still: bool) -> _Found:
     """Return a new face as the thorough network reads it, unless the quick one leaves no doubt."""
     (centre, axis), priors = candidate.window, []
-    # The detector sometimes has a face upside down, or an upright one askew.
-    for start in (axis, -axis, complex(abs(axis)))[: 1 + (candidate.logit > 0) * (1 + still)]:
+    # The detector sometimes has a likely face upside down; in a still there is also time for an upright one askew.
+    axes = [axis]
+    if candidate.logit > 0:
+        axes += [-axis, complex(abs(axis))] if still else [-axis]
+    for start in axes:
         priors.append(_read(picture, networks('quick'), Window(centre, start), _FOLLOWED_TOLERANCE))
         if priors[-1].logit > _LIKELY:
             break
     prior = max(priors, key=lambda each: each.logit)
     if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
-        return _Found(0.0, prior, False)
+        return _Found(0.0, prior)
     certain = np.inf if still else _CERTAIN
     if prior.logit > certain:
-        return _Found(chance(prior.logit), prior, False)
+        return _Found(chance(prior.logit), prior)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
     if _HOPELESS < prior.logit < certain:
         prior = with_other_readings(picture, prior)
-    return _Found(chance(prior.logit), prior, True)
+    return _Found(chance(prior.logit), prior)
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:
@@ -269,8 +282,7 @@ def _is_another(prior: Prior, faces: list[_Found]) -> bool:
 
 
 def _descriptor(prior: Prior) -> Descriptor:
-    (centre, axis), crop = prior.views[0].window, prior.views[0].crop
-    return describe(crop, (prior.points - centre) * (CROP / axis) + (CROP - 1) * (0.5 + 0.5j), prior.shown)
+    return describe(prior.views[0].crop, prior.points, prior.shown, prior.views[0].window)
 
 
 def extract_faces(

@@ -27,6 +27,8 @@ CELLS = 24
 SURE = 4.0
 #: Where each part's coarse odds come from: which view (face, right eye, left eye, mouth), and which of its masks.
 PART_ODDS = np.array([(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (0, 1), (3, 0)])
+#: The one of those views that is mirrored.
+LEFT_EYE_CLOSE_UP = 2
 
 # After the 68 landmarks come the pupils, the forehead, and the other parts' control points.
 _FOREHEAD = np.arange(70, 81)

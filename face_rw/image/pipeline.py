@@ -13,13 +13,13 @@ from face_rw.core.face import Appearance
 from face_rw.core.mask import Mask
 from face_rw.core.window import Window
 from face_rw.image.appearance import appearance
-from face_rw.image.contours import follow_masks, posterior_landmarks, prior_contours
+from face_rw.image.contours import follow_masks, posterior_points, prior_contours
 from face_rw.image.graph import build_graph
-from face_rw.image.layout import CROP
+from face_rw.image.layout import CROP, LEFT_EYE_CLOSE_UP
 from face_rw.image.parts import assign_parts, masks_of
 from face_rw.image.prior import Prior
 from face_rw.image.regions import ODDS, Regions, cut_regions
-from face_rw.image.sampling import Picture, cut_colour
+from face_rw.image.sampling import Picture, cut
 from face_rw.image.walk import random_walk, select_seeds
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import model_file
@@ -83,20 +83,15 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, still: bool, 
         arrivals = random_walk(weights, regions.boxes, *seeds, settings.rests, settings.steps)
         logits = assign_parts(logits, regions.boxes, regions.frames, arrivals, settings.trust)
     moves = follow_masks(contours, prior.points, prior.errors, prior.shown, logits, regions.boxes, regions.frames)
-    landmarks = posterior_landmarks(prior.points, prior.errors, prior.settled.side, contours, moves)
-    points = np.concatenate((landmarks, contours + moves)).view(float).reshape(-1, 2)
+    points = posterior_points(prior.points, prior.errors, prior.settled.side, contours, moves)
     return Fitted(prior, points, masks_of(regions, seeds, logits), appearance(prior))
 
 
 def _regions(picture: Picture, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
-    views = prior.views
+    windows, crops, _, odds, _ = zip(*prior.views)
     if fine:
-        crops = tuple(cut_colour(picture, view.window, 2 * len(view.crop), k == 2) for k, view in enumerate(views))
-    else:
-        crops = tuple(view.crop for view in views)
-    earlier = aligned_crops(last, prior) if last else crops
-    windows = np.array([view.window for view in views])
-    return Regions(*cut_regions(crops, earlier, tuple(view.odds for view in views), windows, contours))
+        crops = tuple(cut(picture, windows[k], 2 * len(crop), k == LEFT_EYE_CLOSE_UP) for k, crop in enumerate(crops))
+    return Regions(*cut_regions(crops, aligned_crops(last, prior) if last else crops, odds, windows, contours))
 
 
 def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
@@ -109,21 +104,28 @@ def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
     then, now, change = last.views[0].window, prior.views[0].window, last.settled.axis / prior.settled.axis
     centre, scale = last.settled.centre + (now.centre - prior.settled.centre) * change, CROP / then.axis
     window = Window((centre - then.centre) * scale + (CROP - 1) * (0.5 + 0.5j), now.axis * change * scale)
-    return cut_colour(last.views[0].crop, window, CROP), *(view.crop for view in last.views[1:])
+    return cut(last.views[0].crop, window, CROP), *(view.crop for view in last.views[1:])
 
 
 @kernel
 def confidences(
-    points: np.ndarray, errors: np.ndarray, shown: np.ndarray, facing: float, of_face: float, height: int, width: int
+    points: np.ndarray,
+    errors: np.ndarray,
+    side: float,
+    shown: np.ndarray,
+    facing: float,
+    of_face: float,
+    size: tuple[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each landmark's confidence, and each part's.
 
-    ``errors`` are shares of the face's window, and ``facing`` is the cosine of the head's turn from the camera.
+    ``errors`` and ``side``, that of the face's window, are pixels. ``facing`` is the cosine of the head's turn from
+    the camera, and ``size`` is the image's height and width.
     """
     confidence, parts, counts = np.zeros(scheme.POINTS), np.zeros(7), np.zeros(7)
     for i in range(scheme.POINTS):
-        if -0.5 <= points[i, 0] < width - 0.5 and -0.5 <= points[i, 1] < height - 0.5:
-            variance = errors[i] ** 2 + _MARKING_ERRORS[i] ** 2 + _TURNED_ERROR**2 * (1 - facing**2)
+        if -0.5 <= points[i, 0] < size[1] - 0.5 and -0.5 <= points[i, 1] < size[0] - 0.5:
+            variance = (errors[i] / side) ** 2 + _MARKING_ERRORS[i] ** 2 + _TURNED_ERROR**2 * (1 - facing**2)
             # Squared, so that a point which is as likely hidden as not counts as hidden.
             confidence[i] = of_face * shown[i] ** 2 / (1 + variance / _HALVING_ERROR**2)
         parts[GROUPS[i] - 1] += confidence[i]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 from functools import cache
 from typing import NamedTuple
 
@@ -12,9 +11,9 @@ from face_rw.core import scheme
 from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
-from face_rw.image.sampling import Picture, cut_colour, standardise
+from face_rw.image.sampling import Picture, cut, standardise
 from face_rw.nn.jit import kernel
-from face_rw.nn.network import Network, run_all, shipped
+from face_rw.nn.network import Network, chance, run_all, shipped
 
 # A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
 # adds no jitter of its own. The networks were trained on windows so far off.
@@ -27,7 +26,6 @@ _CLOSE_UPS = (
     (layout.LEFT_EYE_VIEW, layout.EYE_SPAN, True),
     (layout.MOUTH_VIEW, layout.MOUTH_SPAN, False),
 )
-_MEANS = np.array([np.isin(np.arange(PRIOR_POINTS), view) / len(view) for view, _, _ in _CLOSE_UPS])
 # The inner points' expected error, as a share of the window, that speaks neither for a face nor against it; and the log
 # odds for each unit below and above. Above counts for less, since a masked face's points are unsure too.
 _USUAL_ERROR, _FOR_SURE, _AGAINST_UNSURE = 0.011, 400, 150
@@ -40,6 +38,11 @@ _ZOOMS = 0.93, 1.07
 _QUICK_SHARE = 0.35
 _JUDGEMENTS = np.isin(np.arange(FACE_OUTPUTS['face'].stop), np.r_[FACE_OUTPUTS['shown'], FACE_OUTPUTS['face']])
 _FLIP = np.array([-1.0, 1.0, 1.0])
+_POINTS, _ERRORS, _SHOWN, _WINDOW, _FACE = (
+    FACE_OUTPUTS[name].start for name in ('points', 'errors', 'shown', 'window', 'face')
+)
+# The log of the most by which one reading changes a window's size.
+_MOST_ZOOM = 1.0
 
 
 class Networks(NamedTuple):
@@ -63,6 +66,7 @@ class View(NamedTuple):
     crop: np.ndarray  #: (side, side, 3) uint8, mirrored for the left eye
     outputs: np.ndarray  #: float32, as ``layout`` names them
     odds: np.ndarray  #: (masks, CELLS, CELLS) float32 log odds
+    network: Network
 
 
 class Prior(NamedTuple):
@@ -80,56 +84,76 @@ class Prior(NamedTuple):
 def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
     """Return whether some block of a crop has changed by more than noise."""
     now, then, width = crop.ravel(), before.ravel(), 3 * len(crop)
-    sums, total, most = np.empty(width, np.int32), 0, 0
+    sums, total = np.empty(width, np.int32), 0
     for top in range(0, len(crop), 4):
-        a, b = now[top * width :], then[top * width :]
-        sums[:] = 0
-        for row in range(4):
+        for left in range(0, len(crop), 4):
+            total += crop[top, left, 1]
+    for top in range(0, len(crop), 4):
+        sums[:], most = 0, 0
+        for row in range(top, top + 4):
             for i in range(width):
                 at = np.uint64(row * width + i)
-                sums[i] += np.int32(a[at]) - np.int32(b[at])
+                sums[i] += np.int32(now[at]) - np.int32(then[at])
         for block in range(0, width, 12):
-            total += a[block + 1]
-            for i in range(block, block + 3):
+            for i in range(np.uint64(block), np.uint64(block + 3)):
                 most = max(most, abs(sums[i] + sums[i + 3] + sums[i + 6] + sums[i + 9]))
-    return most > _UNCHANGED * total * (16 / len(crop)) ** 2
+        if most > _UNCHANGED * total * (16 / len(crop)) ** 2:
+            return True
+    return False
+
+
+@kernel
+def _read(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view's outputs and odds. A close-up's network gives 2 × 2 odds of each mask in each of its cells."""
+    found = run_all(network, levels)
+    cells, split = found[1], CELLS // len(found[1])
+    odds = np.empty((cells.shape[2] // split**2, CELLS, CELLS), np.float32)
+    for channel in range(cells.shape[2]):
+        mask, down, across = channel // split**2, channel // split % split, channel % split
+        for row in range(len(cells)):
+            for column in range(len(cells)):
+                odds[mask, row * split + down, column * split + across] = cells[row, column, channel]
+    return found[0][0, 0], odds
 
 
 def _view(picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: View | None) -> View:
-    """Return a view; the one ``kept`` from an earlier frame, if it shows the same."""
-    crop = cut_colour(picture, window, side, mirrored)
-    if kept and kept.window == window and not _changed(crop, kept.crop):
+    """Return a view; the one ``kept`` from an earlier frame, if it shows the same to the same network."""
+    crop = cut(picture, window, side, mirrored)
+    if kept and kept.network is network and kept.window == window and not _changed(crop, kept.crop):
         return kept
-    outputs, cells = run_all(network, standardise(crop))
-    # A close-up's cell holds 2 × 2 values of each mask.
-    count, split = len(cells), CELLS // len(cells)
-    odds = np.ascontiguousarray(cells.reshape(count, count, -1, split, split).transpose(2, 0, 3, 1, 4))
-    return View(window, crop, outputs.ravel(), odds.reshape(-1, CELLS, CELLS))
+    outputs, odds = _read(network, standardise(crop))
+    return View(window, crop, outputs, odds, network)
+
+
+@kernel
+def _decoded(
+    outputs: np.ndarray, centre: complex, axis: complex
+) -> tuple[complex, complex, float, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the shift and the change that settle a whole face's window, then the rest of its ``Prior``'s fields."""
+    points, errors, shown = np.empty(PRIOR_POINTS, np.complex128), np.empty(scheme.POINTS), np.empty(scheme.POINTS)
+    for i in range(PRIOR_POINTS):
+        points[i] = centre + axis * complex(outputs[_POINTS + 2 * i], outputs[_POINTS + 2 * i + 1])
+    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
+    sureness, side = _USUAL_ERROR, abs(axis)
+    for i in range(scheme.POINTS):
+        error = np.exp(np.float64(outputs[_ERRORS + i]))
+        errors[i], shown[i] = side * error, chance(outputs[_SHOWN + i])
+        sureness -= (i >= scheme.JAW_POINTS) * error / (scheme.POINTS - scheme.JAW_POINTS)
+    logit = outputs[_FACE] + sureness * (_FOR_SURE if sureness > 0 else _AGAINST_UNSURE)
+    shift, turn = complex(outputs[_WINDOW], outputs[_WINDOW + 1]), np.float64(outputs[_WINDOW + 3])
+    zoom = np.exp(min(max(outputs[_WINDOW + 2], -_MOST_ZOOM), _MOST_ZOOM))
+    return shift, zoom * complex(np.cos(turn), np.sin(turn)), logit, points, errors, shown
 
 
 def _prior_of(view: View) -> Prior:
-    outputs, window = view.outputs.astype(float), view.window
-    x, y, zoom, turn = outputs[FACE_OUTPUTS['window']].tolist()
-    errors = np.exp(outputs[FACE_OUTPUTS['errors']])
-    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
-    sureness = _USUAL_ERROR - float(errors[17:].sum()) / (scheme.POINTS - 17)
-    return Prior(
-        (view,),
-        window.moved(complex(x, y), cmath.exp(complex(min(max(zoom, -1), 1), turn))),
-        float(outputs[FACE_OUTPUTS['face']][0]) + sureness * (_FOR_SURE if sureness > 0 else _AGAINST_UNSURE),
-        window.centre + window.axis * outputs[FACE_OUTPUTS['points']].view(complex),
-        window.side * errors,
-        _chances(outputs[FACE_OUTPUTS['shown']]),
-    )
-
-
-def _chances(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    shift, change, *rest = _decoded(view.outputs, *view.window)
+    return Prior((view,), view.window.moved(shift, change), *rest)
 
 
 def whole_face(picture: Picture, nets: Networks, window: Window, kept: Prior | None = None) -> Prior:
-    """Return the prior of the face about a window. ``kept`` is the last frame's."""
-    return _prior_of(_view(picture, nets.face, window, CROP, False, kept.views[0] if kept else None))
+    """Return the prior of the face about a window. ``kept`` is the last frame's, before its close-ups."""
+    view = _view(picture, nets.face, window, CROP, False, kept.views[0] if kept else None)
+    return kept if kept and view is kept.views[0] else _prior_of(view)
 
 
 def _unmirrored(view: View) -> View:
@@ -157,6 +181,14 @@ def with_other_readings(picture: Picture, prior: Prior) -> Prior:
     outputs = np.where(_JUDGEMENTS, np.average(readings, 0, shares), readings[::2].mean(0)).astype(np.float32)
     odds = np.average([view.odds for view in views], 0, shares).astype(np.float32)
     return _prior_of(own._replace(outputs=outputs, odds=odds))
+
+
+@kernel
+def _middle(points: np.ndarray, which: np.ndarray) -> complex:
+    total = 0j
+    for k in which:
+        total += points[k]
+    return total * (1 / len(which))
 
 
 @kernel
@@ -191,14 +223,14 @@ def _borne_out(
     The photos' labels call a jaw under hair visible, and a plain light cover may pass for an overexposed chin.
     """
     out, most = shown.copy(), lips[0, 0]
-    for i in range(17):
+    for i in range(scheme.JAW_POINTS):
         inside = (points[i] + _INSIDE_THE_JAW * (points[scheme.NOSE_TIP] - points[i]) - centre) * (CELLS / axis)
         row, column = int(inside.imag + CELLS / 2), int(inside.real + CELLS / 2)
-        out[i] /= 1 + np.exp(-face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] - layout.SURE / 2)
+        out[i] *= chance(face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] + layout.SURE / 2)
     for logit in lips.ravel():
         most = max(most, logit)
     for i in range(48, scheme.POINTS):
-        out[i] /= 1 + np.exp(-most - layout.SURE / 2)
+        out[i] *= chance(most + layout.SURE / 2)
     return out
 
 
@@ -215,9 +247,9 @@ def look_closer(picture: Picture, prior: Prior, kept: Prior | None, still: bool)
     """Return a prior improved by close-ups of the eyes, brows and mouth. ``kept`` is the last frame's."""
     nets = networks('thorough' if still else 'quick')
     points, errors, views = prior.points.copy(), prior.errors.copy(), [prior.views[0]]
-    centres = np.einsum('vp,p->v', _MEANS, prior.points).tolist()
-    for (which, span, mirrored), network, centre in zip(_CLOSE_UPS, (nets.eye, nets.eye, nets.mouth), centres):
-        window, before = Window(centre, prior.settled.axis * span), kept.views[len(views)] if kept else None
+    for (which, span, mirrored), network in zip(_CLOSE_UPS, (nets.eye, nets.eye, nets.mouth)):
+        window = Window(_middle(prior.points, which), prior.settled.axis * span)
+        before = kept.views[len(views)] if kept else None
         if before and before.window.offset(window) < _HELD:
             window = before.window
         views.append(_view(picture, network, window, CLOSE_UP, mirrored, before))
@@ -233,4 +265,4 @@ def look_closer(picture: Picture, prior: Prior, kept: Prior | None, still: bool)
             1j * window.axis,
         )
     shown = _borne_out(prior.shown, points, *views[0].window, views[0].odds[0], views[-1].odds[0])
-    return prior._replace(views=tuple(views), points=points, errors=errors, shown=shown)
+    return Prior(tuple(views), prior.settled, prior.logit, points, errors, shown)

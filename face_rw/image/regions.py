@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS
-from face_rw.image.layout import CELLS, PART_ODDS, SURE
+from face_rw.core.window import Window
+from face_rw.image.layout import CELLS, LEFT_EYE_CLOSE_UP, PART_ODDS, SURE
 from face_rw.nn.jit import kernel, pasted
+from face_rw.nn.simd import copy
 
 #: The rows of ``Regions.planes``. Eq. 9 calls the first I, the next two H, and the fourth ΔI.
 LEVEL, REDNESS, YELLOWNESS, CHANGE, ODDS = range(5)
@@ -16,7 +18,6 @@ LEVEL, REDNESS, YELLOWNESS, CHANGE, ODDS = range(5)
 DARK_LEVEL, DARK_SUM = 4.0, 40.0
 # How far a part may reach past the prior's contour, as a share of its view. That keeps the other eye out.
 _REACH = np.array([1, 0.1, 0.1, 0.07, 0.07, 0.06, 0.1])
-_LEFT_EYE_VIEW = 2
 
 
 class Regions(NamedTuple):
@@ -47,8 +48,9 @@ def _box(
     """Return the left, top, right and bottom of the pixels that are near a contour and not surely something else."""
     low_x = low_y = 1e9
     high_x = high_y = -1e9
+    to_x, to_y = 1 / frame[1], 1 / frame[2]
     for point in contour:
-        x, y = ((point - frame[0]) / frame[1]).real, ((point - frame[0]) / frame[2]).real
+        x, y = ((point - frame[0]) * to_x).real, ((point - frame[0]) * to_y).real
         low_x, high_x, low_y, high_y = min(low_x, x), max(high_x, x), min(low_y, y), max(high_y, y)
     left, top, right, bottom, cell = side, side, 0, 0, side // CELLS
     for row in range(CELLS):
@@ -67,13 +69,13 @@ def cut_regions(
     crops: tuple[np.ndarray, ...],
     earlier: tuple[np.ndarray, ...],
     odds: tuple[np.ndarray, ...],
-    windows: np.ndarray,
+    windows: tuple[Window, ...],
     contours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the fields of ``Regions``.
 
-    For each of the four views there is a BGR crop, the last frame's crop aligned with it, the coarse odds, and a row
-    of ``windows``: its centre and axis. ``contours`` are the prior's, in complex pixels of the image.
+    For each of the four views there is a BGR crop, the last frame's crop aligned with it, the coarse odds, and its
+    window. ``contours`` are the prior's, in complex pixels of the image.
     """
     boxes, frames, corners, total = (
         np.empty((7, 3), np.int64),
@@ -83,9 +85,9 @@ def cut_regions(
     )
     for part in range(7):
         view, frame = PART_ODDS[part, 0], frames[part]
-        side, axis = len(crops[view]), windows[view, 1]
-        frame[1], frame[2] = (-axis if view == _LEFT_EYE_VIEW else axis) * (1 / side), axis * (1j / side)
-        frame[0] = windows[view, 0] - (frame[1] + frame[2]) * ((side - 1) / 2)
+        side, axis = len(crops[view]), windows[view].axis
+        frame[1], frame[2] = (-axis if view == LEFT_EYE_CLOSE_UP else axis) * (1 / side), axis * (1j / side)
+        frame[0] = windows[view].centre - (frame[1] + frame[2]) * ((side - 1) / 2)
         contour = contours[CONTOUR_BOUNDS[part] : CONTOUR_BOUNDS[part + 1]]
         left, top, right, bottom = _box(odds[view][PART_ODDS[part, 1]], contour, frame, side, _REACH[part])
         frame[0] += frame[1] * left + frame[2] * top
@@ -107,17 +109,18 @@ def cut_regions(
             cell, share = np.uint64(place), np.float32(place - int(place))
             for y in range(CELLS):
                 widened[y, x] = coarse[y, cell] + share * (coarse[y, cell + np.uint64(1)] - coarse[y, cell])
+        # Rows are indexed, not sliced: each slice counts a reference, which costs more than its row.
+        now, then, side = crops[view].ravel(), earlier[view].ravel(), len(crops[view])
         for y in range(rows):
-            first, place = start + y * columns, min(max((top + y + 0.5) * scale - 0.5, 0), CELLS - 1.001)
-            above, below, share = widened[int(place)], widened[int(place) + 1], np.float32(place - int(place))
-            line = planes[ODDS, first : first + columns]
-            for x in range(columns):
-                line[x] = above[x] + share * (below[x] - above[x]) if 0 < y < rows - 1 else np.float32(-2 * SURE)
-            line[0] = line[columns - 1] = -2 * SURE
-            now, then = crops[view][top + y, left:].ravel(), earlier[view][top + y, left:].ravel()
-            to_now, to_then = pixels[3 * first :], before[3 * first :]
-            for x in range(3 * columns):
-                to_now[x], to_then[x] = now[x], then[x]
+            first, place = np.uint64(start + y * columns), min(max((top + y + 0.5) * scale - 0.5, 0), CELLS - 1.001)
+            cell, share = np.uint64(place), np.float32(place - int(place))
+            for x in range(np.uint64(columns)):
+                between = widened[cell, x] + share * (widened[cell + np.uint64(1), x] - widened[cell, x])
+                planes[ODDS, first + x] = between if 0 < y < rows - 1 else np.float32(-2 * SURE)
+            planes[ODDS, first] = planes[ODDS, start + (y + 1) * columns - 1] = -2 * SURE
+            source, target = 3 * ((top + y) * side + left), 3 * (start + y * columns)
+            copy(pixels, target, now, source, 3 * columns)
+            copy(before, target, then, source, 3 * columns)
     for i in range(total):
         b, g, r = np.float32(pixels[3 * i]), np.float32(pixels[3 * i + 1]), np.float32(pixels[3 * i + 2])
         share = np.float32(1) / (b + g + r + np.float32(DARK_SUM))

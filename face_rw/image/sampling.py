@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import MOST_SPREADS, VARIANCE_FLOOR
-from face_rw.nn.jit import exact_kernel, inline, kernel
-from face_rw.nn.simd import load_word, prefetch
+from face_rw.nn.jit import exact_kernel, inline, kernel, pasted
+from face_rw.nn.simd import load_word, touch
 
 # Square roots are summed in so many steps to 1.
 _ROOT_STEPS = 1 << 20
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
 _STRIP = 4
+# A window whose pixels are up to so many of the image's apart reads most of the cache lines under it.
+_DENSE_STEP, _CACHE_LINE = 6, 64
 
 
 class Picture(Protocol):
@@ -30,26 +31,18 @@ class Picture(Protocol):
         """Return the pixels of some rows and columns. Both slices have the same step, which is odd."""
 
 
-def cut(
-    picture: Picture, centre: complex, axis: complex, rows: int, columns: int, mirrored: bool = False
-) -> np.ndarray:
-    """Return a window of a picture as (rows, columns, 1 or 3) uint8, reading only the pixels that it needs."""
-    pixels, red_first = _packed(picture)
+def cut(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
+    """Return a window of a picture as (rows, columns, 3) uint8 BGR, by default square. Only what it needs is read."""
+    (centre, axis), rows, (pixels, red_first) = window, rows or columns, _packed(picture)
     if pixels is None:
         pixels, corner, step = _region_under(picture, centre, axis, rows, columns)
         centre, axis = (centre - corner) / step, axis / step
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    # Messages give read-only arrays; marking all so saves compiling a second kernel.
-    pixels.flags.writeable = False
-    out = np.empty((rows, columns, min(pixels.shape[2], 3)), np.uint8)
-    sample(pixels, centre, axis, mirrored, out)
-    return cv2.cvtColor(out, cv2.COLOR_RGB2BGR) if red_first else out
-
-
-def cut_colour(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
-    """Return a window of a BGR or grey picture as (rows, columns, 3) uint8, by default square."""
-    pixels = cut(picture, *window, rows or columns, columns, mirrored)
-    return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+    # Messages give read-only arrays; marking a view of all so saves compiling a second kernel.
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels[:]
+    pixels.setflags(False)
+    out = np.empty((rows, columns, 3), np.uint8)
+    sample(pixels, centre, axis, mirrored, red_first, out)
+    return out
 
 
 def _packed(picture: Picture) -> tuple[np.ndarray | None, bool]:
@@ -85,9 +78,20 @@ def _between(first: np.uint32, second: np.uint32, share: np.int32, shift: int) -
     return np.int32(a * 64 + np.int32(np.int32(b - a) * share))
 
 
+@pasted
+def _bring_in(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
+    """Read the box round a window in order. A new frame is in no cache, and a slanted path misses line after line."""
+    height, width, channels = image.shape
+    half_x, half_y = (abs(wide.real) + abs(tall.real)) / 2, (abs(wide.imag) + abs(tall.imag)) / 2
+    left, right = max(int(centre.real - half_x), 0), min(int(centre.real + half_x), width)
+    for y in range(max(int(centre.imag - half_y), 0), min(int(centre.imag + half_y), height) * (left < right)):
+        for at in range((y * width + left) * channels, (y * width + right) * channels, _CACHE_LINE):
+            touch(image, at)
+
+
 @kernel
-def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, out: np.ndarray) -> None:
-    """Fill ``out`` (rows, columns, 1 or 3) with a window of ``image`` (h, w, 1, 3 or 4), less its fourth channel.
+def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, red_first: bool, out: np.ndarray) -> None:
+    """Fill the BGR ``out`` (rows, columns, 3) with a window of ``image`` (h, w, 1, 3 or 4), less its fourth channel.
 
     Both are contiguous uint8, with h and w over 1.
     ``axis`` spans the columns. The image's edge is repeated beyond it. A window that shrinks the image
@@ -101,9 +105,10 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
     last_x, last_y, zero = np.int32((width - spread) * 64 - 1), np.int32((height - spread) * 64 - 1), np.int32(0)
     beside, below, last = spread * channels, spread * width * channels, image.size - 4
     keep, fixed = (0, 32) if spread > 1 else (63, 0)
+    if abs(across) < _DENSE_STEP:
+        _bring_in(image, centre, axis, down * rows)
     # Three loops over a strip of rows: the first and the last vectorise, and the one between only fetches.
-    size, hop = _STRIP * columns, int(48 / (channels * abs(across) + 1)) + 1
-    ahead = (round(2 * _STRIP * down.imag) * width + round(2 * _STRIP * down.real)) * channels
+    size, blue = _STRIP * columns, 16 if red_first else 0
     xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
     for i in range(size):
         xs[i], ys[i] = (
@@ -124,10 +129,6 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
             y = min(max(np.int32(np.float32(start.imag) + ys[i]), zero), last_y)
             where[i], shares[i] = ((y >> 6) * width + (x >> 6)) * channels, (x & keep | fixed) | (y & keep | fixed) << 8
             farthest = max(farthest, where[i])
-        # A new frame is in no cache, and the processor cannot foresee a slanted path through it.
-        for i in range(0, count, hop):
-            prefetch(image, where[i] + ahead)
-            prefetch(image, where[i] + ahead + below)
         if farthest + below + beside <= last:
             for i in range(count):
                 at = np.int64(where[i])
@@ -149,12 +150,12 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, ou
         line = out[row:].ravel()
         if channels == 1:
             for i in range(count):
-                line[i] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
+                line[3 * i] = line[3 * i + 1] = line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
         else:
             for i in range(count):
-                line[3 * i] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
+                line[3 * i] = _blend(a[i], b[i], c[i], d[i], shares[i], blue)
                 line[3 * i + 1] = _blend(a[i], b[i], c[i], d[i], shares[i], 8)
-                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 16)
+                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 16 - blue)
 
 
 @inline
@@ -198,6 +199,11 @@ def standardise(crop: np.ndarray) -> np.ndarray:
     return out
 
 
+@inline
 def logarithm(pixels: np.ndarray) -> np.ndarray:
-    """Return uint8 pixels as float32 log levels, from about -4 to 2."""
-    return cv2.LUT(pixels, _LOG)
+    """Return contiguous uint8 pixels as float32 log levels, from about -4 to 2."""
+    out = np.empty(pixels.shape, np.float32)
+    flat, source = out.ravel(), pixels.ravel()
+    for i in range(len(flat)):
+        flat[i] = _LOG[source[i]]
+    return out

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ if _coverage:
     sys.modules['coverage'] = _coverage
 
 __all__ = ['cgutils', 'from_dtype', 'types']
+
+Function = TypeVar('Function', bound=Callable[..., Any])
 
 # An intrinsic is called without its first argument, which no annotation can say.
 intrinsic: Any = extending.intrinsic
@@ -103,6 +105,11 @@ def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper that only kernels call. It gets no entry from Python, which saves compiling time."""
     options: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
     return numba.njit(**options)(function)
+
+
+def plain_or_compiled(function: Function) -> Function:
+    """Mark a small function that stays plain Python for Python, and that kernels may call too."""
+    return extending.register_jitable(**_OPTIONS, no_cpython_wrapper=True)(function)  # type: ignore[no-any-return]
 
 
 def pasted(function: Callable[..., Any]) -> Any:

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
-from face_rw.nn.jit import address_of, call_at, inline, kernel
+from face_rw.nn.jit import address_of, call_at, inline, kernel, plain_or_compiled
 from face_rw.nn.layers import Layer, Node, connect
 from face_rw.nn.products import METHOD
 from face_rw.nn.weights import LANES, MOST_IN_GROUP, in_groups, in_passes, in_steps, largest_group, whole_lanes
@@ -137,9 +137,10 @@ def _blocks(steps: np.ndarray, starts: np.ndarray, factors: np.ndarray) -> np.nd
     return np.vstack([heads, words]).reshape(4 + len(words), -1, 4 * LANES).transpose(1, 0, 2)[::-1].ravel().view('u1')
 
 
+@plain_or_compiled
 def chance(odds: float) -> float:
     """Return the probability that has these log odds."""
-    return 1 / (1 + math.exp(-max(odds, -50)))
+    return 1 / (1 + math.exp(-max(odds, -50.0)))
 
 
 # A record does not keep its array alive, so pasted into its caller this would read `tensors` after it was freed.

@@ -61,16 +61,25 @@ def arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 
 
 @intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Send for an array's memory at a flat index. An index outside the array does no harm."""
+def touch(_typing: Any, array: Any, index: Any) -> Any:
+    """Read a contiguous uint8 array at a flat index, only to bring it into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(at(builder, *arguments(context, builder, signature, values)), cgutils.voidptr_t)
-        # The three numbers: to be read, into the second-level cache, as data.
-        call(builder, 'llvm.prefetch', ir.VoidType(), address, *map(INT, (0, 2, 1)))
+        # The compiler would drop a plain load whose value is not used, and the processor drops a flood of prefetches.
+        builder.load_atomic(at(builder, *arguments(context, builder, signature, values)), 'monotonic', 1)
         return context.get_dummy_value()
 
     return types.none(array, types.intp), emit
+
+
+@intrinsic
+def trailing_zeros(_typing: Any, bits: Any) -> Any:
+    """Return the place of a uint64's lowest bit that is set."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
 
 
 @intrinsic
@@ -93,3 +102,15 @@ def fill(_typing: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, types.intp, types.uint8), emit
+
+
+@intrinsic
+def copy(_typing: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """Copy ``count`` bytes between two contiguous uint8 arrays, from a flat index of each on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, to, source, start, count = arguments(context, builder, signature, values)
+        cgutils.raw_memcpy(builder, at(builder, target, to), at(builder, source, start), count, 1)
+        return context.get_dummy_value()
+
+    return types.none(target, types.intp, source, types.intp, types.intp), emit

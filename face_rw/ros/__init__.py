@@ -1,4 +1,4 @@
-"""The ROS 2 nodes. The modules that only read messages (``tables``, ``images``) import without ROS."""
+"""The ROS 2 nodes. ``read_table`` and ``tables`` import without ROS."""
 
 from face_rw.io.cloud_messages import read_table
 

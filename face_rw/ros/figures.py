@@ -16,8 +16,8 @@ from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
 from face_rw.image.drawing import COLOURS
 from face_rw.io.cloud_messages import stacked
+from face_rw.io.point_tables import POINT_TOPICS
 from face_rw.ros.messages import Markers
-from face_rw.ros.tables import POINT_TOPICS
 
 # Lengths are metres, and colours are BGR.
 _AXIS, _GAZE_RAY, _FACING_RAY = 0.05, 0.25, 0.12

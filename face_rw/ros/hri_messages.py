@@ -14,6 +14,7 @@ from face_rw.core import scheme
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.head import Head
+from face_rw.core.window import Window
 from face_rw.image.sampling import Picture, cut
 from face_rw.ros import messages
 from face_rw.ros.cdr import Writer
@@ -95,11 +96,10 @@ def portrait(header: Any, person: Person, picture: Picture, aligned: bool) -> by
             1j * cmath.phase(complex(*(points[scheme.LEFT_OUTER_EYE] - points[scheme.RIGHT_OUTER_EYE])[:2]))
         )
         left, top, right, bottom = 0, 0, width - 1, height - 1
-    pixels = cut(picture, centre, axis, _SIDE, _SIDE)
+    pixels = cut(picture, Window(centre, axis), _SIDE)
     left, top, right, bottom = max(left, 0), max(top, 0), min(right, width - 1), min(bottom, height - 1)
     corners = complex(left, top), complex(right, top), complex(right, bottom), complex(left, bottom)
     within = [(corner - centre) / axis * _SIDE + (_SIDE - 1) / 2 * (1 + 1j) for corner in corners]
     mask = np.zeros((_SIDE, _SIDE), np.uint8)
     cv2.fillConvexPoly(mask, np.array([(round(each.real), round(each.imag)) for each in within], np.int32), (1,))
-    pixels = cv2.copyTo(pixels, mask)
-    return messages.image(header, pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))
+    return messages.image(header, cv2.copyTo(pixels, mask))

@@ -19,6 +19,7 @@ from face_rw.image.extractor import FaceExtractor
 from face_rw.image.sampling import Picture
 from face_rw.io.cloud_messages import columns
 from face_rw.io.image_messages import picture_of, seconds
+from face_rw.io.point_tables import POINT_TOPICS, joined, point_rows
 from face_rw.ros import figures, messages, tables
 from face_rw.ros.calibration import Calibration
 from face_rw.ros.frames import Frames
@@ -51,7 +52,7 @@ _SETTINGS = _EXTRACTOR_SETTINGS | {
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
-    WARM_UPS = warm_up.prior, warm_up.image
+    WARM_UPS = warm_up.prior, warm_up.image, warm_up.placing
 
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)
@@ -60,7 +61,7 @@ class ImageLandmarks(FaceNode):
         self._frames, self._humans, self._view_timer = Frames(self), Humans(self), ViewTimer(self)
         self._appearance = self.output(PointCloud2, 'appearance', 30)
         # The landmarks go last, so that whoever has them has the other tables too.
-        self._tables = {topic: self.output(PointCloud2, topic, 30) for topic in reversed(tables.POINT_TOPICS)}
+        self._tables = {topic: self.output(PointCloud2, topic, 30) for topic in reversed(POINT_TOPICS)}
         self._head_pose = self.output(PoseStamped, 'head_pose', 10)
         self._labels = self.output(Image, 'labels', 2)
         self._annotated = self.output(Image, 'image_annotated', 2)
@@ -124,9 +125,9 @@ class ImageLandmarks(FaceNode):
             appearances = tables.appearance_rows(placed, camera, names, self._humans.active)
             self._appearance.publish(messages.table(header, appearances))
         listened = [topic for topic, publisher in self._tables.items() if wanted(publisher)]
-        rows = [tables.point_rows(each) for each in placed] if listened else []
+        rows = [point_rows(each) for each in placed] if listened else []
         for topic in listened:
-            self._tables[topic].publish(messages.table(header, tables.joined(rows, tables.POINT_TOPICS[topic])))
+            self._tables[topic].publish(messages.table(header, joined(rows, POINT_TOPICS[topic])))
         for each in placed:
             if each.primary and wanted(self._head_pose):
                 self._head_pose.publish(messages.pose(header, each.pose))

@@ -212,4 +212,5 @@ class FaceNode(Node):
 
 def wanted(publisher: Any) -> bool:
     """Return whether anyone subscribes to a publisher."""
-    return bool(publisher.get_subscription_count())
+    # Each frame asks a dozen times, and the publisher's own method takes three calls into rclpy for this one.
+    return bool(publisher.handle.get_subscription_count())

@@ -15,42 +15,24 @@ from face_rw.core.limits import MOST_FACES
 from face_rw.depth.drawing import curvature_colours
 from face_rw.fusion import FusedHead, PlacedFace
 from face_rw.io.cloud_messages import columns, stacked
+from face_rw.io.point_tables import PRIMARY, WHO, XYZ
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import APPEARANCE_FIELDS, appearance_values, read_appearance, shape_fields
 
-_XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]
-_WHO = [('confidence', 'f4'), ('face_id', 'u4')]
-_PRIMARY = 'primary', 'u1'
-POINTS = np.dtype(
-    [*_XYZ, ('u', 'f4'), ('v', 'f4'), *_WHO, ('index', 'u2'), _PRIMARY, ('part', 'u1'), ('depth_source', 'u1')],
-    align=True,
-)
-POINTS_3D = np.dtype([*_XYZ, *_WHO, ('index', 'u2'), _PRIMARY], align=True)
+POINTS_3D = np.dtype([*XYZ, *WHO, ('index', 'u2'), PRIMARY], align=True)
 CURVATURE = np.dtype(
-    [*_XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
+    [*XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
 )
 # The values of ``lens_model``, and the most coefficients of any.
 _LENS_MODELS, _COEFFICIENTS = ('', 'plumb_bob', 'rational_polynomial', 'equidistant'), 8
 _NAME_LENGTH = 5
 _CAMERA_FIELDS = [('intrinsics', 'f8', (4,)), ('distortion', 'f8', (_COEFFICIENTS,)), ('lens_model', 'u1')]
 APPEARANCE = np.dtype(
-    [*_WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, ('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1'), _PRIMARY],
+    [*WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, ('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1'), PRIMARY],
     align=True,
 )
 #: The ``index`` of a head's three points.
 INDEX_3D = scheme.NOSE_TIP, scheme.RIGHT_INNER_EYE, scheme.LEFT_INNER_EYE
-
-_SIZES = [scheme.POINTS, *scheme.CONTOUR_SIZES.values()]
-#: Where each topic's rows lie among all of a face's: the landmarks, then each part's contour.
-POINT_TOPICS = {
-    topic: slice(end - size, end)
-    for topic, size, end in zip(
-        ('landmarks', *(f'parts/{part}' for part in scheme.PARTS)), _SIZES, np.cumsum(_SIZES).tolist()
-    )
-}
-_BLANK = np.zeros(sum(_SIZES), POINTS)
-_BLANK['index'] = np.concatenate([np.arange(size) for size in _SIZES])
-_BLANK['part'] = np.r_[scheme.POINT_LABELS, np.repeat(np.arange(1, len(_SIZES)), _SIZES[1:])]
 
 
 class Frame(NamedTuple):
@@ -61,24 +43,6 @@ class Frame(NamedTuple):
     camera: Intrinsics | None  #: None where it is not calibrated
     names: dict[int, str]  #: the string ids, as far as they are known
     on_humans: bool
-
-
-def point_rows(placed: PlacedFace) -> np.ndarray:
-    """Return a face's rows for all of ``POINT_TOPICS``."""
-    # numpy copies and fills records a field at a time, so their bytes and their leading floats are taken whole.
-    face, rows = placed.face, _BLANK.view(np.uint8).copy().view(POINTS)
-    floats = rows.view(np.float32).reshape(len(rows), -1)
-    floats[:, :3], floats[:, 3:5] = placed.points[: len(rows)], placed.pixels[: len(rows)]
-    floats[: scheme.POINTS, 5] = face.landmark_confidence
-    floats[scheme.POINTS :, 5] = np.array([part.confidence for part in face.parts.values()]).repeat(_SIZES[1:])
-    rows['face_id'], rows['primary'], rows['depth_source'] = face.id, placed.primary, placed.depth_source
-    return rows
-
-
-def joined(rows: list[np.ndarray], where: slice) -> np.ndarray:
-    """Return one topic's rows of several faces."""
-    start, stop = where.start * POINTS.itemsize, where.stop * POINTS.itemsize
-    return np.frombuffer(b''.join(own.view(np.uint8)[start:stop].data for own in rows), POINTS)
 
 
 def appearance_rows(
@@ -120,7 +84,7 @@ def curvature_rows(values: np.ndarray) -> np.ndarray:
 def shape_type(modes: int) -> np.dtype:
     """Return the rows of the ``shape`` table for a model of so many modes."""
     fields = [(field.name, field.kind, (field.count,) if field.count > 1 else ()) for field in shape_fields(modes)]
-    return np.dtype([*_WHO, *fields, _PRIMARY], align=True)
+    return np.dtype([*WHO, *fields, PRIMARY], align=True)
 
 
 def shape_rows(frame: Frame, described: dict[int, ShapeFeatures], modes: int) -> np.ndarray:

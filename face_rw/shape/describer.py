@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from face_rw.behaviour.blinks import Blinks
 from face_rw.behaviour.gestures import Gestures
 from face_rw.behaviour.speaking import Speaking
 from face_rw.core.camera import Intrinsics
-from face_rw.core.face import Face
+from face_rw.core.face import Appearance, Face, Part
+from face_rw.core.lens import Lens
+from face_rw.core.scheme import CONTOUR_SIZES, EXPRESSIONS, POINTS
 from face_rw.shape.features import ShapeFeatures, face_model, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.neutral import Neutral
@@ -24,6 +28,15 @@ _MEMORY = 3.0
 _MOST_LOST = 200
 # The height over the width of a usual open eye.
 _OPEN_EYE = 0.3
+#: A camera with a lens, which uses every kernel of cameras.
+WEBCAM = Intrinsics(500, 500, 320, 240, Lens('plumb_bob', [-0.1]))
+
+
+def average_face() -> Face:
+    """Return a face that has every field, and so uses every kernel."""
+    parts = {name: Part(np.zeros((size, 2)), 1.0) for name, size in CONTOUR_SIZES.items()}
+    appearance = Appearance(np.eye(3), np.zeros(len(EXPRESSIONS)), np.zeros((2, 3)), np.zeros(2))
+    return Face(0, 1.0, face_model().mean * 400 + 200, np.ones(POINTS), np.zeros((2, 2)), parts, appearance)
 
 
 def _closure(features: ShapeFeatures) -> float:
@@ -66,7 +79,6 @@ class Describer:
 
     Examples
     --------
-    >>> import numpy as np
     >>> face = Face(7, 1.0, face_model().mean * 400 + 200, np.ones(68), np.full((2, 2), np.nan), {})
     >>> Describer().describe([face], stamp=0.0)[7].measures['blinks']
     0
@@ -145,4 +157,4 @@ class Describer:
 
     def compile(self) -> None:
         """Compile the kernels now, and not at the first face."""
-        shape_features(self.model.mean, model=self.model)
+        shape_features(average_face(), model=self.model, camera=WEBCAM)

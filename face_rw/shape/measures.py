@@ -27,6 +27,7 @@ from face_rw.core.scheme import (
     UPPER_LIP_BOTTOM,
     UPPER_LIP_TOP,
 )
+from face_rw.nn.jit import kernel
 
 
 def _between(axis: int, start: ArrayLike, end: ArrayLike) -> np.ndarray:
@@ -90,6 +91,8 @@ _WEIGHTS = np.array(
         *((weights + _mirrored(weights)) / 2 for weights in _SPANS.values()),
     ]
 ).reshape(-1, 2 * POINTS)
+_ROWS, _COLUMNS = np.array(np.nonzero(_WEIGHTS))
+_SHARES, _COUNT = _WEIGHTS[_ROWS, _COLUMNS], len(_WEIGHTS)
 
 #: Each measure of expression, and the part that must be in view for it.
 EXPRESSION = {
@@ -110,10 +113,19 @@ class Lengths(NamedTuple):
     spans: np.ndarray  #: in the order of ``SPANS``
 
 
+@kernel
+def _weighed(frontal: np.ndarray) -> np.ndarray:
+    """Return each row of ``_WEIGHTS`` over the points, once the outer eye corners are level and 1 apart."""
+    values, level = np.zeros(_COUNT), 1 / (frontal[LEFT_OUTER_EYE] - frontal[RIGHT_OUTER_EYE] + 1e-12)
+    for k in range(len(_ROWS)):
+        point = frontal[_COLUMNS[k] // 2] * level
+        values[_ROWS[k]] += _SHARES[k] * (point.imag if _COLUMNS[k] % 2 else point.real)
+    return values
+
+
 def measure(frontal: np.ndarray, resting_smile: float = 0.0) -> Lengths:
     """Return the lengths of 68 complex pose-free points. ``smile`` is counted from its value at rest."""
-    level = frontal * (1 / (frontal[LEFT_OUTER_EYE] - frontal[RIGHT_OUTER_EYE] + 1e-12))
-    values = _WEIGHTS.dot(level.view(float))
+    values = _weighed(frontal)
     right, left, right_width, left_width, right_brow, left_brow, opening, width, smile = values[:9].tolist()
     eyes = max(right, 0.0) / (abs(right_width) + 1e-9), max(left, 0.0) / (abs(left_width) + 1e-9)
     return Lengths([*eyes, right_brow, left_brow, max(opening, 0.0), width, smile - resting_smile], values[6:])

@@ -16,12 +16,14 @@ from face_rw.core.camera import AimedView, Intrinsics, aim, face_frame
 from face_rw.core.face import Face
 from face_rw.core.rotations import angles_of
 from face_rw.core.scheme import NOSE_TIP, POINTS
+from face_rw.nn.jit import kernel
 from face_rw.nn.network import model_file
 from face_rw.shape.fitting import fit
-from face_rw.shape.procrustes import as_shapes
 
 # Radians by which the networks' rotation errs, on top of what it shares with their landmarks.
 _HINT_ERROR = math.radians(1.0)
+# What a point of no confidence still counts for in a face's middle.
+_LEAST_WEIGHT = 1e-6
 _FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0]))
 _FROM_THE_FRONT, _ALL_SEEN = np.eye(3), np.ones(POINTS)
 
@@ -81,37 +83,49 @@ class Pose(NamedTuple):
         if self.view is None:
             ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
             return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(middle) @ self.rotation @ _FACING
-        position = self.view.rotation @ (self.place.real, self.place.imag, self.view.focal) / self.scale
-        return position, self.view.rotation @ self.rotation @ _FACING
+        aimed = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
+        return self.view.rotation.dot(aimed), self.view.rotation.dot(self.rotation).dot(_FACING)
 
 
 def as_complex(points: ArrayLike) -> np.ndarray:
     """Return a copy of (n, 2) points as (n,) complex numbers."""
-    return np.array(points, float, order='C').view(complex)[:, 0]
+    return np.array(points, float, order='C').view(complex).ravel()
 
 
-def _checked(landmarks: ArrayLike, confidence: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    points, trust = np.asarray(landmarks, float), _ALL_SEEN if confidence is None else np.array(confidence, float)
-    if points.shape != (POINTS, 2):
-        raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {points.shape}')
-    if trust.shape != (POINTS,) or not (trust.min() >= 0 and math.isfinite(trust.dot(trust))):
-        raise ValueError('the confidences must be 68 finite numbers, none below 0')
-    if not (as_shapes(points) != points[0]).any():
+@kernel
+def _checked_middle(pixels: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Return the (2,) mean of (68, 2) points by their confidences, or raise ValueError if they are no shape."""
+    middle, total, apart = np.zeros(2), 0.0, False
+    for i in range(POINTS):
+        if not 0 <= trust[i] < np.inf:
+            raise ValueError('the confidences must be 68 finite numbers, none below 0')
+        for a in range(2):
+            if not abs(pixels[i, a]) < np.inf:
+                raise ValueError('the points must be finite, but some are NaN or infinite')
+            middle[a] += pixels[i, a] * (trust[i] + _LEAST_WEIGHT)
+            apart |= pixels[i, a] != pixels[0, a]
+        total += trust[i] + _LEAST_WEIGHT
+    if not apart:
         raise ValueError('the points of a shape all coincide, so it has no size')
-    return points, trust
+    middle[0], middle[1] = middle[0] / total, middle[1] / total
+    return middle
 
 
 def _as_rotation(matrix: np.ndarray) -> np.ndarray:
     rotation = np.array(matrix, float, order='C')
-    if rotation.shape != (3, 3) or not abs(np.vdot(rotation, rotation) - 3) < 0.01:
+    if rotation.shape != (3, 3) or not abs(math.hypot(*rotation.ravel().tolist()) ** 2 - 3) < 0.01:
         raise ValueError(f"a head's rotation must be a (3, 3) rotation matrix, not {rotation.tolist()}")
     return rotation
 
 
+@kernel
 def _stretch(seen: np.ndarray, aimed: np.ndarray) -> float:
     """Return by how much, as a share, the image is stretched one way about a face, given its points in both."""
-    a, b = seen - seen[NOSE_TIP], aimed - aimed[NOSE_TIP]
-    return 2 * math.sqrt(max(1 - abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a).real * np.vdot(b, b).real), 0))
+    cross, own, other = 0j, 0.0, 0.0
+    for i in range(POINTS):
+        a, b = seen[i] - seen[NOSE_TIP], aimed[i] - aimed[NOSE_TIP]
+        cross, own, other = cross + a.conjugate() * b, own + a.real**2 + a.imag**2, other + b.real**2 + b.imag**2
+    return 2 * np.sqrt(max(1 - (cross.real**2 + cross.imag**2) / (own * other), 0.0))
 
 
 def fit_pose(
@@ -143,11 +157,15 @@ def fit_pose(
     >>> abs(yaw) < 0.01
     True
     """
-    pixels, trust = _checked(landmarks, confidence)
-    points, view, doubt = as_complex(pixels), None, _HINT_ERROR
+    pixels = np.array(landmarks, float, order='C')
+    trust = _ALL_SEEN if confidence is None else np.array(confidence, float)
+    if pixels.shape != (POINTS, 2):
+        raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {pixels.shape}')
+    if trust.shape != (POINTS,):
+        raise ValueError(f'the confidences must be 68 finite numbers, not shape {trust.shape}')
+    middle, points, view, doubt = _checked_middle(pixels, trust), as_complex(pixels), None, _HINT_ERROR
     if camera is not None:
-        weights = trust + 1e-6
-        view = Intrinsics.of(camera).checked().aimed_at(weights.dot(pixels) / weights.dot(_ALL_SEEN))
+        view = Intrinsics.of(camera).checked().aimed_at(middle)
         seen, points = points, as_complex(view.from_image(pixels))
         # The networks saw the stretched picture, and may have taken the stretch for a turn.
         doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt

@@ -7,12 +7,14 @@ are left out, so it holds through talking and a passing hand. It lasts about a s
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from face_rw.core import scheme
+from face_rw.core.window import Window
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import model_file
 
@@ -64,6 +66,8 @@ def _layout() -> _Layout:
 def _describe(
     crop: np.ndarray,
     landmarks: np.ndarray,
+    origin: complex,
+    scale: complex,
     visibility: np.ndarray,
     corner_weights: np.ndarray,
     judges: np.ndarray,
@@ -75,7 +79,7 @@ def _describe(
         x = y = 0.0
         for i in range(scheme.POINTS):
             x, y = x + corner_weights[k, i] * landmarks[i].real, y + corner_weights[k, i] * landmarks[i].imag
-        corners[k] = complex(x, y)
+        corners[k] = (complex(x, y) - origin) * scale
     # Each sample is four pixels spread over its cell. Two more rows and columns all round serve the local mean.
     for row in range(_SIDE + 4):
         for column in range(_SIDE + 4):
@@ -108,11 +112,15 @@ def _describe(
         for i in range(BLOCK * BLOCK):
             blocks[block, i] *= np.float32(1) / np.sqrt(square)
     nose = landmarks[scheme.NOSE_TIP] - (landmarks[1] + landmarks[2] + landmarks[14] + landmarks[15]) * 0.25
-    return blocks, nose * (1 / (_NOSE_LEVER * abs(corners[-3] - corners[2]) + 1e-9))
+    return blocks, nose * scale * (1 / (_NOSE_LEVER * abs(corners[-3] - corners[2]) + 1e-9))
 
 
 def describe(
-    crop: np.ndarray, landmarks: np.ndarray, visibility: np.ndarray, whitening: np.ndarray | None = None
+    crop: np.ndarray,
+    landmarks: np.ndarray,
+    visibility: np.ndarray,
+    window: Window | None = None,
+    whitening: np.ndarray | None = None,
 ) -> Descriptor:
     """Return the descriptor of a face.
 
@@ -121,20 +129,40 @@ def describe(
     crop
         The upright face, uint8 (h, w, 3) BGR or (h, w, 1) grey, with about 50 to 200 pixels across the face.
     landmarks
-        Complex pixels of the crop, ``u + iv``; the first 68 are read.
+        Complex pixels, ``u + iv``; the first 68 are read.
     visibility
         For each of those, from 0 (hidden) to 1.
+    window
+        Where a square crop lies among those pixels. Without it they are the crop's own.
     whitening
         (16, 25, 25) float32 maps that take out of each block what all faces share; by default the shipped ones.
     """
     whitening = model_file('descriptor')['whitening'] if whitening is None else whitening
-    return Descriptor(*_describe(crop, landmarks, np.asarray(visibility, float), *_layout(), whitening))
+    scale = len(crop) / window.axis if window else 1 + 0j
+    origin = window.centre - (len(crop) - 1) * (0.5 + 0.5j) / scale if window else 0j
+    return Descriptor(*_describe(crop, landmarks, origin, scale, np.asarray(visibility, float), *_layout(), whitening))
+
+
+@kernel
+def _best_cosine(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the mean cosine of the best of the blocks that are in view in both, or NaN if they are too few."""
+    cosines, count = np.empty(len(first), np.float32), 0
+    for block in range(len(first)):
+        cosine = np.float32(0)
+        for i in range(first.shape[1]):
+            cosine += first[block, i] * second[block, i]
+        if cosine:
+            place, count = count, count + 1
+            while place and cosines[place - 1] < cosine:
+                cosines[place], place = cosines[place - 1], place - 1
+            cosines[place] = cosine
+    total, compared = 0.0, int(_COMPARED * count)
+    for k in range(compared):
+        total += cosines[k]
+    return total / compared if count >= _FEWEST_BLOCKS else np.nan
 
 
 def unlikeness(first: Descriptor, second: Descriptor) -> float | None:
     """Return 0 for the same picture and about 0.7 for two people, or None if too little is in view in both."""
-    cosines = sorted(filter(None, np.einsum('ij,ij->i', first.blocks, second.blocks).tolist()), reverse=True)
-    if len(cosines) < _FEWEST_BLOCKS:
-        return None
-    count = int(_COMPARED * len(cosines))
-    return 1 - sum(cosines[:count]) / count
+    cosine = _best_cosine(first.blocks, second.blocks)
+    return None if math.isnan(cosine) else 1 - cosine

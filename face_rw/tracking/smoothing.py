@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.scheme import POINTS
 from face_rw.nn.jit import kernel
 
 # Seconds over which moves as small as the noise are averaged.
 _TIME_CONSTANT = 0.3
 # How much a point's group, and not the point itself, decides whether it has moved. A group's mean is less noisy.
 _GROUP_SHARE = 0.75
-# The mean of the landmarks that no expression moves: the nose's ridge and the eyes' corners.
-_RIGID = np.isin(np.arange(POINTS), (27, 28, 29, 30, 36, 39, 42, 45)) / 8
+# The landmarks that no expression moves: the nose's ridge and the eyes' corners.
+_RIGID = np.array([27, 28, 29, 30, 36, 39, 42, 45])
 
 
 @kernel
@@ -37,11 +36,21 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
     return out
 
 
+@kernel
+def _carried(before: np.ndarray, now: np.ndarray, noise: float) -> np.ndarray:
+    """Return the (n, 2) points ``before``, moved as the head has, unless that is only noise."""
+    x = y = 0.0
+    for i in _RIGID:
+        x, y = x + (now[i, 0] - before[i, 0]) / len(_RIGID), y + (now[i, 1] - before[i, 1]) / len(_RIGID)
+    motion, out = ((x * x + y * y) / noise**2) ** 2, np.empty_like(before)
+    for i in range(len(out)):
+        out[i, 0], out[i, 1] = before[i, 0] + x * motion / (1 + motion), before[i, 1] + y * motion / (1 + motion)
+    return out
+
+
 def smooth_face(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float) -> np.ndarray:
     """Return (n, 2) points, the 68 landmarks first, smoothed as by ``smooth`` after the head's own move is taken out.
 
     What is left is noise or expression, so that the points are also steady while the head moves.
     """
-    x, y = (_RIGID @ (now[:POINTS] - before[:POINTS])).tolist()
-    motion = ((x * x + y * y) / noise**2) ** 2
-    return smooth(before + (x * motion / (1 + motion), y * motion / (1 + motion)), now, groups, noise, step)
+    return smooth(_carried(before, now, noise), now, groups, noise, step)

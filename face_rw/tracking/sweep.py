@@ -28,15 +28,17 @@ _LEAST_CHANGE, _RELATIVE_CHANGE = 8, 0.06
 _HEAD = 0.7
 # A thumbnail has a sample every so much of the smallest face's width, so that several fall on any face.
 _SAMPLE_SPACING = 0.5
+# A region has changed once this share of the samples have that its smallest face would cover, and at least one.
+_LEAST_COVERED = 1 / 8
 
 
 @kernel
-def _changed_regions(thumbnail: np.ndarray, reference: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return whether each box holds a sample that differs from the reference, which is brought up to date there.
+def _changes(thumbnail: np.ndarray, reference: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return how many samples in each box differ from the reference, which is brought up to date there.
 
     ``faces`` are rows of x, y and half a side, in which nothing counts. All is in the thumbnail's pixels.
     """
-    changed = np.zeros(len(boxes), np.bool_)
+    changed = np.zeros(len(boxes), np.int64)
     for y in range(thumbnail.shape[0]):
         for x in range(thumbnail.shape[1]):
             level = float(thumbnail[y, x, thumbnail.shape[2] // 2])
@@ -46,7 +48,7 @@ def _changed_regions(thumbnail: np.ndarray, reference: np.ndarray, faces: np.nda
             if news:
                 reference[y, x] = level
                 for k in range(len(boxes)):
-                    changed[k] |= (boxes[k, 0] < x) & (boxes[k, 1] < y) & (x < boxes[k, 2]) & (y < boxes[k, 3])
+                    changed[k] += (boxes[k, 0] < x) & (boxes[k, 1] < y) & (x < boxes[k, 2]) & (y < boxes[k, 3])
     return changed
 
 
@@ -72,12 +74,14 @@ class Sweep:
         self._origin = (complex(width - 1, height - 1) - complex(columns - 1, rows - 1) * self._spacing) / 2
         self._boxes = (boxes - (self._origin.real, self._origin.imag) * 2) / self._spacing
         self._waits = (_PROMPT * np.maximum(height * width / face_widths**2 / _ROOM, 1) ** _WAIT_POWER).tolist()
-        self._reference = np.zeros((rows, columns), np.float32)
+        self._telling = np.maximum(_LEAST_COVERED * (face_widths / self._spacing) ** 2, 1).tolist()
         self.now = 0.0  #: seconds since the stream began
-        self.restart()
+        self.restart(np.zeros((rows, columns, 1), np.uint8))
 
-    def restart(self) -> None:
-        """Note that the whole image has just been searched."""
+    def restart(self, thumbnail: np.ndarray) -> None:
+        """Note that the whole image has just been searched, given its thumbnail as for ``notice``."""
+        self._reference = thumbnail[..., thumbnail.shape[2] // 2].astype(np.float32)
+        self._changed = [0] * len(self._waits)
         self._periods = [_UNCHANGED * wait for wait in self._waits]
         self._deadlines = [self.now + period for period in self._periods]
         self._last_turn, self._credit = self.now, 0.0
@@ -93,10 +97,12 @@ class Sweep:
         for k, (centre, axis) in enumerate(faces):
             middle = (centre - self._origin) / self._spacing
             squares[k] = middle.real, middle.imag, _HEAD * abs(axis) / self._spacing
-        for k in _changed_regions(thumbnail, self._reference, squares, self._boxes).nonzero()[0].tolist():
-            self._periods[k] = self._waits[k]
-            # The change may have come just after the last turn.
-            self._deadlines[k] = min(self._deadlines[k], self._last_turn + self._waits[k])
+        for k, count in enumerate(_changes(thumbnail, self._reference, squares, self._boxes).tolist()):
+            self._changed[k] += count
+            if count and self._changed[k] >= self._telling[k]:
+                self._periods[k] = self._waits[k]
+                # The change may have come just after the last turn.
+                self._deadlines[k] = min(self._deadlines[k], self._last_turn + self._waits[k])
 
     def take(self, least: int = 0) -> list[int]:
         """Return the regions to search now, the most urgent first.
@@ -110,5 +116,5 @@ class Sweep:
         regions = sorted(range(len(self._deadlines)), key=self._deadlines.__getitem__)[:count]
         for k in regions:
             self._periods[k] = min(_BACK_OFF * self._periods[k], _UNCHANGED * self._waits[k])
-            self._deadlines[k] = self.now + self._periods[k]
+            self._deadlines[k], self._changed[k] = self.now + self._periods[k], 0
         return regions
