@@ -129,6 +129,14 @@ def _absolute(*names: str) -> str:
     return '/' + '/'.join(filter(None, '/'.join(names).split('/')))
 
 
+def _installed(package: str, share: Callable[[str], str]) -> Path:
+    """Return a package's share folder. A launch that found it missing later would leave its first nodes running."""
+    try:
+        return Path(share(package))
+    except LookupError as error:
+        raise ValueError(f'the package {package} is not installed, or its workspace is not sourced') from error
+
+
 def stays_on_this_machine(environment: Strings) -> bool:
     """Return whether ROS is limited to localhost by a variable that the sourced distribution obeys."""
     distro = environment.get('ROS_DISTRO')
@@ -168,11 +176,10 @@ def pushed_namespace(camera: Camera | None, given: Strings) -> str:
 
 def driver(camera: Camera, given: Strings, share: Callable[[str], str]) -> Program | Include:
     """Return what starts a driver. ``share`` gives a package's share folder."""
-    arguments = driver_arguments(camera, given)
+    arguments, folder = driver_arguments(camera, given), _installed(camera.package, share) / 'launch'
     if not camera.programs[0].endswith('.py'):
         parameters = {name: yaml.safe_load(value) for name, value in arguments.items()}
         return Program(camera.package, camera.programs[0], [], [parameters], {}, None)
-    folder = Path(share(camera.package)) / 'launch'
     names = (given['driver_launch'],) if given['driver_launch'] else camera.programs
     for name in names:
         if (folder / name).is_file():
@@ -236,7 +243,9 @@ def plan(arguments: Strings, environment: Strings, share: Callable[[str], str]) 
     given = {name: arguments.get(name, default) for name, (default, _) in ARGUMENTS.items()}
     if given['camera'] not in ('', *CAMERAS):
         raise ValueError(f'camera must be one of {", ".join(CAMERAS)}, not {given["camera"]!r}')
-    camera, config = CAMERAS.get(given['camera']), Path(share('face_rw')) / 'config'
+    if _is_true(given, 'rviz'):
+        _installed('rviz2', share)
+    camera, config = CAMERAS.get(given['camera']), _installed('face_rw', share) / 'config'
     return Plan(
         dds_profile(environment, config),
         driver(camera, given, share) if camera and _is_true(given, 'start_driver') else None,

@@ -54,13 +54,14 @@ def _start(what: Any) -> Action:
 def _actions(context: LaunchContext) -> list[Action]:
     plan = decisions.plan(context.launch_configurations, os.environ, get_package_share_directory)
     environment = [SetEnvironmentVariable(name, value) for name, value in plan.environment.items()]
-    actions = [*environment, *map(_start, plan.programs)]
+    actions: list[Action] = [*environment]
+    # The driver goes first: if its launch file fails, launch exits and leaves running whatever it has started.
     if plan.driver:
         # Drivers have arguments of the same names as ours, such as namespace and params_file.
         # Keeping ours from them resets the environment too, so the profile is set again.
         driver = [*environment, PushRosNamespace(plan.pushed_namespace), _start(plan.driver)]
         actions.append(GroupAction(driver, forwarding=False))
-    return actions
+    return [*actions, *map(_start, plan.programs)]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -1,6 +1,7 @@
 """The launch file, from an installed workspace, and the configuration files."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,13 @@ def test_the_driver_starts_under_our_profile(rig, launch, tmp_path, monkeypatch)
     process = launch('camera:=usb_cam')
     rig.wait(lambda: 'profile=' in process.log, 'the driver')
     assert 'config/fastdds_local.xml' in process.log
+
+
+def test_a_driver_that_cannot_start_leaves_no_node_running(launch, tmp_path, monkeypatch):
+    for path in ('ament_index/resource_index/packages/realsense2_camera', 'realsense2_camera/launch/rs_launch.py'):
+        (tmp_path / 'share' / path).parent.mkdir(parents=True)
+        (tmp_path / 'share' / path).write_text('raise RuntimeError("no such camera")')
+    monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
+    namespace = f'left_{os.getpid()}'
+    assert launch('camera:=realsense', f'namespace:={namespace}').wait(60) == 1
+    assert subprocess.run(['pgrep', '-f', f'__ns:=/{namespace}'], check=False).returncode == 1

@@ -115,6 +115,15 @@ def test_a_wrong_argument_is_named(plan, arguments, cause):
         plan(**arguments)
 
 
+@pytest.mark.parametrize(
+    'arguments, package',
+    [({'camera': 'usb_cam'}, 'usb_cam'), ({'camera': 'zed'}, 'zed_wrapper'), ({'rviz': '1'}, 'rviz2')],
+)
+def test_a_missing_package_is_named_before_anything_starts(arguments, package):
+    with pytest.raises(ValueError, match=f'{package} is not installed'):
+        DECISIONS['plan'](arguments, {}, {'face_rw': str(ROOT)}.__getitem__)
+
+
 def test_the_docs_list_every_argument():
     page = (ROOT / 'docs' / 'cameras.md').read_text()
     assert [name for name in DECISIONS['ARGUMENTS'] if f'`{name}`' not in page] == []
