@@ -143,6 +143,27 @@ def test_a_raw_images_lens_counts_and_a_rectified_ones_does_not(portrait, tmp_pa
         assert face['depth_source'] == 1 and np.abs(pixels - face['landmarks']).max() < 0.2
 
 
+def test_a_calibration_file_gives_a_rectified_topic_its_projection(portrait, tmp_path, out):
+    (tmp_path / 'camera.yaml').write_text(
+        'image_width: 256\nimage_height: 256\ncamera_matrix: {data: [400, 0, 128, 0, 400, 128, 0, 0, 1]}\n'
+        'distortion_coefficients: {data: [-0.3, 0, 0, 0, 0]}\n'
+        'projection_matrix: {data: [330, 0, 120, 0, 0, 330, 135, 0, 0, 0, 1, 0]}\n'
+    )
+    bag = Recording()
+    bag.colour('/image_rect', 1, portrait)
+    assert run(bag.save(tmp_path / 'bag'), '-o', out, '--calibration', tmp_path / 'camera.yaml') == 0
+    (face,) = records(out)[0]['faces']
+    pixels = Intrinsics(330, 330, 120, 135).project(np.array(face['landmarks_3d']))
+    np.testing.assert_allclose(pixels, face['landmarks'], atol=0.05)
+
+
+def test_a_clouds_viewpoint_is_in_the_clouds_own_unit(depth, tmp_path, out):
+    bag, sensor = Recording(), np.array([0.5, -1.0, -3.0])
+    bag.add('/points', 'PointCloud2', 1, cloud_fields(1000 * (cloud_of(depth, CAMERA) + sensor)))
+    assert run(bag.save(tmp_path / 'bag'), '-o', out, '--depth-scale', 0.001, '--viewpoint', *1000 * sensor) == 0
+    np.testing.assert_allclose(records(out)[0]['heads'][0]['nose_tip'], NOSE + sensor, atol=0.004)
+
+
 def test_a_cloud_in_the_maps_frame_is_seen_from_where_tf_has_the_sensor(depth, tmp_path, out):
     turn, place = Rotation.from_euler('zxz', [0, -90, 70], degrees=True), np.array([30.0, -20.0, 1.2])
     points = cloud_of(depth, CAMERA).reshape(-1, 3)

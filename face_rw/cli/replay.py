@@ -77,11 +77,10 @@ class _Topic:
         raise NotImplementedError
 
     def _camera(self, shape: tuple[int, ...]) -> Intrinsics:
-        if self._info_topic not in self._context.infos:
-            if self._job.calibration is None:
-                raise ValueError(f'the bag has no {self._info_topic}')
-            return Intrinsics.from_camera_info(self._job.calibration, shape, is_rectified(self.name))
-        return Intrinsics.from_camera_info(self._context.infos[self._info_topic], shape, is_rectified(self.name))
+        info = self._context.infos.get(self._info_topic, self._job.calibration)
+        if info is None:
+            raise ValueError(f'the bag has no {self._info_topic}')
+        return Intrinsics.from_camera_info(info, shape, is_rectified(self.name))
 
 
 class _Colour(_Topic):
@@ -151,7 +150,7 @@ class _Depth(_Topic):
     def _sensor(self, stamp: float) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Return where the sensor is in a cloud's frame and which way is up for it, as far as they are known."""
         if self._job.options.viewpoint:
-            return np.array(self._job.options.viewpoint), None
+            return np.array(self._job.options.viewpoint) * (self._context.cloud_scale or 1), None
         info = self._context.infos.get(self._info_topic)
         cameras = info.header.frame_id if info else '', self._fusion.colour_frame
         pose = sensor_pose(self._context.transforms, self._frame_id, stamp, *cameras)

@@ -20,13 +20,17 @@ def read_calibration(path: Path) -> SimpleNamespace:
         k, d = ([float(value) for value in file[name]['data']] for name in ('camera_matrix', 'distortion_coefficients'))
         if len(k) != 9 or not k[0] > 0 or not k[4] > 0:
             raise ValueError('camera_matrix needs nine numbers, with positive focal lengths')
+        # It describes the rectified image. Without it, K stands for that too.
+        p = [float(value) for value in file['projection_matrix']['data']] if 'projection_matrix' in file else [0.0] * 12
+        if len(p) != 12:
+            raise ValueError('projection_matrix needs twelve numbers')
         return SimpleNamespace(
             height=int(file['image_height']),
             width=int(file['image_width']),
             distortion_model=str(file.get('distortion_model', '')),
             k=k,
             d=d,
-            p=[0.0] * 12,
+            p=p,
             binning_x=0,
             binning_y=0,
             roi=SimpleNamespace(x_offset=0, y_offset=0, height=0, width=0),
