@@ -1,5 +1,7 @@
 """``face-rw run`` on meshes and clouds."""
 
+import io
+
 import cv2
 import numpy as np
 import pytest
@@ -98,6 +100,16 @@ PLY = (
         ('tabs.obj', OBJ.replace(' ', '\t').replace('\n', ' \r\n\r\n  ').encode()),
         ('latin.obj', f'# caméra\nmtllib a/é.mtl\ng tête\n{OBJ}'.encode('latin-1')),
         ('quad.obj', OBJ.replace('f 1 2 3\nf 1 3 4', 'vt 0 0\nf -4/1 -3/1/1 \\\n -2//1 -1 # a quad').encode()),
+        ('late.obj', OBJ.replace('v 0 1 1\nf 1 2 3', 'f -3 -2 -1\nv 0 1 1 0.5 0.5 0.5').replace('\n', '\r').encode()),
+        ('windows.obj', f'# from C:\\scans\\\n{OBJ}'.encode()),
+        ('quad.ply', PLY.replace('face 2', 'face 1').replace('3 0 1 2\n3 0 2 3', '4 0 1 2 3').encode()),
+        (
+            'textured.ply',
+            PLY.replace('face 2\n', 'face 2\nproperty list uchar float texcoord\nproperty int flags\n')
+            .replace('\n3 0 1', '\n2 .5 .5 7 3 0 1')
+            .replace('\n3 0 2', '\n0 7 3 0 2')
+            .encode(),
+        ),
         ('bom.ply', PLY.encode('utf-8-sig')),
         ('tabs.ply', PLY.replace(' ', '\t').replace('\n', '\r\n\r\n').encode()),
         ('latin.ply', PLY.replace('1.0\n', '1.0\ncomment caméra\n').encode('latin-1')),
@@ -121,7 +133,27 @@ def test_a_ply_that_is_cut_off_anywhere_is_refused(face, tmp_path, encoding, is_
             read_scan(tmp_path / 'cut.ply')
 
 
-@pytest.mark.parametrize('text', [OBJ[:-3], OBJ.replace('3 4', '3 5'), OBJ.replace('v 1 1 1', 'v 1 1')])
+@pytest.mark.parametrize('is_mesh', [True, False])
+def test_a_ply_of_text_is_read_as_trimesh_reads_it(tmp_path, is_mesh):
+    ball, path = trimesh.creation.icosphere(4), tmp_path / 'ball.ply'
+    text = ball.export(None, 'ply', encoding='ascii', vertex_normal=True)
+    path.write_bytes(text if is_mesh else text.replace(b'face 5120', b'face 0').partition(b'\n3 ')[0])
+    scan, expected = read_scan(path), trimesh.exchange.ply.load_ply(io.BytesIO(text))
+    np.testing.assert_allclose(scan.points, expected['vertices'], atol=1e-7)
+    if is_mesh:
+        np.testing.assert_array_equal(scan.triangles, expected['faces'])
+    else:
+        np.testing.assert_allclose(scan.normals, expected['vertex_normals'], atol=1e-7)
+
+
+@pytest.mark.parametrize('name, text', [('comma.obj', OBJ), ('comma.ply', PLY)])
+def test_a_word_that_is_no_number_is_named(tmp_path, name, text):
+    (tmp_path / name).write_text(text.replace('1 1 1', '1 0,5 1'))
+    with pytest.raises(ValueError, match='1 0,5 1'):
+        read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize('text', [OBJ[:-3], OBJ + 'f', OBJ.replace('3 4', '3 5'), OBJ.replace('v 1 1 1', 'v 1 1')])
 def test_a_damaged_obj_is_refused(tmp_path, text):
     (tmp_path / 'bad.obj').write_text(text)
     with pytest.raises(ValueError, match=r'cut off|not among'):
