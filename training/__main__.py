@@ -18,6 +18,8 @@ from training import depth, depth_maps, descriptor, image, photos, places, relab
 
 # Each round's steps.
 _ROUNDS = {1: 9_000, 2: 22_000, 3: 19_500}
+# Those of the depth close-up. The other two depth networks take half.
+_DEPTH_STEPS = 24_000
 
 
 def _apart(stage: Callable[..., None], *arguments: object) -> None:
@@ -45,7 +47,7 @@ def main() -> None:
         'descriptor': lambda: descriptor.train(data, models),
         'shape': lambda: shape.train(data, work, models),
         'depth_maps': lambda: depth_maps.train(data, models),
-        'depth': lambda: depth.train(data, work, models, 24_000),
+        'depth': lambda: depth.train(data, work, models, _DEPTH_STEPS),
     }
     parser = argparse.ArgumentParser('python -m training', description=__doc__)
     parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')

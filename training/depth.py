@@ -2,29 +2,50 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from face_rw.depth.matching import USUAL_DIVISOR
 from face_rw.depth.patch import DOWN, RangeImage, aim, cut
 from face_rw.depth.pipeline import nose_peaks
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
-from face_rw.depth.refinement import CLOSE_UP, GLANCE, OVERVIEW, glance, network_input
+from face_rw.depth.raster import rasterise
+from face_rw.depth.refinement import (
+    CLOSE_UP,
+    DOWN_IN_PATCH,
+    FACE,
+    GLANCE,
+    LOGIT,
+    OVERVIEW,
+    TO_NOSE,
+    VECTORS,
+    VISIBILITY,
+    Sight,
+    glance,
+    network_input,
+)
+from face_rw.depth.synthetic import GRID_MM, NOSE_CELL
 from face_rw.nn.jit import kernel
 from training.fitting import fit
 from training.heads import Heads, Mesh
 from training.networks import Network, conv, dense
 from training.quantise import packed, save
-from training.raster import rasterise
 from training.scenes import AVERTED, FACING_UP_TO, Scene, random_scene
 
 _SCENES = 44_000
 # Batches of a lesson that set the ranges of its 8-bit network.
 _CALIBRATION_BATCHES = 24
+# How far off each network's patch is centred, in metres, in the steady samples and in the others.
+_MISSES = {OVERVIEW: (0.02, 0.012), GLANCE: (0.006, 0.012), CLOSE_UP: (0.002, 0.0065)}
+# In metres: a candidate this far from a nose is a decoy, and stays one if the glance leaves it past the second.
+_DECOY_GAP, _GLANCED_GAP = 0.045, 0.035
+# The close-up learns from so many of the decoys that fool the glance most.
+_HARD_DECOYS = 60_000
 
 
 def _scenes(data: Path, work: Path) -> list[Scene]:
@@ -44,9 +65,9 @@ def _decoys(scenes: list[Scene], rng: np.random.Generator) -> np.ndarray:
     rows = []
     for index, scene in enumerate(scenes):
         image = scene.image
-        found = nose_peaks(image, rng.permutation(propose(image))[:4], PROPOSAL_RADIUS, 6, 40)
+        found = nose_peaks(image, rng.permutation(propose(image))[:4], PROPOSAL_RADIUS, USUAL_DIVISOR, 40)
         if scene.facing < AVERTED:
-            found = found[np.linalg.norm(found - scene.marks[0], axis=1) > 0.045]
+            found = found[np.linalg.norm(found - scene.marks[0], axis=1) > _DECOY_GAP]
         found = rng.permutation(found)[:16]
         rows.append(np.c_[np.full(len(found), index), found, np.tile(DOWN, (len(found), 1))])
     return np.concatenate(rows)
@@ -72,59 +93,46 @@ def _view(
     return network_input(cut(image, centre, frame, side, side, spacing), spacing), frame
 
 
-class _Stage(NamedTuple):
-    """What a network sees, and how far off its patch may be centred, in metres, when all goes well and when not."""
-
-    side: int
-    spacing: float
-    misses: tuple[float, float]
-
-
-_OVERVIEW = _Stage(OVERVIEW.side, OVERVIEW.spacing, (0.02, 0.012))
-_GLANCE = _Stage(GLANCE.side, GLANCE.spacing, (0.006, 0.012))
-_CLOSE_UP = _Stage(CLOSE_UP.side, CLOSE_UP.spacing, (0.002, 0.0065))
-
-
+@dataclass
 class _Lesson:
     """Batches of faces, each from a start near its nose, and of decoys.
 
     A decoy that fools the network is shown more often.
     """
 
-    def __init__(
-        self,
-        scenes: list[Scene],
-        starts: list[tuple[Scene, np.ndarray]],
-        decoys: np.ndarray,
-        network: Network,
-        stage: _Stage,
-        rng: np.random.Generator,
-    ) -> None:
-        self.scenes, self.starts, self.decoys, self.network, self.stage, self.rng = (
-            scenes,
-            starts,
-            decoys,
-            network,
-            stage,
-            rng,
-        )
-        self.close, self.size = stage is _CLOSE_UP, stage[:2]
-        self.hardness = np.full(len(decoys), 0.05)
+    scenes: list[Scene]
+    starts: list[tuple[Scene, np.ndarray]]
+    decoys: np.ndarray  #: as ``_decoys`` gives them
+    network: Network
+    sight: Sight
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._close = self.sight is CLOSE_UP
+        self._hardness = np.full(len(self.decoys), 0.05)
+
+    def _view(
+        self, scene: Scene, centre: np.ndarray, down: np.ndarray, roll: float, mirrored: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return _view(scene.depth, scene.camera, centre, down, roll, mirrored, self.sight.side, self.sight.spacing)
 
     def _face(self, scene: Scene, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return an input, and its truth as the close-up's outputs are laid out."""
         rng = self.rng
         mirrored, steady = rng.random() < 0.5, rng.random() < 0.6
-        centre = start + rng.normal(0, self.stage.misses[not steady], 3)
-        roll = (
-            rng.normal(0, 0.08 if steady else 0.3)
-            if self.close
-            else rng.normal(0, 0.4)
-            if steady
-            else rng.uniform(0, 2 * np.pi)
-        )
-        window, frame = _view(scene.depth, scene.camera, centre, scene.axes[1], roll, mirrored, *self.size)
+        centre = start + rng.normal(0, _MISSES[self.sight][not steady], 3)
+        if self._close:
+            roll = rng.normal(0, 0.08 if steady else 0.3)
+        else:
+            roll = rng.normal(0, 0.4) if steady else rng.uniform(0, 2 * np.pi)
+        window, frame = self._view(scene, centre, scene.axes[1], roll, mirrored)
         order = [0, 2, 1] if mirrored else [0, 1, 2]
         return window, np.r_[(np.r_[scene.marks[order] - centre, scene.axes] @ frame.T).ravel(), scene.seen[order]]
+
+    def _decoy(self, row: np.ndarray) -> np.ndarray:
+        rng = self.rng
+        centre, roll = row[1:4] + rng.normal(0, 0.002, 3), rng.normal(0, 0.25 if self._close else 1.0)
+        return self._view(self.scenes[int(row[0])], centre, row[4:], roll, rng.random() < 0.5)[0]
 
     def calibration(self) -> np.ndarray:
         """Return inputs of every kind, for quantising the network."""
@@ -132,55 +140,42 @@ class _Lesson:
 
     def _batch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the inputs, faces first; the faces' truth; and which decoys follow them."""
-        rng, count, others = self.rng, *((104, 24) if self.close else (64, 64))
-        windows, truth = map(
-            list, zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=count)))
-        )
-        pool = rng.integers(len(self.decoys), size=40 * others)
-        picked = rng.choice(pool, others, p=self.hardness[pool] / self.hardness[pool].sum())
-        for row in self.decoys[picked]:
-            scene = self.scenes[int(row[0])]
-            windows.append(
-                _view(
-                    scene.depth,
-                    scene.camera,
-                    row[1:4] + rng.normal(0, 0.002, 3),
-                    row[4:],
-                    rng.normal(0, 0.25 if self.close else 1.0),
-                    rng.random() < 0.5,
-                    *self.size,
-                )[0]
-            )
-        return np.array(windows), np.array(truth, np.float32), picked
+        rng, (faces, decoys) = self.rng, (104, 24) if self._close else (64, 64)
+        windows, truth = zip(*(self._face(*self.starts[i]) for i in rng.integers(len(self.starts), size=faces)))
+        pool = rng.integers(len(self.decoys), size=40 * decoys)
+        picked = rng.choice(pool, decoys, p=self._hardness[pool] / self._hardness[pool].sum())
+        return np.array([*windows, *map(self._decoy, self.decoys[picked])]), np.array(truth, np.float32), picked
 
     def __call__(self) -> dict[str, torch.Tensor]:
         windows, truth, picked = self._batch()
         out, target, count = self.network(torch.from_numpy(windows))[0], torch.from_numpy(truth), len(truth)
-        logits, face = out[:, 18 if self.close else 0], out[:count]
-        self.hardness[picked] = logits[count:].detach().sigmoid().numpy() + 0.01
+        logits, face = out[:, FACE if self._close else LOGIT], out[:count]
+        self._hardness[picked] = logits[count:].detach().sigmoid().numpy() + 0.01
         losses = {
             'missed': functional.softplus(-logits[:count]).mean(),
             'false': functional.softplus(logits[count:]).mean(),
         }
-        if not self.close:
+        # The ways to the three points, and the axes out of the face and down it.
+        vectors, seen = target[:, VECTORS].view(-1, 5, 3), target[:, VISIBILITY]
+        if not self._close:
             return {
                 **losses,
-                'nose': 0.7 / self.stage.spacing * (face[:, 1:4] - target[:, :3]).norm(dim=1).mean(),
-                'down': (face[:, 4:6] - functional.normalize(target[:, 12:14])).norm(dim=1).mean(),
+                'nose': 0.7 / self.sight.spacing * (face[:, TO_NOSE] - vectors[:, 0]).norm(dim=1).mean(),
+                'down': (face[:, DOWN_IN_PATCH] - functional.normalize(vectors[:, 4, :2])).norm(dim=1).mean(),
             }
-        error = (face[:, :15] - target[:, :15]).view(-1, 5, 3).norm(dim=2)
-        weighted = 500 * error[:, :3] * (0.25 + 0.75 * target[:, 15:])
+        error = (face[:, VECTORS].view(-1, 5, 3) - vectors).norm(dim=2)
+        weighted = 500 * error[:, :3] * (0.25 + 0.75 * seen)
         return {
             **losses,
             'nose': weighted[:, 0].mean(),
             'eyes': weighted[:, 1:].mean(),
             'axes': 4 * error[:, 3:].mean(),
-            'seen': 3 * functional.binary_cross_entropy_with_logits(face[:, 15:18], target[:, 15:]),
+            'seen': 3 * functional.binary_cross_entropy_with_logits(face[:, VISIBILITY], seen),
         }
 
 
 def _surviving(scenes: list[Scene], decoys: np.ndarray, lesson: _Lesson) -> np.ndarray:
-    """Return the decoys that the first network likes best, moved and turned as it says."""
+    """Return the decoys that the glance likes best, moved and turned as it says."""
     network = packed(lesson.network, lesson.calibration())
     groups = np.split(decoys, np.flatnonzero(np.diff(decoys[:, 0])) + 1)
     guesses = [
@@ -190,17 +185,18 @@ def _surviving(scenes: list[Scene], decoys: np.ndarray, lesson: _Lesson) -> np.n
     ]
     places, downs, logits = map(np.array, zip(*guesses))
     index = decoys[:, 0].astype(int)
-    noses, facing = (np.array([scene[field] for scene in scenes])[index] for field in (2, 5))
-    wrong = (facing > AVERTED) | (np.linalg.norm(places - noses[:, 0], axis=1) > 0.035)
-    return np.c_[index, places, downs][np.argsort(-np.where(wrong, logits, -np.inf))[:60_000]]
+    noses = np.array([scene.marks[0] for scene in scenes])[index]
+    facing = np.array([scene.facing for scene in scenes])[index]
+    wrong = (facing > AVERTED) | (np.linalg.norm(places - noses, axis=1) > _GLANCED_GAP)
+    return np.c_[index, places, downs][np.argsort(-np.where(wrong, logits, -np.inf))[:_HARD_DECOYS]]
 
 
 def _mean_surface(model: Heads) -> dict[str, np.ndarray]:
-    """Return the mean head's front as heights in mm on a 2 mm grid centred on the nose tip, and its three marks."""
+    """Return the mean head's front as heights in mm on a grid centred on the nose tip, and its three marks."""
     marks = model.marks(model.mean)
     head = Mesh((model.mean - marks[0]) * [1, -1, -1], model.triangles)
-    heights = np.full((141, 101, 1), np.inf, np.float32)
-    rasterise(head.vertices * [0.5, 0.5, 1] + [50, 70, 0], head.triangles, heights)
+    heights = np.full((2 * NOSE_CELL[1] + 1, 2 * NOSE_CELL[0] + 1, 1), np.inf, np.float32)
+    rasterise(head.vertices * [1 / GRID_MM, 1 / GRID_MM, 1] + [*NOSE_CELL, 0], head.triangles, heights)
     return {'mean_surface': heights[..., 0].astype(np.float16), 'mean_marks': (marks - marks[0]) * [1, -1, -1] / 1000}
 
 
@@ -229,7 +225,7 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> _Lesson:
         ],
         scales=[np.array([3, 0.05, 0.05, 0.03, 1, 1])],
     )
-    lesson = _Lesson(scenes, starts, np.array(decoys), network, _OVERVIEW, rng)
+    lesson = _Lesson(scenes, starts, np.array(decoys), network, OVERVIEW, rng)
     fit(nn.ModuleDict({'overview': network}), lesson, steps, work / 'depth_overview.pt')
     return lesson
 
@@ -255,7 +251,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         scales=[np.array([3, 0.01, 0.01, 0.01, 1, 1])],
     )
     glancing = _Lesson(
-        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, _GLANCE, rng
+        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, GLANCE, rng
     )
     fit(nn.ModuleDict({'glance': first}), glancing, steps // 2, work / 'depth_glance.pt')
     second = Network(
@@ -278,7 +274,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         [(scene, scene.marks[0]) for scene in faces],
         _surviving(scenes, decoys, glancing),
         second,
-        _CLOSE_UP,
+        CLOSE_UP,
         rng,
     )
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')

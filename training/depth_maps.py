@@ -16,7 +16,7 @@ from face_rw.depth import matching
 from face_rw.depth.candidates import MOST_CURVEDNESS
 from face_rw.depth.corners import MOST_PEAKS, eye_region
 from face_rw.depth.curvature import SPACING, Surface, describe
-from face_rw.depth.matching import COARSE, DIVISORS, LOCAL_SHARE, VIEWS, Landmark, TrainedMaps
+from face_rw.depth.matching import COARSE, DIVISORS, LOCAL_SHARE, USUAL_DIVISOR, VIEWS, Landmark, TrainedMaps
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.nn.network import FORMAT_VERSION
@@ -128,13 +128,13 @@ def _local(
 
     With no such set they are trained briefly, on any look-alikes, for the paper's radius alone.
     """
-    maps: dict[int, list[np.ndarray]] = {divisor: [] for divisor in (DIVISORS if first else [6])}
+    maps: dict[int, list[np.ndarray]] = {divisor: [] for divisor in (DIVISORS if first else [USUAL_DIVISOR])}
     labels = []
     for case in cases:
         close, others = matching.select(case.close, svm), matching.select(case.searched, svm)
         others = others.where(rng.permutation(np.flatnonzero(case.gaps(others.points) > 0.01))[: 150 if first else 20])
         if first:
-            hardest = np.argsort(-first.logits(matching.local_maps(case.image, others, 6)))[:14]
+            hardest = np.argsort(-first.logits(matching.local_maps(case.image, others, USUAL_DIVISOR)))[:14]
             others = others.where(np.union1d(hardest, np.arange(len(others.points))[:6]))
         gaps = case.gaps(close.points)
         nearest = min(gaps.min(initial=1), 0.007)
@@ -179,8 +179,9 @@ def fit_maps(scenes: list[Scene]) -> dict[str, np.ndarray]:
     for name in matching.WIDE_RADII:
         few = list(_cases(scenes[:_FEW], name, 0, rng))
         svm = _svm(few, rng)
-        local = _local(_cases(scenes[-_SOME:], name, 0, rng), svm, _local(few, svm, None, rng)[6], rng)
-        unfinished = Landmark(name, svm, 6, local[6], local[6], np.empty(0))
+        first = _local(few, svm, None, rng)[USUAL_DIVISOR]
+        local = _local(_cases(scenes[-_SOME:], name, 0, rng), svm, first, rng)
+        unfinished = Landmark(name, svm, USUAL_DIVISOR, local[USUAL_DIVISOR], local[USUAL_DIVISOR], np.empty(0))
         wide, shifts = _wide(_cases(scenes, name, _STRETCHES, rng), unfinished, rng)
         arrays |= {f'{name}.svm': svm, f'{name}.shifts': shifts}
         for kind, (maps, *logit) in (*local.items(), ('wide', wide)):

@@ -12,8 +12,8 @@ from scipy.interpolate import RBFInterpolator
 from scipy.sparse.linalg import splu
 from scipy.spatial import cKDTree
 
+from face_rw.depth.raster import rasterise
 from training.places import head_axes, load_places
-from training.raster import rasterise
 
 #: ``vertex_part``'s values for the face, the rest of the head, the mouth's inside, and the right and left eyeball.
 FACE, SCALP, MOUTH, EYEBALLS = 0, 1, 2, (6, 5)

@@ -140,12 +140,12 @@ class Heads:
         self._outward = self.mean - [0, 20, 0]
         self._outward /= np.linalg.norm(self._outward, axis=1, keepdims=True)
         self._brow = marks[19, 1]
-        self._tip_shift = marks[NOSE_TIP]
+        self._nose = marks[NOSE_TIP]
 
-    def shape(self, rng: np.random.Generator, expressive: bool = True) -> np.ndarray:
+    def shape(self, rng: np.random.Generator) -> np.ndarray:
         """Return the vertices of a random person."""
         vertices = self.mean + np.tensordot(rng.normal(0, 1, 50).astype(np.float32), self.identity[:50], 1)
-        for _ in range(rng.integers(6) * expressive):
+        for _ in range(rng.integers(6)):
             name, amount = rng.choice(self.expression_names), np.float32(rng.random())
             for twin in {name, name.replace('_L', '_R'), name.replace('_R', '_L')} & set(self.expression_names):
                 vertices += amount * self.expression[self.expression_names.index(twin)]
@@ -157,14 +157,14 @@ class Heads:
 
     def varied(self, vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a head with more variety than the model has: size, proportions, and the nose's height."""
-        nose = np.exp(-(((self.mean - self._tip_shift - [0, 8, 0]) / [17, 32, 32]) ** 2).sum(1))
+        nose = np.exp(-(((self.mean - self._nose - [0, 8, 0]) / [17, 32, 32]) ** 2).sum(1))
         vertices = vertices + np.outer(nose, [0, rng.normal(0, 1.2), rng.normal(-1, 2.5)])
         vertices += 0.8 * _waves(self.mean, 60, rng)[:, None] * self._outward
         return vertices * rng.uniform(0.86, 1.05) * rng.normal(1, 0.025, 3)
 
     def cut_out(self, vertices: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
         """Return the face alone, as a scanner's software would trim it."""
-        kept = np.linalg.norm((self.mean - self._tip_shift - [0, 8, 0]) * [1, 0.9, 0.7], axis=1) < rng.uniform(75, 125)
+        kept = np.linalg.norm((self.mean - self._nose - [0, 8, 0]) * [1, 0.9, 0.7], axis=1) < rng.uniform(75, 125)
         return [Mesh(vertices, self.triangles[kept[self.triangles].all(1)], self.material)]
 
     def with_hair(self, vertices: np.ndarray, rng: np.random.Generator) -> list[Mesh]:
@@ -174,7 +174,7 @@ class Heads:
             z, [-40, 15, 60, 95], [-50, -10 + rng.uniform(-50, 35), self._brow + 5, self._brow + rng.uniform(-5, 55)]
         )
         scalp = np.clip((y - line + rng.normal(0, 0.15) * x) / rng.uniform(4, 25), 0, 1)
-        beard = np.clip((self._tip_shift[1] - 45 + 0.6 * np.abs(x) - y) / 15, 0, 1) * self._face * (rng.random() < 0.12)
+        beard = np.clip((self._nose[1] - 45 + 0.6 * np.abs(x) - y) / 15, 0, 1) * self._face * (rng.random() < 0.12)
         thickness = (scalp * rng.uniform(0, 30) + beard * rng.uniform(2, 18)) * (1 + 0.2 * _waves(self.mean, 45, rng))
         parts = [
             Mesh(

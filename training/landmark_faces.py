@@ -13,6 +13,8 @@ from face_rw.core import scheme
 from face_rw.core.face import Face
 
 _WILD_FACES = 6000
+# In pixels: the margin that is put round a tight crop, and the width under which a face is a bystander's.
+_MARGIN, _LEAST_WIDTH = 56, 90
 _TO_OPTICAL = np.array([1, -1, -1]) / 1000
 
 
@@ -54,6 +56,11 @@ def mirrored(shapes: np.ndarray) -> np.ndarray:
     return np.r_[shapes, shapes[:, scheme.MIRROR] * np.r_[-1, np.ones(shapes.shape[2] - 1)]]
 
 
+def _main_face(photo: np.ndarray) -> list[Face]:
+    """Return a photo's largest face, or none."""
+    return face_rw.extract_faces(photo, min_face_size=_LEAST_WIDTH)[:1]
+
+
 def real_faces(data: Path) -> RealFaces:
     """Run the extractor on London's views, less every fifth person, and on FairFace's first training photos."""
     paths = sorted(data.glob('london_views/*/*.jpg'))
@@ -62,13 +69,8 @@ def real_faces(data: Path) -> RealFaces:
         Portrait(path.name[:3], *path.parent.name.split('_', 1)): face
         for path in paths
         if path.name[:3] not in kept_out
-        for face in face_rw.extract_faces(cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2), min_face_size=90)[:1]
+        for face in _main_face(cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_2))
     }
-    wild = [
-        face
-        for path in sorted(data.glob('fairface/train/*.jpg'))[:_WILD_FACES]
-        for face in face_rw.extract_faces(np.pad(cv2.imread(str(path)), [(56, 56)] * 2 + [(0, 0)]), min_face_size=90)[
-            :1
-        ]
-    ]
+    crops = (cv2.imread(str(path)) for path in sorted(data.glob('fairface/train/*.jpg'))[:_WILD_FACES])
+    wild = [face for crop in crops for face in _main_face(np.pad(crop, [(_MARGIN, _MARGIN)] * 2 + [(0, 0)]))]
     return RealFaces(london, wild)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -53,7 +53,7 @@ class Pictures:
         return cv2.imdecode(self._bytes[self._ends[index] : self._ends[index + 1]], cv2.IMREAD_UNCHANGED)
 
 
-def _has_face(photo: np.ndarray, detector: object) -> bool:
+def _has_face(photo: np.ndarray, detector: Any) -> bool:
     """Return whether the teacher's detector finds a face in a BGR photo, or in one of nine parts of it."""
     height, width = photo.shape[:2]
     parts = [
@@ -61,7 +61,7 @@ def _has_face(photo: np.ndarray, detector: object) -> bool:
         for y in range(3)
         for x in range(3)
     ]
-    return any(detector.process(part[..., ::-1].copy()).detections for part in [photo, *parts])  # type: ignore[attr-defined]
+    return any(detector.process(part[..., ::-1].copy()).detections for part in [photo, *parts])
 
 
 def pack_backgrounds(data: Path, work: Path) -> None:

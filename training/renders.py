@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from face_rw.core.scheme import EXPRESSIONS
+from face_rw.depth.raster import rasterise
 from face_rw.nn.jit import kernel
 from training import skin
 from training.head_model import EYEBALLS, MOUTH, HeadModel
 from training.places import Places
-from training.raster import rasterise
 from training.scene import PER_MM, SIDE, Scene, blend, closure_of, upright, window_of
 
 _FINE = 2 * SIDE

@@ -129,7 +129,7 @@ class Sampler:
             )
         return image, known
 
-    def _shown(self, scene: Scene) -> None:
+    def _mark_hidden(self, scene: Scene) -> None:
         """Mark the landmarks that lie outside the photo, under its hair, or behind its dark glasses."""
         points, shown = scene.points, scene.shown
         shown[(at(scene.known, points[:68]) < 128) & (shown > 0)] = np.nan
@@ -170,7 +170,7 @@ class Sampler:
         scene.jaw_weight = 1.5 if photo.whole else 0.7
         scene.expression = photo.expression
         scene.expression_weight = _BLENDSHAPE_WEIGHTS * (1 if abs(yaw_and_pitch(rotation)[0]) < 25 else 0.35)
-        self._shown(scene)
+        self._mark_hidden(scene)
         return scene, mesh
 
     def rendered(self, act: bool, yaw: float | None = None) -> Scene:
@@ -199,7 +199,7 @@ class Sampler:
                 cv2.dilate(drawn, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim))), int(-way * rim * 0.7), 1
             )
             scene.image = blend(self.background(), scene.image, np.maximum(drawn, cv2.blur(hair, (3, 3))))
-        self._shown(scene)
+        self._mark_hidden(scene)
         return scene
 
     def _relabelled(self) -> Scene:
@@ -217,7 +217,7 @@ class Sampler:
         if abs(yaw_and_pitch(rotation)[0]) < _PROFILE_YAW:
             # What else made the teacher fail is often a cover, of which nothing is known.
             scene.shown[scene.shown > 0], scene.decided = np.nan, np.zeros_like(known)
-        self._shown(scene)
+        self._mark_hidden(scene)
         return scene
 
     def faces(self) -> list[tuple[np.ndarray, np.ndarray]]:

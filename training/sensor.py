@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from face_rw.depth.raster import rasterise
 from training.heads import EYE, HAIR, LENS, Mesh
-from training.raster import rasterise
 
 
 class Faults(NamedTuple):

@@ -9,7 +9,9 @@ from tqdm import tqdm
 #: another error, and inside the compiler it is lost.
 interrupted = threading.Event()
 
-_EXTRAS = {'trimesh': 'files', 'pypcd4': 'files', 'rosbags': 'files', 'skvideo': 'demo', 'matplotlib': 'demo'}
+# For each optional module: its name for pip, and the extra that brings it.
+_EXTRAS = {name: (name, 'files') for name in ('trimesh', 'pypcd4', 'rosbags')}
+_EXTRAS |= {'skvideo': ('scikit-video', 'demo'), 'matplotlib': ('matplotlib', 'demo')}
 
 
 def say(text: str) -> None:
@@ -19,16 +21,13 @@ def say(text: str) -> None:
 
 def explain(error: Exception) -> str:
     """Return an error's cause, and for a missing package how to get it."""
+    if isinstance(error, (ValueError, OSError)):
+        return str(error)
     if not isinstance(error, ModuleNotFoundError):
-        return (
-            str(error)
-            if isinstance(error, (ValueError, OSError))
-            else f'it cannot be read ({type(error).__name__}: {error})'
-        )
+        return f'it cannot be read ({type(error).__name__}: {error})'
     package = (error.name or '').split('.')[0]
-    cure = (
-        f"install face_rw with its extra '{_EXTRAS[package]}'"
-        if package in _EXTRAS
-        else 'source a ROS 2 install, or use `make demo`'
-    )
-    return f'this needs {package}: {cure}'
+    if package not in _EXTRAS:
+        return f'this needs {package}: source a ROS 2 install, or use `make demo`'
+    # A colcon build has no extras, so the package is named as pip knows it.
+    name, extra = _EXTRAS[package]
+    return f"this needs {name}: install it with pip, or install face_rw with its extra '{extra}'"

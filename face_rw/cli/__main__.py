@@ -14,6 +14,8 @@ import cv2
 
 from face_rw.cli import explain, interrupted, say
 from face_rw.core.limits import MOST_FACES
+from face_rw.depth.matching import DIVISORS
+from face_rw.io.scans import METRES
 from face_rw.nn.startup import announcing
 
 
@@ -51,10 +53,10 @@ def _run_options(run: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add('--max-heads', type=int, default=100, metavar='N', help='the most for a frame (default: %(default)s)')
     _switch(group, 'networks', 'use curvature, the SVM and the local shape maps alone')
-    add('--radius-divisor', type=int, choices=[5, 6, 7], default=6, help="head width over a map's radius (default: 6)")
+    add('--radius-divisor', type=int, choices=DIVISORS, default=6, help="head width over a map's radius (default: 6)")
     add('--intrinsics', type=float, nargs=4, metavar=('FX', 'FY', 'CX', 'CY'), help='16-bit pictures are depth of this')
     add('--depth-scale', type=_positive, metavar='METRES', help='the unit of depth (default: 0.001, and 1 for floats)')
-    add('--unit', choices=['m', 'cm', 'mm'], default='m', help='the unit of a mesh or cloud file (default: m)')
+    add('--unit', choices=list(METRES), default='m', help='the unit of a mesh or cloud file (default: m)')
     add('--viewpoint', type=float, nargs=3, metavar=('X', 'Y', 'Z'), help='where a mesh or cloud is seen from')
 
     add = run.add_argument_group('bags', 'Each may be repeated. By default every image and cloud is read.').add_argument
@@ -74,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser('compile', help='compile every kernel now, as in a Dockerfile, and not at the first start')
     demo = commands.add_parser('demo', help='run the three nodes on a video, and save what they publish')
     demo.add_argument('--source', help="a clip, a device or a webcam's number (default: a sample clip)")
-    demo.add_argument('--seconds', type=float, help='how long to run (default: the whole clip, or 10 for a webcam)')
+    demo.add_argument('--seconds', type=_positive, help='how long to run (default: the whole clip, or 10 for a webcam)')
     demo.add_argument(
         '-o', '--output', type=Path, default=Path('demo_output'), help='the folder to write in (default: demo_output)'
     )

@@ -28,6 +28,8 @@ from face_rw.ros import messages, read_table, tables
 from face_rw.ros.cdr import Header, Stamp
 from face_rw.ros.rig import Rig
 
+# The sample clip is enlarged so many times, and a webcam runs for so many seconds unless told otherwise.
+_SAMPLE_ZOOM, _WEBCAM_SECONDS = 3, 10
 # The plot's panels: the label of each, its measures, and its range where that is fixed.
 _PANELS = (
     ('height / width', ('right_eye_openness', 'left_eye_openness'), None),
@@ -155,7 +157,8 @@ def main(options: Namespace) -> int:
         nodes = rig.start('face_nodes', '-p', 'view_rate:=0', '-p', 'view_size:=0')
         rig.wait(lambda: 'Ready' in nodes.log, 'the nodes to start', 600)
         rate, live = frame_rate(capture), not Path(source).is_file()
-        frames = _frames(capture, 1 if options.source else 3, rate * (options.seconds or (10 if live else np.inf)))
+        duration = options.seconds or (_WEBCAM_SECONDS if live else np.inf)
+        frames = _frames(capture, 1 if options.source else _SAMPLE_ZOOM, rate * duration)
         measures = _play(rig, frames, rate, live, video)
         print(f'Annotated video: {video}')
         if measures:

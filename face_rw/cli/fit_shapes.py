@@ -11,6 +11,9 @@ from face_rw.io.inputs import ENDINGS
 from face_rw.io.shape_files import READERS, read_shapes
 from face_rw.shape import ShapeModel
 
+# A point of this confidence is plainly in view, and counts in full. One that is hidden keeps the least weight.
+_IN_VIEW, _LEAST_WEIGHT = 0.5, 0.01
+
 
 def _check_output(path: Path) -> None:
     """Refuse to write over anything but a shape model."""
@@ -29,9 +32,9 @@ def main(options: Namespace) -> int:
     shapes = read_shapes(options.inputs)
     if len(shapes) < 2:
         raise ValueError(f'a model needs at least two shapes, and the inputs hold {len(shapes)}')
-    points, weights = map(np.array, zip(*shapes))
-    # A point that is plainly in view counts in full.
-    model = ShapeModel.fit(points, options.modes, None if (weights > 0.5).all() else np.clip(2 * weights, 0.01, 1))
+    points, confidence = map(np.array, zip(*shapes))
+    weights = None if (confidence > _IN_VIEW).all() else np.clip(confidence / _IN_VIEW, _LEAST_WEIGHT, 1)
+    model = ShapeModel.fit(points, options.modes, weights)
     model.save(options.output)
     print(
         f'Fitted {len(shapes)} shapes: {len(model.variances)} modes hold '

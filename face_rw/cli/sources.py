@@ -10,6 +10,7 @@ import numpy as np
 from face_rw.cli.streams import ImageStream, Job, result_of_heads
 from face_rw.core.camera import Intrinsics
 from face_rw.fusion import ASSUMED
+from face_rw.io import scan_views
 from face_rw.io.clips import Clip
 from face_rw.io.frame import Frame
 from face_rw.io.pictures import read_picture
@@ -57,8 +58,9 @@ def video(path: Path, job: Job) -> Iterator[Result]:
         if assumed := camera is None and clip.pixel_aspect != 1:
             camera = _stretched(frame.shape, clip.pixel_aspect)
         result = stream.process(frame, stamp, camera, frame=number, **where)
-        for found in result.faces * assumed:
-            found.placed.depth_source = ASSUMED
+        if assumed:
+            for found in result.faces:
+                found.placed.depth_source = ASSUMED
         yield result
 
 
@@ -70,8 +72,6 @@ def _stretched(shape: tuple[int, ...], pixel_aspect: float) -> Intrinsics:
 
 def scan(path: Path, job: Job) -> Iterator[Result]:
     """Give the heads of a mesh or a cloud, from the side that shows one best."""
-    from face_rw.io import scan_views
-
     unit, given = job.options.unit, job.options.viewpoint
     surface = read_scan(path, unit)
     size = scan_views.extent_of(surface).sides.max()
@@ -87,6 +87,7 @@ def scan(path: Path, job: Job) -> Iterator[Result]:
             best = seen, result_of_heads(job, locator, heads, upright=True)
         if seen > _PLAINLY_SEEN:
             break
-    if best is None or not (best[0] or given or size < scan_views.PERSON or scan_views.from_sensor(surface)):
+    rightly_seen = given or size < scan_views.PERSON or scan_views.from_sensor(surface)
+    if best is None or not (best[1].heads or rightly_seen):
         raise ValueError(f"no head was found, and {odd_size}, or for a room the sensor's place as --viewpoint")
     yield best[1]

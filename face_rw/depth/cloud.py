@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,12 @@ _MOST_SIDE, _FINEST = 1280, 0.0014
 _SAMPLE, _FEWEST = 3000, 30
 # In metres: points of one pixel that are this close lie on one surface, and a gap between two this close is closed.
 _ONE_SURFACE, _BRIDGED = 0.015, 0.03
+# A gap is closed if it is no wider than about this many metres at the nearest points, and than so many pixels.
+_WIDEST_GAP, _MOST_GAP_PIXELS = 0.009, 6
+# The sine of the least angle between the line of sight and an upward direction that tells the camera's roll.
+_LEAST_TILT = 0.05
+# The sample may miss the outermost points, so the image has a margin: this share of its side, and so many pixels.
+_MARGIN, _MARGIN_PIXELS = 0.04, 3
 # A sensor's cloud is at most twice its range across, while a face in millimetres spans 150.
 _LARGEST_SPAN = 2 * FARTHEST
 # In metres: a float32 this large still resolves a tenth of a millimetre.
@@ -137,7 +144,7 @@ def _check_reach(sample: Sample, viewpoint_given: bool) -> float:
 def _camera_frame(sample: Sample, up: np.ndarray | None) -> np.ndarray:
     """Return the frame of a camera that looks at the middle of the points, as level as can be told."""
     forward = np.einsum('n,ni->i', 1 / sample.ranges, sample.offsets) + 1e-9
-    if up is not None and np.linalg.norm(np.cross(up, forward)) > 0.05 * np.linalg.norm(up) * np.linalg.norm(forward):
+    if up is not None and np.linalg.norm(np.cross(up, forward)) > _LEAST_TILT * math.hypot(*up) * math.hypot(*forward):
         return aim(forward, -up)
     # Optical frames look along z with y down, meshes against z with y up, and robots have z up. A wrong guess costs
     # little: faces are found at any roll.
@@ -157,9 +164,8 @@ def _pinhole(sample: Sample, frame: np.ndarray, near: float) -> tuple[np.ndarray
     column, row = ((tangents - low[:, None]) * (cells * 0.9999 / span[:, None])).astype(int)
     covered = np.count_nonzero(np.bincount(row * cells + column)) / cells**2 * span.prod()
     focal = min(np.sqrt(sample.stands_for * ahead.sum() / covered), near / _FINEST, _MOST_SIDE / span.max())
-    # The sample may miss the outermost points, hence the margins.
-    width, height = (1.08 * span * focal + 6).astype(int).tolist()
-    return np.r_[focal, focal, 3 + (0.04 * span - low) * focal], height, width
+    width, height = ((1 + 2 * _MARGIN) * span * focal + 2 * _MARGIN_PIXELS).astype(int).tolist()
+    return np.r_[focal, focal, _MARGIN_PIXELS + (_MARGIN * span - low) * focal], height, width
 
 
 def view_of_points(xyz: ArrayLike, viewpoint: ArrayLike | None, up: ArrayLike | None) -> tuple[View | None, Sample]:
@@ -188,12 +194,12 @@ def view_of_points(xyz: ArrayLike, viewpoint: ArrayLike | None, up: ArrayLike | 
     else:
         depth = _splat(*_flat(points), origin, frame, camera, height, width)
     for _ in range(2):
-        _close_gaps(depth, int(min(0.009 * camera[0] / near, 6)) + 1)
+        _close_gaps(depth, int(min(_WIDEST_GAP * camera[0] / near, _MOST_GAP_PIXELS)) + 1)
         depth = np.ascontiguousarray(depth.T)
     return View(RangeImage(depth, camera), origin, frame), sample
 
 
-def hidden_share(sample: Sample) -> float:
+def _hidden_share(sample: Sample) -> float:
     """Return, of the sampled points that are in line with another, the share that lie well before or behind it."""
     cells = np.floor(sample.offsets / (sample.ranges[:, None] * _IN_LINE)).astype(np.int64)
     keys = (cells[:, 0] * 1024 + cells[:, 1]) * 1024 + cells[:, 2]
@@ -204,7 +210,7 @@ def hidden_share(sample: Sample) -> float:
 
 def check_seen_from_origin(sample: Sample) -> None:
     """Raise ValueError for a cloud that a sensor at its frame's origin cannot have taken."""
-    if hidden_share(sample) > _MOST_HIDDEN:
+    if _hidden_share(sample) > _MOST_HIDDEN:
         raise ValueError(
             "no head was found, and the cloud was not taken from its frame's origin, since from there its points hide "
             "one another: give the sensor's place as the viewpoint"

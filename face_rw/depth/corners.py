@@ -18,6 +18,8 @@ _REGION = 0.064
 MOST_PEAKS = 5
 # A corner too faint to report still tells which side its partner is on, if it has this logit.
 _LEAST_PARTNER = -2.0
+# A pair is preferred to a lone corner if its better one is in view, or is within this logit of the best.
+_PAIR_PREFERENCE = 1.0
 # On the mean head, the line from the nose tip to the middle of the corners leans back by this from the upright.
 _LEAN = math.radians(51.5)
 
@@ -71,7 +73,7 @@ def with_corners(image: RangeImage, nose: np.ndarray, nose_logit: float, eye: La
     behind = region.points.mean(0) - nose
     behind /= math.hypot(*behind)
     pair = _best_pair(nose, corners, behind)
-    if pair and corners.logits[pair].max() > min(corners.logits.max() - 1, 0):
+    if pair and corners.logits[pair].max() > min(corners.logits.max() - _PAIR_PREFERENCE, 0):
         points[1:], logits[1:] = corners.points[pair], corners.logits[pair]
         axes = _axes(points) if logits.min() > 0 else None
     elif corners.logits.max() > ABSENT:

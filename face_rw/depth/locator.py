@@ -12,7 +12,7 @@ from face_rw.depth.candidates import is_candidate
 from face_rw.depth.cloud import check_seen_from_origin, view_of_points
 from face_rw.depth.curvature import describe
 from face_rw.depth.fit import Guess, HeadFit
-from face_rw.depth.matching import COARSE, DIVISORS, shipped_landmark
+from face_rw.depth.matching import COARSE, DIVISORS, USUAL_DIVISOR, shipped_landmark
 from face_rw.depth.patch import DOWN, NEAREST
 from face_rw.depth.pipeline import Settings, find_heads, follow_head, is_further
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
@@ -72,7 +72,7 @@ class DepthLocator:
         self,
         max_heads: int = 16,
         min_confidence: float = 0.9,
-        radius_divisor: int = 6,
+        radius_divisor: int = USUAL_DIVISOR,
         first_id: int = 1,
         networks: bool = True,
     ) -> None:
@@ -178,11 +178,11 @@ class DepthLocator:
         (n, 6) ndarray
             x, y, z in the input's frame; S; C in 1/m; and 1 for a nose candidate, 2 for an eye candidate, or else 0.
         """
-        rows = [np.empty((0, 6))]
+        rows, svms = [np.empty((0, 6))], [shipped_landmark(name, USUAL_DIVISOR).svm for name in ('nose', 'eye')]
         if self.view is not None:
             for centres, stride in zip(np.split(propose(self.view.image), [_FINE_PROPOSALS]), (1, COARSE)):
                 surface = describe(self.view.image, centres, PROPOSAL_RADIUS, stride)
-                nose, eye = (is_candidate(surface, shipped_landmark(name, 6).svm) for name in ('nose', 'eye'))
+                nose, eye = (is_candidate(surface, svm) for svm in svms)
                 points = self.view.to_input(surface.points)
                 rows.append(np.c_[points, surface.shape_index, surface.curvedness, np.where(nose, 1, 2 * eye)])
         return np.concatenate(rows)

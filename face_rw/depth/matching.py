@@ -13,8 +13,8 @@ from face_rw.depth.patch import RangeImage
 from face_rw.depth.shape_map import correlations, head_widths, local_shape_maps
 from face_rw.nn.network import model_file
 
-#: There are trained maps for radii of L over each of these.
-DIVISORS = (5, 6, 7)
+#: There are trained maps for radii of L over each of these. The paper's is the usual one.
+DIVISORS, USUAL_DIVISOR = (5, 6, 7), 6
 #: Of a set of trained maps, so many are views of the landmark; the rest are its look-alikes.
 VIEWS = 16
 #: A search looks at every second sample first; a landmark's peak is wider than that.

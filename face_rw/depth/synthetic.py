@@ -8,7 +8,14 @@ import numpy as np
 from face_rw.core.camera import Intrinsics
 from face_rw.nn.network import model_file
 
+#: A Kinect v1's.
 CAMERA = Intrinsics(525.0, 525.0, 319.5, 239.5)
+#: The mean face is stored as heights in mm on a grid of this spacing, with the nose tip at this column and row.
+GRID_MM, NOSE_CELL = 2, (50, 70)
+# It is made so many times finer, and ends so many mm behind the nose tip.
+_FINER, _FACE_DEPTH_MM = 4, 130
+# In metres: the points of a pixel that lie within this of its nearest are one surface.
+_ONE_SURFACE = 0.008
 
 
 def mean_face(nose: tuple[float, float, float], yaw: float = 0.0, roll: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -18,9 +25,10 @@ def mean_face(nose: tuple[float, float, float], yaw: float = 0.0, roll: float = 
     """
     model = model_file('depth')
     coarse = model['mean_surface'].astype(np.float32)
-    heights = cv2.resize(np.where(coarse < 130, coarse, np.nan), None, fx=4, fy=4)
+    heights = cv2.resize(np.where(coarse < _FACE_DEPTH_MM, coarse, np.nan), None, fx=_FINER, fy=_FINER)
     row, column = np.nonzero(np.isfinite(heights))
-    points = np.c_[(column - 1.5) / 2 - 100, (row - 1.5) / 2 - 140, heights[row, column]] / 1000
+    cells = (np.c_[column, row] + 0.5) / _FINER - 0.5
+    points = np.c_[(cells - NOSE_CELL) * GRID_MM, heights[row, column]] / 1000
     turn = cv2.Rodrigues(np.array([0, 0, -roll], float))[0] @ cv2.Rodrigues(np.array([0, -yaw, 0], float))[0]
     return points @ turn.T + nose, model['mean_marks'] @ turn.T + nose
 
@@ -35,7 +43,7 @@ def render(
     front = np.full(shape[0] * shape[1], wall)
     order = np.argsort(-z)
     front[pixel[order]] = z[order]
-    near = z < front[pixel] + 0.008
+    near = z < front[pixel] + _ONE_SURFACE
     counts = np.bincount(pixel[near], minlength=len(front))
     mean = np.bincount(pixel[near], z[near], len(front)) / np.maximum(counts, 1)
     return np.round(1000 * np.where(counts, mean, wall)).astype(np.uint16).reshape(shape)

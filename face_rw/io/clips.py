@@ -18,6 +18,8 @@ from face_rw.io.video import frame_rate, open_video
 _HARMLESS = re.compile(r'APP fields|overread|\bSEI\b|swscaler|EOI missing|Last message repeated|WARN:')
 _LACKS_REFERENCE = re.compile(r'(?i)mmco|\bPOCs?\b|\bref(erence)?\b|\b[PS]PS\b|no frame!|decode_slice_header')
 _CUT_OFF = re.compile(r'prematurely|partial file')
+# A trim without re-encoding leaves frames that lack their references for no longer than this.
+_TRIMMED_SECONDS = 1.0
 # A step in time of more than so many frames is a gap. Alone it is no damage: cameras drop frames.
 _GAP = 2.5
 # A reader gives up after so many failures in a row: with no complaint, as at the end; and with one.
@@ -63,7 +65,7 @@ class Clip:
             for line in said:
                 if not _LACKS_REFERENCE.search(line):
                     damage = damage or [(stamp, line)]
-                elif stamp > 1:
+                elif stamp > _TRIMMED_SECONDS:
                     doubts = doubts or [(stamp, line)]
             if frame is None:
                 break
@@ -78,7 +80,8 @@ class Clip:
             yield stamp, frame
         if not count:
             raise ValueError(self._why_empty([line for _, line in damage]))
-        damage = damage or doubts * (longest * self.rate > _GAP)
+        if longest * self.rate > _GAP:
+            damage = damage or doubts
         if damage:
             when, line = damage[0]
             where = 'cut off' if _CUT_OFF.search(line) else 'damaged' + f' from about {when:.1f} s on' * (when > 0)
@@ -119,8 +122,10 @@ class Clip:
             # Its count is exact, and takes in the frames that the camera dropped.
             return end * self.rate > self.total - _GAP and int.from_bytes(head[4:8], 'little') <= size
         if head.startswith(b'GIF'):
+            # An empty block, and the trailer.
             return b'\0;' in tail[-64:]
         if head.startswith(b'OggS'):
+            # The last page must have the end-of-stream flag, and all the bytes that its table of segments promises.
             page = tail[tail.rfind(b'OggS\0') :]
             return len(page) > 27 and bool(page[5] & 4) and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
         if self._path.suffix.lower() in ('.ts', '.mts', '.m2ts'):

@@ -1,4 +1,4 @@
-"""Reads Image, CompressedImage and CameraInfo messages. It needs only their fields, so bags read alike."""
+"""Reads Image and CompressedImage messages. It needs only their fields, so bags read alike."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ ENCODINGS = {
     **dict.fromkeys(('nv12', 'nv24'), _Encoding('u1', 1, cv2.COLOR_YUV2BGR_NV12)),
 }
 _DEPTH_TYPES = {'16uc1': 'u2', 'mono16': 'u2', '32fc1': 'f4'}
+# compressedDepth starts with a format's number and the two floats that undo the quantising. RVL adds its image's size.
+_DEPTH_HEADER_BYTES, _RVL_SIZE_BYTES = 12, 8
 
 
 def _plane(message: Any, dtype: str, channels: int, rows: int | None = None) -> np.ndarray:
@@ -101,15 +103,15 @@ def depth_of(message: Any) -> np.ndarray:
         return _plane(message, _DEPTH_TYPES[message.encoding.lower()], 1)[..., 0]
     data = np.frombuffer(message.data, np.uint8)
     # The plain transport carries 16-bit depth too, as a PNG with no header before it.
-    start = 12 * ('compressedDepth' in message.format)
-    if len(data) < 20:
+    start = _DEPTH_HEADER_BYTES if 'compressedDepth' in message.format else 0
+    if len(data) < _DEPTH_HEADER_BYTES + _RVL_SIZE_BYTES:
         raise ValueError(f'expected compressedDepth, but got {len(data)} bytes of format {message.format!r}')
     values = decode_rvl(data[start:]) if 'rvl' in message.format else decode_image(data[start:])
     if values.dtype != np.uint16 or values.shape[2] != 1:
         raise ValueError(f'compressed depth must be a 16-bit grey image, unlike this one of format {message.format!r}')
     if not (start and message.format.startswith('32FC1')):
         return values[..., 0]
-    gain, offset = data[4:12].view('<f4')
+    gain, offset = data[4:start].view('<f4')
     with np.errstate(all='ignore'):
         return np.where(values, gain / (values - offset), np.float32(0))[..., 0]
 

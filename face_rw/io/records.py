@@ -111,11 +111,11 @@ def _line(cells: Sequence[Any]) -> str:
 def comma_separated(file: TextIO, modes: int) -> Writer:
     """Return a writer of one row for each face or head, and one for a frame that has none."""
     outputs = face_outputs(modes)
-    # A landmark's u, v and c stand side by side.
     first = [
         *(c for output in HEAD_OUTPUTS for c in output.columns),
         *(c for output in outputs for c in output.columns),
     ]
+    # A landmark's u, v and c stand side by side.
     start = first.index('u0')
     first[start:start] = [f'{axis}{k}' for k in range(POINTS) for axis in 'uvc']
     columns = list(dict.fromkeys(first))

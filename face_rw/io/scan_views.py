@@ -8,8 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from face_rw.depth.raster import rasterise
+from face_rw.depth.view import WIDEST
 from face_rw.io.scans import Scan
-from face_rw.nn.jit import kernel
 
 #: In metres: the least size of a face, the most of a whole person, and the most of a place.
 SMALLEST, PERSON, LARGEST = 0.08, 3.0, 100.0
@@ -19,10 +20,12 @@ _STAND_OFF, _SENSOR_RANGE = 0.7, (0.25, 10.0)
 _SAMPLE = 20_000
 # The normals of a face alone agree: their mean is longer than this. Those of a whole head cancel.
 _AGREE = 0.15
+# An axis within this angle of a scan's front shows nothing new.
+_SAME_SIDE = np.radians(20)
 # A sensor sees every triangle from the same side, but for this share that noise has turned.
 _TURNED = 0.1
-# A mesh is drawn with pixels this many metres wide, or this many to a side, up to this tangent off the axis.
-_PIXEL, _MOST_SIDE, _WIDEST = 0.001, 1200, 2.2
+# A mesh is drawn with pixels this many metres wide, or this many to a side.
+_PIXEL, _MOST_SIDE = 0.001, 1200
 # In metres: in a cell this wide, a cloud's points that lie so far behind the first are hidden.
 _CELL, _THICKNESS = 0.004, 0.015
 
@@ -87,7 +90,7 @@ def viewpoints(scan: Scan) -> Iterator[np.ndarray]:
         front = np.linalg.eigh(np.cov(_valid_sample(scan).T))[1][:, 0]
     front = front / np.linalg.norm(front)
     # Files wind their triangles either way, so the back is as likely as the front.
-    axes = [axis for axis in np.eye(3)[::-1] if abs(axis @ front) < np.cos(np.radians(20))]
+    axes = [axis for axis in np.eye(3)[::-1] if abs(axis @ front) < np.cos(_SAME_SIDE)]
     for direction in (sign * axis for axis in (front, *axes) for sign in (1, -1)):
         yield centre + direction * (_STAND_OFF + np.abs(direction) @ sides / 2)
 
@@ -104,17 +107,18 @@ def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
     if not ahead.any():
         return np.zeros((0, 3))
     tangents = local[:, :2] / np.where(ahead, local[:, 2], np.nan)[:, None]
-    low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -_WIDEST, _WIDEST)
+    low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -WIDEST, WIDEST)
     pixel = _PIXEL if len(scan.triangles) else _CELL
     focal = min(np.percentile(ranges, 5) / pixel, _MOST_SIDE / ((high - low).max() + 1e-9))
     nearness = np.zeros(((high - low) * focal + 2).astype(int)[::-1])
     corners = np.c_[(tangents - low) * focal, 1 / np.maximum(local[:, 2], _PIXEL)]
     if not len(scan.triangles):
         return scan.points[ahead][_in_front(corners[ahead], nearness)]
-    _rasterise(corners, scan.triangles[ahead[scan.triangles].all(1)], nearness)
+    # The lowest value is drawn in front, so 1 / z is drawn negated.
+    rasterise(corners * (1, 1, -1), scan.triangles[ahead[scan.triangles].all(1)], nearness[..., None])
     row, column = np.nonzero(nearness)
     rays = np.c_[column / focal + low[0], row / focal + low[1], np.ones(len(row))]
-    return viewpoint + np.einsum('ni,ij->nj', rays / nearness[row, column][:, None], frame)
+    return viewpoint + np.einsum('ni,ij->nj', rays / -nearness[row, column][:, None], frame)
 
 
 def _looking_along(direction: np.ndarray) -> np.ndarray:
@@ -132,26 +136,3 @@ def _in_front(points: np.ndarray, nearness: np.ndarray) -> np.ndarray:
     # Closing fills the cells in which a sparse front has no point, and leaves its edges where they are.
     front = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))[cells]
     return 1 / points[:, 2] < 1 / front + _THICKNESS
-
-
-@kernel
-def _rasterise(corners: np.ndarray, triangles: np.ndarray, nearness: np.ndarray) -> None:
-    """Keep in each pixel the largest 1 / z of any triangle. ``corners`` is (n, 3): column, row and 1 / z."""
-    height, width = nearness.shape
-    for k in range(len(triangles)):
-        a, b, c = triangles[k, 0], triangles[k, 1], triangles[k, 2]
-        x, y = corners[a, 0], corners[a, 1]
-        bx, by, cx, cy = corners[b, 0] - x, corners[b, 1] - y, corners[c, 0] - x, corners[c, 1] - y
-        area = bx * cy - cx * by
-        if area == 0:
-            continue
-        left, right = max(x + min(0.0, bx, cx), 0.0), min(x + max(0.0, bx, cx), width - 1.0)
-        top, bottom = max(y + min(0.0, by, cy), 0.0), min(y + max(0.0, by, cy), height - 1.0)
-        if right < left or bottom < top:
-            continue
-        for row in range(int(top), int(bottom) + 1):
-            for column in range(int(left), int(right) + 1):
-                s, t = ((column - x) * cy - (row - y) * cx) / area, ((row - y) * bx - (column - x) * by) / area
-                if s >= -1e-9 and t >= -1e-9 and s + t <= 1 + 1e-9:
-                    near = (1 - s - t) * corners[a, 2] + s * corners[b, 2] + t * corners[c, 2]
-                    nearness[row, column] = max(nearness[row, column], near)
