@@ -79,6 +79,7 @@ class ImageStream:
         self._job, self._extractor = job, job.extractor()
         self._describer = Describer(job.model, job.options.learn_neutral)
         self.placer = FacePlacer()
+        self._canvas = np.empty(0, np.uint8)
 
     def process(self, picture: Picture, stamp: float | None, camera: Intrinsics | None, **where: Any) -> Result:
         """Return what a frame holds. A still has no stamp, and ``where`` is the rest of the ``Result``."""
@@ -91,12 +92,20 @@ class ImageStream:
         placed = self.placer.place(faces, picture.shape, stamp or 0.0, camera)
         features = self._describer.describe(faces, stamp, camera, self._refuse)
         return Result(
-            lambda: _VIEWS[own.view](drawing.canvas_of(picture), faces),
+            lambda: _VIEWS[own.view](self._canvas_of(picture), faces),
             [FoundFace(each, features[each.face.id]) for each in placed if each.face.id in features],
             image_size=(picture.shape[0], picture.shape[1]),
             stamp=stamp,
             **where,
         )
+
+    def _canvas_of(self, picture: Picture) -> np.ndarray:
+        """Return a BGR copy, in the last one's memory. A new one for each 1080p frame leaves the heap full of holes."""
+        if isinstance(picture, np.ndarray) and picture.shape == self._canvas.shape:
+            np.copyto(self._canvas, picture)
+        else:
+            self._canvas = drawing.canvas_of(picture)
+        return self._canvas
 
     def _refuse(self, face: Face, error: ValueError) -> None:
         self._job.error(f'face {face.id} is left out of a frame: {error}')

@@ -44,7 +44,9 @@ class FoundHead(NamedTuple):
 class Result:
     """What was found in one frame."""
 
-    draw: Callable[[], np.ndarray]  #: gives the frame as BGR, with what was found drawn on it
+    draw: Callable[
+        [], np.ndarray
+    ]  #: gives the frame as BGR, with what was found drawn on it; the next may overwrite it
     faces: list[FoundFace] = field(default_factory=list)
     heads: list[FoundHead] = field(default_factory=list)
     image_size: tuple[int, int] | None = None  #: height and width; None for depth
