@@ -224,6 +224,8 @@ def test_a_calibration_file_gives_the_metres(portrait, tmp_path, capsys):
     pixels = face_rw.Intrinsics(900, 900, 128, 128).project(np.array(face['landmarks_3d']))
     assert face['depth_source'] == 1 and np.abs(pixels - face['landmarks']).max() < 0.05
     assert run(photo(tmp_path / 'b.png', portrait[:200]), *given) == 1 and '256×256' in capsys.readouterr().err
+    (tmp_path / 'camera.yaml').write_text('')
+    assert run(tmp_path / 'a.png', *given) == 1 and 'it is empty' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize('name', ['faces.csv', 'faces.jsonl'])

@@ -17,6 +17,8 @@ def read_calibration(path: Path) -> SimpleNamespace:
             raise ValueError('it is past the limit of 1 MiB')
         # Every value stays text: YAML 1.1 would not take 1e-05 for a number.
         file = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        if not isinstance(file, dict):
+            raise ValueError('it is empty, or has no lines of `name: value`')
         k, d = ([float(value) for value in file[name]['data']] for name in ('camera_matrix', 'distortion_coefficients'))
         if len(k) != 9 or not k[0] > 0 or not k[4] > 0:
             raise ValueError('camera_matrix needs nine numbers, with positive focal lengths')

@@ -139,7 +139,8 @@ def _property_places(header: bytes, lines: NumberLines) -> dict[tuple[str, str],
             lengths = lines.values.take(at, mode='clip') if is_list else 0
             at = at + 1 + np.nan_to_num(lengths).clip(0, len(lines.values)).astype(int)
         if (at != ends).any():
-            raise ValueError(f'{element} {(at != ends).argmax():,} is cut off, or is not what the header promises')
+            number = (at != ends).argmax() + 1
+            raise ValueError(f'{element} number {number:,} is cut off, or lacks the layout that the header promises')
     return places
 
 
