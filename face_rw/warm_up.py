@@ -7,6 +7,7 @@ import numpy as np
 from face_rw.core.window import Window
 from face_rw.depth.locator import DepthLocator
 from face_rw.fusion import FacePlacer
+from face_rw.image.drawing import draw_parts
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
 from face_rw.image.prior import look_closer, networks, whole_face
@@ -22,8 +23,8 @@ def prior() -> None:
 
 
 def image() -> None:
-    """Use the kernels that find and follow faces in images."""
-    FaceExtractor().compile()
+    """Use the kernels that find and follow faces in images, and draw them."""
+    draw_parts(np.zeros((CROP, CROP, 3), np.uint8), [FaceExtractor().compile()])
 
 
 def placing() -> None:

@@ -105,7 +105,10 @@ def test_reading_gives_every_field(header):
     ):
         sent.header.frame_id, sent.header.stamp.sec, sent.header.stamp.nanosec = header.frame_id, *header.stamp
         read, data = cdr.READERS[type_name(type(sent))], serialize_message(sent)
+        # The second is read by the layout of the first.
+        first = read(data[:4] + bytes(8) + data[12:])
         got = vars(read(data))
+        assert first.header == ((0, 0), header.frame_id) and bytes(first.data) == bytes(sent.data)
         assert got.pop('header') == header and bytes(got.pop('data')) == bytes(sent.data)
         assert list(got.pop('fields', [])) == [
             (f.name, f.offset, f.datatype, f.count) for f in getattr(sent, 'fields', [])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from face_rw.nn.jit import exact_kernel, pasted
@@ -34,13 +33,9 @@ class Mask(NamedTuple):
             self.paint(own, 1)
             canvas[own.view(bool)] = value
 
-    def edges(self) -> list[np.ndarray]:
-        """Return the closed edges of its pieces and holes, each as (n, 2) pixels, to within half a cell."""
-        inside = (cv2.resize(self.logits, None, fx=2, fy=2) > 0).view(np.uint8)
-        to_image = np.array((self.across, self.down)) / 2
-        corner = self.origin - to_image.sum() / 2
-        lines = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_TC89_L1)[0]
-        return [(corner + (line[:, 0] * to_image).sum(1)).view(float).reshape(-1, 2) for line in lines]
+    def edge(self) -> np.ndarray:
+        """Return the edges of the part and of its holes as short straight pieces: (n, 2) complex ends, in no order."""
+        return _marching_squares(self.logits, self.origin, self.across, self.down)
 
 
 @pasted
@@ -54,44 +49,48 @@ def _mixed_squares(logits: np.ndarray) -> np.ndarray:
     return mixed
 
 
-@pasted
-def _flip_crossings(flips: np.ndarray, start: complex, end: complex, width: int) -> None:
-    """Flip the bit of the first pixel to the right of a piece of edge, in each row that it crosses."""
-    upper, lower = (start, end) if start.imag < end.imag else (end, start)
-    slope = (lower.real - upper.real) / (lower.imag - upper.imag)
-    for y in range(max(int(np.ceil(upper.imag)), 0), min(int(np.ceil(lower.imag)), len(flips))):
-        x = min(max(int(np.ceil(upper.real + slope * (y - upper.imag))), 0), width)
-        flips[y, x // _BITS] ^= np.uint64(1) << np.uint64(x % _BITS)
+@exact_kernel
+def _marching_squares(logits: np.ndarray, origin: complex, across: complex, down: complex) -> np.ndarray:
+    mixed, columns, most = _mixed_squares(logits), logits.shape[1], 0
+    for flag in mixed:
+        most += 2 * flag
+    pieces, ends, cell = np.empty((most, 2), np.complex128), 0, -1
+    while cell + 1 < logits.size:
+        cell += 1
+        if not load_word(mixed, cell):
+            cell += 3
+        elif mixed[cell] and cell % columns < columns - 1:
+            row, column = cell // columns, cell % columns
+            for side in range(4):
+                x, y = column + _SIDES[side, 0], row + _SIDES[side, 1]
+                next_x, next_y = column + _SIDES[side, 2], row + _SIDES[side, 3]
+                if (logits[y, x] > 0) != (logits[next_y, next_x] > 0):
+                    share = logits[y, x] / (logits[y, x] - logits[next_y, next_x])
+                    place = across * (x + share * (next_x - x)) + down * (y + share * (next_y - y))
+                    pieces[ends // 2, ends % 2], ends = origin + place, ends + 1
+    return pieces[: ends // 2]
 
 
 @exact_kernel
 def _paint(canvas: np.ndarray, value: int, logits: np.ndarray, origin: complex, across: complex, down: complex) -> None:
-    """Paint where the log odds are positive: marching squares find the edge, and rows are filled between crossings."""
-    rows, columns = logits.shape
-    wide, tall = across * (columns - 1), down * (rows - 1)
+    """Paint where the log odds are positive, by filling each row between the places where it crosses their edge."""
+    wide, tall = across * (logits.shape[1] - 1), down * (len(logits) - 1)
     left = max(int(origin.real + min(wide.real, 0) + min(tall.real, 0)), 0)
     top = max(int(origin.imag + min(wide.imag, 0) + min(tall.imag, 0)), 0)
     width = min(int(origin.real + max(wide.real, 0) + max(tall.real, 0)) + 1, canvas.shape[1]) - left
     height = min(int(origin.imag + max(wide.imag, 0) + max(tall.imag, 0)) + 1, canvas.shape[0]) - top
     if width <= 0 or height <= 0:
         return
-    flips, mixed = np.zeros((height, width // _BITS + 1), np.uint64), _mixed_squares(logits)
-    corner, cell = origin - complex(left, top), -1
-    while cell + 1 < logits.size:
-        cell += 1
-        if not load_word(mixed, cell):
-            cell += 3
-        elif mixed[cell] and cell % columns < columns - 1:
-            row, column, start, begun = cell // columns, cell % columns, 0j, False
-            for side in range(4):
-                x, y = column + _SIDES[side, 0], row + _SIDES[side, 1]
-                next_x, next_y = column + _SIDES[side, 2], row + _SIDES[side, 3]
-                if (logits[y, x] > 0) != (logits[next_y, next_x] > 0):
-                    share = logits[y, x] / (logits[y, x] - logits[next_y, next_x])
-                    point = corner + across * (x + share * (next_x - x)) + down * (y + share * (next_y - y))
-                    if begun:
-                        _flip_crossings(flips, start, point, width)
-                    start, begun = point, not begun
+    # A bit for each pixel of the box, flipped at the first one to the right of each crossing.
+    flips = np.zeros((height, width // _BITS + 1), np.uint64)
+    pieces = _marching_squares(logits, origin - complex(left, top), across, down)
+    for k in range(len(pieces)):
+        start, end = pieces[k, 0], pieces[k, 1]
+        upper, lower = (start, end) if start.imag < end.imag else (end, start)
+        slope = (lower.real - upper.real) / (lower.imag - upper.imag + 1e-300)
+        for y in range(max(int(np.ceil(upper.imag)), 0), min(int(np.ceil(lower.imag)), height)):
+            x = min(max(int(np.ceil(upper.real + slope * (y - upper.imag))), 0), width)
+            flips[y, x // _BITS] ^= np.uint64(1) << np.uint64(x % _BITS)
     for y in range(height):
         first, inside = 0, False
         for word in range(flips.shape[1]):

@@ -7,6 +7,7 @@ import numpy as np
 
 from face_rw.core.face import HIDDEN, Face
 from face_rw.image.sampling import Picture
+from face_rw.nn.jit import kernel
 
 #: BGR.
 COLOURS = {
@@ -19,8 +20,8 @@ COLOURS = {
     'mouth': (0, 210, 0),
 }
 _WHITE, _SEED, _REACHED = (255, 255, 255), (0, 0, 255), (255, 0, 0)
-# OpenCV takes sub-pixel places as integers with this many more bits.
-_SHIFT = 4
+# A landmark's dot is so many lines wide, and a pixel more.
+_DOT = 1.2
 # A line is a pixel wide for every so many of its face's height. Viewers shrink a large picture to a panel by dropping
 # pixels, which breaks a thin line into specks, so it is also a pixel for each panel's width of the picture, as far as
 # that leaves a small face to be seen.
@@ -38,8 +39,28 @@ def canvas_of(picture: Picture, step: int = 1) -> np.ndarray:
     return pixels.copy()
 
 
-def _fixed_point(pixels: np.ndarray, step: int) -> np.ndarray:
-    return (pixels * ((1 << _SHIFT) / step) + 0.5).astype(np.int32)
+@kernel
+def _stroke(canvas: np.ndarray, pieces: np.ndarray, step: int, width: float, colour: tuple[int, int, int]) -> None:
+    """Draw smooth lines with round caps between (n, 2) complex ends. OpenCV takes longer than the face's search."""
+    reach = width / 2 + 0.5
+    for k in range(len(pieces)):
+        start, end = pieces[k, 0] * (1 / step), pieces[k, 1] * (1 / step)
+        along = end - start
+        to_share = along.conjugate() * (1 / (along.real**2 + along.imag**2 + 1e-12))
+        left, right = int(min(start.real, end.real) - reach + 1), int(max(start.real, end.real) + reach + 1)
+        top, bottom = int(min(start.imag, end.imag) - reach + 1), int(max(start.imag, end.imag) + reach + 1)
+        for y in range(max(top, 0), min(bottom, canvas.shape[0])):
+            for x in range(max(left, 0), min(right, canvas.shape[1])):
+                offset = complex(x, y) - start
+                gap = offset - along * min(max((offset * to_share).real, 0.0), 1.0)
+                cover = int(256 * min(max(reach - np.sqrt(gap.real**2 + gap.imag**2), 0.0), 1.0))
+                for channel in range(3):
+                    level = np.int64(canvas[np.uint64(y), np.uint64(x), channel])
+                    canvas[np.uint64(y), np.uint64(x), channel] = level + (cover * (colour[channel] - level) >> 8)
+
+
+def _pieces(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return np.concatenate((starts, ends), 1, dtype=float).view(complex)
 
 
 def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict[int, str] | None = None) -> np.ndarray:
@@ -52,11 +73,12 @@ def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict
         visible = min(round(max(canvas.shape) / _PANEL), height // _LEAST_FACE_PER_LINE)
         weight = max(round(height / _FACE_PER_LINE), visible, 1)
         for name, part in face.parts.items():
-            edges = part.mask.edges() if part.mask else [part.contour] * (part.confidence >= HIDDEN)
-            lines = [_fixed_point(edge, step) for edge in edges]
-            cv2.polylines(canvas, lines, True, COLOURS[name], weight, cv2.LINE_AA, _SHIFT)
-        for centre in _fixed_point(face.landmarks[face.landmark_confidence >= HIDDEN], step).tolist():
-            cv2.circle(canvas, centre, 9 * weight, _WHITE, -1, cv2.LINE_AA, _SHIFT)
+            if part.mask:
+                _stroke(canvas, part.mask.edge(), step, float(weight), COLOURS[name])
+            elif part.confidence >= HIDDEN:
+                _stroke(canvas, _pieces(part.contour, np.roll(part.contour, 1, 0)), step, float(weight), COLOURS[name])
+        seen = face.landmarks[face.landmark_confidence >= HIDDEN]
+        _stroke(canvas, _pieces(seen, seen), step, _DOT * weight + 1, _WHITE)
         name = names[face.id] if names else str(face.id)
         cv2.putText(canvas, name, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.45 * weight, _WHITE, weight)
     return canvas

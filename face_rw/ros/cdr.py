@@ -18,6 +18,9 @@ import numpy as np
 _LITTLE_ENDIAN = b'\0\1\0\0'
 #: Where a message that starts with a header goes on after its stamp.
 AFTER_STAMP = len(_LITTLE_ENDIAN) + 8
+_STAMP = struct.Struct('<iI')
+# Enough for all the tables that one process reads.
+_LAYOUTS_KEPT = 24
 _SIZES = {'?': 1, 'B': 1, 'i': 4, 'I': 4, 'f': 4, 'd': 8}
 
 
@@ -42,6 +45,11 @@ class Field(NamedTuple):
     offset: int
     datatype: int
     count: int  # type: ignore[assignment]
+
+
+def stamped(stamp: Any, *pieces: Any) -> bytes:
+    """Return a message that starts with a header, given all of it that follows the stamp."""
+    return b''.join((_LITTLE_ENDIAN, _STAMP.pack(stamp.sec, stamp.nanosec), *pieces))
 
 
 class Writer:
@@ -98,25 +106,21 @@ class Writer:
         return b''.join(self._pieces)
 
 
-# The serialised and the read fields of the latest kinds of cloud. A topic repeats its own with every message.
-_LAYOUTS: deque[tuple[bytes, tuple[Field, ...]]] = deque(maxlen=8)
-
-
 class Reader:
     """Reads a serialised message's fields in their order."""
 
     def __init__(self, data: bytes) -> None:
         if data[:2] not in (b'\0\0', b'\0\1'):
             raise ValueError(f'the message is not plain CDR: it starts with {data[:4].hex()}')
-        self._bytes, self._data = data, memoryview(data)
-        self._order, self._at = '><'[data[1]], len(_LITTLE_ENDIAN)
+        self._data, self._order = memoryview(data), '><'[data[1]]
+        self.at = len(_LITTLE_ENDIAN)  #: where the next field starts, but for its padding
 
     def _take(self, size: int, alignment: int = 1) -> memoryview:
-        start = self._at + (len(_LITTLE_ENDIAN) - self._at) % alignment
-        self._at = start + size
-        if self._at > len(self._data):
+        start = self.at + (len(_LITTLE_ENDIAN) - self.at) % alignment
+        self.at = start + size
+        if self.at > len(self._data):
             raise ValueError(f'the message is cut short at {len(self._data)} bytes')
-        return self._data[start : self._at]
+        return self._data[start : self.at]
 
     def number(self, code: str = 'I') -> Any:
         """Read a number by its ``struct`` code."""
@@ -135,53 +139,58 @@ class Reader:
         return Header(Stamp(self.number('i'), self.number()), self.text())
 
     def fields(self) -> tuple[Field, ...]:
-        """Read a cloud's fields, which follow a 32-bit number and so are always aligned alike."""
-        start = self._at
-        for known, fields in _LAYOUTS:
-            if self._order == '<' and self._bytes.startswith(known, start):
-                self._at += len(known)
-                return fields
-        fields = tuple(Field(self.text(), self.number(), self.number('B'), self.number()) for _ in range(self.number()))
-        if self._order == '<':
-            _LAYOUTS.appendleft((self._bytes[start : self._at], fields))
-        return fields
+        """Read a cloud's fields."""
+        return tuple(Field(self.text(), self.number(), self.number('B'), self.number()) for _ in range(self.number()))
 
 
-def _image(data: bytes) -> SimpleNamespace:
-    read = Reader(data)
-    return SimpleNamespace(
-        header=read.header(),
-        height=read.number(),
-        width=read.number(),
-        encoding=read.text(),
-        is_bigendian=read.number('B'),
-        step=read.number(),
-        data=read.octets(),
-    )
+class _Layout(NamedTuple):
+    """All of a message between its stamp and its data."""
+
+    serialised: bytes
+    frame_id: str
+    fields: dict[str, Any]
+    data: slice
 
 
-def _compressed_image(data: bytes) -> SimpleNamespace:
-    read = Reader(data)
-    return SimpleNamespace(header=read.header(), format=read.text(), data=read.octets())
+class _BulkReader:
+    """Reads a type of message that is a header, some fields, and ``data``, into an object with those attributes.
 
+    A topic repeats all but the stamp and the data with every message, so the latest layouts are remembered.
+    """
 
-def _cloud(data: bytes) -> SimpleNamespace:
-    read = Reader(data)
-    return SimpleNamespace(
-        header=read.header(),
-        height=read.number(),
-        width=read.number(),
-        fields=read.fields(),
-        is_bigendian=read.number('?'),
-        point_step=read.number(),
-        row_step=read.number(),
-        data=read.octets(),
-    )
+    def __init__(self, **fields: Callable[[Reader], Any]) -> None:
+        self._fields = fields
+        self._known: deque[_Layout] = deque(maxlen=_LAYOUTS_KEPT)
+
+    def __call__(self, data: bytes) -> SimpleNamespace:
+        for layout in self._known if data.startswith(_LITTLE_ENDIAN[:2]) else ():
+            if data.startswith(layout.serialised, AFTER_STAMP) and len(data) >= layout.data.stop:
+                header = Header(Stamp(*_STAMP.unpack_from(data, len(_LITTLE_ENDIAN))), layout.frame_id)
+                return SimpleNamespace(header=header, data=memoryview(data)[layout.data], **layout.fields)
+        read = Reader(data)
+        header, fields, octets = read.header(), {name: how(read) for name, how in self._fields.items()}, read.octets()
+        start = read.at - len(octets)
+        if data.startswith(_LITTLE_ENDIAN[:2]):
+            self._known.appendleft(_Layout(data[AFTER_STAMP:start], header.frame_id, fields, slice(start, read.at)))
+        return SimpleNamespace(header=header, data=octets, **fields)
 
 
 #: For each bulky type, what turns its bytes into an object with its fields.
-READERS: dict[str, Callable[[bytes], Any]] = {
-    'sensor_msgs/msg/Image': _image,
-    'sensor_msgs/msg/CompressedImage': _compressed_image,
-    'sensor_msgs/msg/PointCloud2': _cloud,
+READERS = {
+    'sensor_msgs/msg/Image': _BulkReader(
+        height=Reader.number,
+        width=Reader.number,
+        encoding=Reader.text,
+        is_bigendian=lambda read: read.number('B'),
+        step=Reader.number,
+    ),
+    'sensor_msgs/msg/CompressedImage': _BulkReader(format=Reader.text),
+    'sensor_msgs/msg/PointCloud2': _BulkReader(
+        height=Reader.number,
+        width=Reader.number,
+        fields=Reader.fields,
+        is_bigendian=lambda read: read.number('?'),
+        point_step=Reader.number,
+        row_step=Reader.number,
+    ),
 }

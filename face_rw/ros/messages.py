@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from face_rw.core.rotations import quaternion
 from face_rw.io.cloud_messages import DATATYPES
-from face_rw.ros.cdr import Header, Writer
+from face_rw.ros.cdr import Header, Writer, stamped
 
 #: A position in metres and a (3, 3) rotation.
 Placement = tuple[np.ndarray, np.ndarray]
@@ -31,22 +31,21 @@ def _placed(writer: Writer, placement: Placement) -> Writer:
     return writer.numbers('ddddddd', *placement[0].tolist(), *quaternion(placement[1]))
 
 
-@cache
-def _layout(row: np.dtype) -> bytes:
-    """Return a PointCloud2's ``fields``, ``is_bigendian`` and ``point_step`` for records of one type."""
+@lru_cache(maxsize=256)
+def _layout(frame_id: str, row: np.dtype, count: int) -> bytes:
+    """Return what a PointCloud2 of so many records has between its stamp and its data."""
     fields: Any = row.fields
-    writer = Writer().numbers('I', len(fields))
+    writer = Writer().text(frame_id).numbers('III', 1, count, len(fields))
     for name, (kind, offset) in fields.items():
         writer.text(name).numbers('IB', offset, DATATYPES.index(kind.base.str[1:]) + 1)
         writer.numbers('I', kind.itemsize // kind.base.itemsize)
-    return writer.numbers('?', False).numbers('I', row.itemsize).body()
+    return writer.numbers('?', False).numbers('III', row.itemsize, *[count * row.itemsize] * 2).body()
 
 
 def table(header: Any, rows: np.ndarray) -> bytes:
     """Return records as a PointCloud2. Only one of points is marked dense: the others may hold NaN."""
-    writer = Writer().header(header).numbers('II', 1, len(rows)).raw(_layout(rows.dtype))
-    writer.numbers('II', rows.nbytes, rows.nbytes).raw(rows.tobytes())
-    return writer.numbers('?', 'x' in (rows.dtype.names or ())).done()
+    dense = 'x' in (rows.dtype.names or ())
+    return stamped(header.stamp, _layout(header.frame_id, rows.dtype, len(rows)), rows.tobytes(), bytes([dense]))
 
 
 def image(header: Any, pixels: np.ndarray) -> bytes:
@@ -121,8 +120,9 @@ class Markers:
         writer = self._writer.raw(self._header, 4).text(name).numbers('iii', number % (1 << 31), kind, action)
         pose_and_scale, colour = (*position, 0, 0, 0, 1, *scale), (red / 255, green / 255, blue / 255, alpha)
         writer.numbers('d' * 10 + 'ffffiI?', *pose_and_scale, *colour, self._LIFETIME, 0, False).sequence(points, 'd')
-        colours = np.full((len(bgr) if each else 0, 4), alpha, np.float32)
+        colours: Any = ()
         if each:
+            colours = np.full((len(bgr), 4), alpha, np.float32)
             colours[:, :3] = bgr[:, ::-1] / np.float32(255)
         writer.sequence(colours, 'f').raw(self._NO_TEXTURE, 4).text(text).raw(self._NO_MESH, 4)
         self._added += 1

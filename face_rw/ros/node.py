@@ -21,6 +21,8 @@ from face_rw.ros.parameters import Setting, declare
 
 NODES = 'image_landmarks', 'shape_features', 'depth_landmarks'
 _WATCHES_A_SECOND = 5
+# Once frames have flowed for so many of those, the graph has settled, and is looked at only once a second.
+_SETTLING_WATCHES = 15
 # Seconds between two messages on one subject, and of silence before the faces are dropped and the log says why.
 _WARN_EVERY, _SILENCE = 5.0, 3.0
 # Of this many camera_info messages, a smaller share of whose images has arrived means that images are being lost.
@@ -58,7 +60,7 @@ class FaceNode(Node):
         self._diagnostics = self.output(DiagnosticArray, '/diagnostics', 10)
         self.create_service(SetBool, '~/enable', self._enable)
         # Simulated time may stand still, and this must not.
-        self._ticks = 0
+        self._ticks = self._flowing_ticks = 0
         self.create_timer(1 / _WATCHES_A_SECOND, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -86,7 +88,7 @@ class FaceNode(Node):
             self.configure(settings)
         except (ValueError, OSError) as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.settings = settings
+        self.settings, self._flowing_ticks = settings, 0
         return SetParametersResult(successful=True)
 
     def output(self, kind: type, topic: str, qos: Any) -> Any:
@@ -185,9 +187,11 @@ class FaceNode(Node):
 
     def _tick(self) -> None:
         self._ticks += 1
-        if self.enabled:
+        flowing = time.monotonic() - self.health.last_message < 1 / _WATCHES_A_SECOND
+        self._flowing_ticks, whole_second = (self._flowing_ticks + 1) * flowing, not self._ticks % _WATCHES_A_SECOND
+        if self.enabled and (whole_second or self._flowing_ticks < _SETTLING_WATCHES):
             self.watch()
-        if not self._ticks % _WATCHES_A_SECOND:
+        if whole_second:
             self._report()
 
     def _report(self) -> None:

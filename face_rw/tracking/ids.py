@@ -5,6 +5,7 @@ from __future__ import annotations
 import string
 import time
 import zlib
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def default_prefix(namespace: str) -> str:
     return 'f' if namespace in ('/', '/face_rw') else _LETTERS[sum(namespace.encode()) % len(_LETTERS)]
 
 
+@lru_cache(maxsize=256)
 def string_id(face_id: int, prefix: str = 'f') -> str:
     """Return a face's id in TF and under ``/humans``: a letter, then the last four digits of its number in base 36.
 
