@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from face_rw.core.limits import check_point_count
 
 #: numpy's name for each PointField datatype, from 1.
 DATATYPES = ('i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8')
+_FIELD = attrgetter('name', 'offset', 'datatype', 'count')
 
 
 @lru_cache(maxsize=32)
 def _row_type(fields: tuple[tuple[str, int, int, int], ...], size: int, order: str) -> np.dtype:
-    formats = []
+    formats, fields = [], tuple(field for field in fields if field[0].strip('_'))
     for name, offset, datatype, count in fields:
         if not 1 <= datatype <= len(DATATYPES):
             raise ValueError(f"the cloud's field {name!r} has the unknown datatype {datatype}")
@@ -30,6 +32,10 @@ def _row_type(fields: tuple[tuple[str, int, int, int], ...], size: int, order: s
 
 def read_table(message: Any) -> np.recarray:
     """Return a PointCloud2's rows as a record array that shares its data. A field of several values is a subarray."""
+    return _rows(message).view(np.recarray)
+
+
+def _rows(message: Any) -> np.ndarray:
     height, width, size = int(message.height), int(message.width), int(message.point_step)
     check_point_count(height * width)
     # Some drivers leave row_step at 0 in a cloud of one row.
@@ -41,19 +47,22 @@ def read_table(message: Any) -> np.recarray:
         )
     if size >= 1 << 24:
         raise ValueError(f"the cloud's point_step of {size} bytes is past the limit of 16 MiB")
-    fields = tuple(
-        (field.name, field.offset, field.datatype, field.count) for field in message.fields if field.name.strip('_')
-    )
+    fields = tuple(map(_FIELD, message.fields))
     row = _row_type(fields, size, '>' if message.is_bigendian else '<')
     if not height * width:
-        return np.empty(0, row).view(np.recarray)
-    return np.ndarray((height, width), row, message.data, strides=(step, size)).reshape(-1).view(np.recarray)
+        return np.empty(0, row)
+    return np.ndarray((height, width), row, message.data, strides=(step, size)).reshape(-1)
+
+
+@lru_cache(maxsize=32)
+def _lacking(row: np.dtype, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if name not in (row.names or ()) or row[name].shape)
 
 
 def columns(message: Any, *names: str) -> np.ndarray:
     """Return a table's rows, or raise ValueError if it lacks a single value under one of the names."""
-    rows = np.asarray(read_table(message))
-    lacking = [name for name in names if name not in (rows.dtype.names or ()) or rows.dtype[name].shape]
+    rows = _rows(message)
+    lacking = _lacking(rows.dtype, names)
     if lacking and len(rows):
         raise ValueError(
             f'the cloud has no field {", ".join(lacking)}; it has {", ".join(rows.dtype.names or ()) or "none"}'

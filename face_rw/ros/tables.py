@@ -107,9 +107,9 @@ def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
         raise ValueError(f'face_id must be an unsigned integer, not {ids.dtype.name}')
     listed = ids.tolist()
     # As the image node writes them: face after face, each in order.
-    tidy = len(set(listed)) * count == len(rows) and listed == np.repeat(ids[::count], count).tolist()
-    faces = {}
-    for k, face_id in enumerate(dict.fromkeys(listed)):
+    faces, distinct = {}, dict.fromkeys(listed)
+    tidy = listed == [face_id for face_id in distinct for _ in order]
+    for k, face_id in enumerate(distinct):
         own = rows[k * count : (k + 1) * count] if tidy else rows[ids == face_id]
         if own['index'].tolist() != order:
             own = own[np.argsort(own['index'])]
