@@ -22,6 +22,7 @@ LAYER = np.dtype(
         ('rows', 'i8'),
         ('columns', 'i8'),
         ('steps', 'i8'),  # to a row
+        ('half', 'i8'),  # 1 where a row's last step is half empty
         ('stride', 'i8'),
         ('pad', 'i8'),
         ('doubling', 'i8'),  # 1 where each place is read twice, down and across
@@ -102,11 +103,13 @@ def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np
                 quantise_row(x, row, layer.gain, layer.zero, memory, tensor.start + row * tensor.line)
             continue
         count, head = _list_places(layers, tensors, t, places), layer.weights
-        extent = layer.passes, layer.rows, layer.steps, tensors[layer.source].line
         block_bytes = (1 + layer.passes * layer.rows * layer.steps) * STEP_BYTES
         # An output's last lanes spill into the next place, so they go first, and the place's own channels mend it.
         for channel in range((layer.channels - 1) & -LANES, -1, -LANES):
             block, ending, done = numbers[head : head + block_bytes], (channel, layer.add != 0, layer.output != 0), 0
+            # Doubling is a product with the identity, of which one step is not 0.
+            first, end = (channel // LANES, channel // LANES + 1) if layer.doubling else (0, layer.steps)
+            extent = layer.passes, layer.rows, layer.steps, tensors[layer.source].line, first, end, layer.half
             while done < count:
                 if (count - done >= _FEWEST_PLACES) & (count >= _PLACES) & (layer.dense == 0):
                     # The last tile steps back to fit.

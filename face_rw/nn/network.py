@@ -23,7 +23,7 @@ from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
 from face_rw.nn.jit import address_of, call_at, inline, kernel, plain_or_compiled
 from face_rw.nn.layers import Layer, Node, connect
 from face_rw.nn.products import METHOD
-from face_rw.nn.weights import LANES, MOST_IN_GROUP, in_groups, in_passes, in_steps, largest_group, whole_lanes
+from face_rw.nn.weights import LANES, MOST_IN_GROUP, WORDS, in_groups, in_passes, in_steps, largest_group, whole_lanes
 
 #: Of a model file, and of each network in one.
 FORMAT_VERSION, NETWORK_FORMAT = 1, 2
@@ -101,6 +101,7 @@ def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
                 node.extent[1],
                 node.writes[2],
             )
+            row.half = layer.kind != 'upsample' and not steps[:, :, -1, WORDS // 2 :].any()
             row.dense, row.doubling, row.output = layer.kind == 'dense', layer.kind == 'upsample', not layer.relu
             row.place_bytes = whole_lanes(row.channels) if layer.relu else 4 * row.channels
             row.weights = sum(map(len, blocks))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from face_rw.nn.jit import cgutils, intrinsic, types
 from face_rw.nn.products import METHOD
@@ -15,6 +15,18 @@ from face_rw.nn.weights import FINE_BITS, LANES, STEP, WORD, WORDS
 #: each channel's sum (int32), and its scale, bias and scale of the added tensor (float32).
 STEP_BYTES = STEP * LANES
 _FLOATS = vector(FLOAT, LANES)
+
+
+class Extent(NamedTuple):
+    """The steps of a layer's weights, and those of each row that a tile needs."""
+
+    passes: Any
+    rows: Any
+    steps: Any  #: to a row
+    line: Any  #: the bytes from a row of the input to the next
+    first_step: Any
+    end_step: Any
+    half: Any  #: 1 if the second half of a row's last step is all zeros, and else 0
 
 
 def _to_bytes(builder: Any, values: Any) -> Any:
@@ -55,40 +67,48 @@ def _words(builder: Any, address: Any) -> list[Any]:
     return [builder.extract_element(words, INT(k)) for k in range(WORDS)]
 
 
-def _add_step(builder: Any, totals: list[list[Any]], inputs: list[Any], weights: Any, together: int) -> None:
+def _add_step(
+    builder: Any, totals: list[list[Any]], inputs: list[Any], weights: Any, together: int, count: int
+) -> None:
     """Add to each place's totals, one for each register's worth of channels, the products of one step of its input.
 
-    Those of ``together`` words are summed in 16 bits.
+    Only the first ``count`` words count, and those of ``together`` words are summed in 16 bits.
     """
     size = METHOD.width * WORD
     parts = [
-        [load(builder, vector(BYTE, size), at(builder, weights, k * LANES * WORD + part)) for k in range(WORDS)]
+        [load(builder, vector(BYTE, size), at(builder, weights, k * LANES * WORD + part)) for k in range(count)]
         for part in range(0, LANES * WORD, size)
     ]
     for place, address in zip(totals, inputs):
-        words = _words(builder, address)
+        words = _words(builder, address)[:count]
         for total, part in zip(place, parts):
             value = builder.load(total)
-            for k in range(0, WORDS, together):
+            for k in range(0, count, together):
                 value = METHOD.add_products(builder, value, words[k : k + together], part[k : k + together])
             builder.store(value, total)
 
 
-def _sums(builder: Any, corners: list[Any], extent: list[Any], weights: Any, together: int) -> list[Any]:
+def _sums(builder: Any, corners: list[Any], extent: Extent, weights: Any, together: int) -> list[Any]:
     """Return ``LANES`` sums for each place. In each pass it reads rows of steps, a line apart, from its corner on."""
-    (passes, rows, steps, line), kind = extent, vector(INT, METHOD.width)
+    kind, number = vector(INT, METHOD.width), extent.rows.type
     totals = [
         [cgutils.alloca_once_value(builder, constant(kind, 0)) for _ in range(LANES // kind.count)] for _ in corners
     ]
-    cursor = cgutils.alloca_once_value(builder, weights)
-    with cgutils.for_range(builder, passes):
+    with cgutils.for_range(builder, extent.passes) as each:
         for total in itertools.chain(*totals):
             builder.store(builder.shl(builder.load(total), constant(kind, FINE_BITS)), total)
-        with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, steps) as step:
-            offset = builder.add(builder.mul(row.index, line), builder.mul(step.index, rows.type(STEP)))
-            weights = builder.load(cursor)
-            _add_step(builder, totals, [at(builder, corner, offset) for corner in corners], weights, together)
-            builder.store(at(builder, weights, STEP_BYTES), cursor)
+        with cgutils.for_range(builder, extent.rows) as row:
+            before = builder.mul(builder.add(builder.mul(each.index, extent.rows), row.index), extent.steps)
+
+            def add(step: Any, words: int) -> None:
+                offset = builder.add(builder.mul(row.index, extent.line), builder.mul(step, number(STEP)))
+                own = at(builder, weights, builder.mul(builder.add(before, step), number(STEP_BYTES)))
+                _add_step(builder, totals, [at(builder, corner, offset) for corner in corners], own, together, words)
+
+            with cgutils.for_range(builder, builder.sub(extent.end_step, extent.half), extent.first_step) as step:
+                add(step.index, WORDS)
+            with builder.if_then(cgutils.is_true(builder, extent.half)):
+                add(builder.sub(extent.end_step, number(1)), WORDS // 2)
     return [_joined(builder, [builder.load(total) for total in place]) for place in totals]
 
 
@@ -122,9 +142,9 @@ def _tile(count: int, together: int) -> Any:
     def tile(_typing: Any, memory: Any, places: Any, first: Any, extent: Any, block: Any, ending: Any) -> Any:
         """Compute a tile of the places from ``first`` on.
 
-        A row of ``places`` has the indices in ``memory`` of what a place reads, adds and writes. ``extent`` is as
-        ``_sums`` takes it, and ``block`` the bytes of the head and the steps. ``ending`` has the first channel, whether
-        a tensor is added, and whether the result is an output's floats.
+        A row of ``places`` has the indices in ``memory`` of what a place reads, adds and writes. ``extent`` has the
+        fields of ``Extent``, and ``block`` the bytes of the head and the steps. ``ending`` has the first channel,
+        whether a tensor is added, and whether the result is an output's floats.
         """
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -136,7 +156,7 @@ def _tile(count: int, together: int) -> Any:
                 return at(builder, memory, builder.load(at(builder, places, index)))
 
             corners, weights = [address(k, 0) for k in range(count)], at(builder, head, STEP_BYTES)
-            sums = _sums(builder, corners, cgutils.unpack_tuple(builder, extent), weights, together)
+            sums = _sums(builder, corners, Extent(*cgutils.unpack_tuple(builder, extent)), weights, together)
             _finish(builder, sums, head, cgutils.unpack_tuple(builder, ending), address)
             return context.get_dummy_value()
 
