@@ -23,6 +23,7 @@ SECTIONS = [
     'speed.newcomers',
     'speed.breadth',
     'speed.command',
+    'runtimes.engines',
     'nodes.cpu',
     'nodes.latency',
     'nodes.memory',
@@ -56,7 +57,7 @@ SECTIONS = [
     'depth.ablation',
 ]
 # The modules whose figures depend on the machine.
-_TIMED = ('speed', 'nodes')
+_TIMED = ('speed', 'runtimes', 'nodes')
 _PAGE = Path(__file__).parent.parent / 'docs' / 'benchmarks.md'
 
 

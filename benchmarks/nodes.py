@@ -119,6 +119,20 @@ def _subscribe_to_faces(rig: Rig) -> None:
     )
 
 
+def _start_relays(rig: Rig, *names: str) -> Process:
+    return rig.run(sys.executable, '-m', 'benchmarks.relay', *names, '--ros-args', '-r', '__ns:=/face_rw')
+
+
+def _frame_ms(node: Process, camera: _Camera, clip: list[Any], faces: int) -> float:
+    """Return the CPU time of a frame in the best run in which so many faces were found."""
+    runs = []
+    for _ in range(timing.RUNS):
+        before = _cpu_ms(node)
+        rows = camera.play(clip, 20).rows
+        runs += [(_cpu_ms(node) - before) / len(rows)] if rows and np.median(rows) == 68 * faces else []
+    return min(runs, default=np.nan)
+
+
 def image_node_ms(data: Path) -> dict[str, float]:
     """Return the image node's CPU milliseconds a frame as more and more is subscribed to, and Face Mesh's."""
     if humans.hri is None or frames.TFMessage is None:
@@ -132,29 +146,20 @@ def image_node_ms(data: Path) -> dict[str, float]:
     one, crowd = _images(clips[0]), _images([np.tile(np.hstack(row), (4, 1, 1)) for row in zip(*tiles)])
     with Rig() as rig:
         node, camera = rig.start('image_landmarks'), _Camera(rig, Image, 'image', 'landmarks')
-
-        def measure(name: str, clip: list[Any], faces: int) -> None:
-            runs = []
-            for _ in range(timing.RUNS):
-                before = _cpu_ms(node)
-                rows = camera.play(clip, 20).rows
-                runs += [(_cpu_ms(node) - before) / len(rows)] if rows and np.median(rows) == 68 * faces else []
-            found[name] = min(runs, default=np.nan)
-
-        camera.settle(one)
-        measure('alone', one, 1)
+        found['alone'] = _frame_ms(node, camera.settle(one), one, 1)
         before = _cpu_ms(node)
         camera.rush(one, 600)
         found['rushed'] = (_cpu_ms(node) - before) / 600
         _subscribe(rig, _VIEWS)
-        camera.settle(one)
-        measure('views', one, 1)
+        found['views'] = _frame_ms(node, camera.settle(one), one, 1)
         _subscribe(rig, {**_OTHER_OUTPUTS, '/tf': frames.TFMessage})
         for name, clip, faces in (('all', one, 1), ('crowd', crowd, 16)):
             camera.settle(clip).play(clip, _RATE)
             _subscribe_to_faces(rig)
-            camera.settle(clip)
-            measure(name, clip, faces)
+            found[name] = _frame_ms(node, camera.settle(clip), clip, faces)
+    with Rig() as rig:
+        node, camera = _start_relays(rig, 'image'), _Camera(rig, Image, 'image', 'landmarks')
+        found['idle'] = _frame_ms(node, camera.settle(one), one, 1)
     return found | {'peer': timing.face_mesh_ms(data)}
 
 
@@ -174,9 +179,11 @@ def cpu(data: Path) -> Iterator[Table]:
         ('With `image_annotated`, `labels` and `markers`', 'views', '≤ 1.3'),
     ):
         table.add(f"{name}, over Face Mesh's", *(judged(ms[key] / ms['peer'], target) for ms in columns.values()))
-    table.add(
-        '`landmarks` with frames back to back, as in that loop', *(ms['rushed'] / ms['peer'] for ms in columns.values())
-    )
+    for name, key in (
+        ('`landmarks` with frames back to back, as in that loop', 'rushed'),
+        ('`landmarks` from a node that does no work', 'idle'),
+    ):
+        table.add(name, *(ms[key] / ms['peer'] for ms in columns.values()))
     for name, key, target in (('1 face', 'all', '≤ 4'), ('16 faces', 'crowd', '≤ 20')):
         table.add(f'Every output, {name}, ms', *(judged(ms[key], target) for ms in columns.values()))
     yield table
@@ -210,7 +217,7 @@ def latency(data: Path) -> Iterator[Table]:
         return delay
 
     with Rig() as rig:
-        rig.run(sys.executable, '-m', 'benchmarks.relay', '--ros-args', '-r', '__ns:=/face_rw')
+        _start_relays(rig, 'image', 'shape')
         idle = row('VGA image to `shape`, idle chain', _Camera(rig, Image, 'image', 'shape'), _images(clips[0]), count)
     with Rig() as rig:
         rig.start('face_nodes')

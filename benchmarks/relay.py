@@ -1,7 +1,8 @@
-"""Nodes that do no work: they answer each message with tables as large as ours. The baseline for node latency."""
+"""Nodes that do no work: they answer each message with tables as large as ours. The baseline for the nodes' times."""
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from sensor_msgs.msg import Image, PointCloud2
 
 from face_rw.io.point_tables import POINT_TOPICS, POINTS
 from face_rw.ros import cdr, messages, tables
+from face_rw.ros.node import wanted
 from face_rw.ros.process import spin
 
 _IMAGE_OUTPUTS = {
@@ -35,12 +37,14 @@ class Relay(Node):
         if self._heard[header] == self._needed:
             del self._heard[header]
             for publisher, rows in self._outputs:
-                publisher.publish(messages.table(header, rows))
+                if wanted(publisher):
+                    publisher.publish(messages.table(header, rows))
 
 
 if __name__ == '__main__':
     shape = {'shape': np.zeros(1, tables.shape_type(40))}
-    spin(
-        partial(Relay, 'relay_image', {'image': Image}, _IMAGE_OUTPUTS),
-        partial(Relay, 'relay_shape', dict.fromkeys(_IMAGE_OUTPUTS, PointCloud2), shape),
-    )
+    relays = {
+        'image': partial(Relay, 'relay_image', {'image': Image}, _IMAGE_OUTPUTS),
+        'shape': partial(Relay, 'relay_shape', dict.fromkeys(_IMAGE_OUTPUTS, PointCloud2), shape),
+    }
+    spin(*(relay for name, relay in relays.items() if name in sys.argv))
