@@ -131,7 +131,7 @@ class Intrinsics(_Pinhole):
 
     def aimed_at(self, pixel: np.ndarray) -> AimedView:
         """Return the view from this camera's place toward what a (2,) pixel sees."""
-        return AimedView(self, aim(self.rays(pixel)), (self.fx + self.fy) / 2)
+        return AimedView(self, aim(self.rays(pixel)), float(self.fx + self.fy) / 2)
 
 
 class AimedView(NamedTuple):

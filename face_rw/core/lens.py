@@ -40,6 +40,7 @@ class Lens:
 
     Examples
     --------
+    >>> from face_rw import Intrinsics
     >>> camera = Intrinsics(438.8, 437.3, 305.6, 243.7, Lens('plumb_bob', [-0.36, 0.11, 0.001, 0.0005]))
     """
 

@@ -99,7 +99,8 @@ class FaceExtractor:
 
     Examples
     --------
-    >>> extractor, video = FaceExtractor(), cv2.VideoCapture(0)
+    >>> import cv2
+    >>> extractor, video = FaceExtractor(), cv2.VideoCapture('clip.mp4')
     >>> while (frame := video.read()[1]) is not None:
     ...     masks = {face.id: face.parts['outline'].full_mask(frame.shape) for face in extractor.process(frame)}
     """
@@ -299,7 +300,8 @@ def extract_faces(
 
     Examples
     --------
-    >>> for face in extract_faces(cv2.imread('photo.jpg')):
+    >>> import cv2
+    >>> for face in extract_faces(cv2.imread('photo.jpg')):  # doctest: +SKIP
     ...     print(face.landmarks[30], face.parts['mouth'].confidence)
     """
     return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk)._process(image, 0.0, True)

@@ -147,7 +147,8 @@ class FaceNode(Node):
 
     def done(self, header: Any, started: float, faces: int) -> None:
         """Count a frame whose work began at ``time.perf_counter()`` = ``started``."""
-        stamp, now = seconds(header), self.get_clock().now().nanoseconds * 1e-9
+        # The clock's own method would wrap this in a Time, at several times the cost.
+        stamp, now = seconds(header), self.get_clock().handle.get_now().nanoseconds * 1e-9
         self.health.record(stamp, now - stamp, time.perf_counter() - started, faces)
 
     def watch(self) -> None:

@@ -24,7 +24,7 @@ from face_rw.shape.fitting import fit
 _HINT_ERROR = math.radians(1.0)
 # What a point of no confidence still counts for in a face's middle.
 _LEAST_WEIGHT = 1e-6
-_FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0]))
+_FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0])).copy()
 _FROM_THE_FRONT, _ALL_SEEN = np.eye(3), np.ones(POINTS)
 
 
@@ -83,8 +83,21 @@ class Pose(NamedTuple):
         if self.view is None:
             ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
             return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(middle) @ self.rotation @ _FACING
-        aimed = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
-        return self.view.rotation.dot(aimed), self.view.rotation.dot(self.rotation).dot(_FACING)
+        origin = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
+        return _out_of_view(self.view.rotation, origin, self.rotation)
+
+
+@kernel
+def _out_of_view(view: np.ndarray, origin: tuple[float, ...], rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``view @ origin`` and ``view @ rotation @ _FACING``. BLAS, once a frame, would take longer to wake."""
+    position, axes = np.zeros(3), np.zeros((3, 3))
+    for i in range(3):
+        for j in range(3):
+            position[i] += view[i, j] * origin[j]
+            for k in range(3):
+                for n in range(3):
+                    axes[i, n] += view[i, j] * rotation[j, k] * _FACING[k, n]
+    return position, axes
 
 
 def as_complex(points: ArrayLike) -> np.ndarray:
