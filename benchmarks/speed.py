@@ -302,16 +302,20 @@ def _sizes(data: Path) -> Table:
     table = Table(
         'Image sizes and faces',
         """Median ms a video frame, without masks and features, on all cores. The faces are copies of one clip, as large
-        as fits. Face Mesh's `max_num_faces` is set to their count; it has no figure where it misses any.""",
+        as fits. Face Mesh's `max_num_faces` is set to their count; it has no figure where it misses any. An empty view
+        costs us less while it is still, so it is also timed with its brightness changing in every frame.""",
         ['Frame', OURS, 'Face Mesh', 'Ours as a still'],
     )
-    for size, count in itertools.product(((320, 240), _VGA, _FULL_HD, (3840, 2160)), (0, 1, 4, 10)):
+    views = {'no face': 0, 'no face, changing': 0, '1 face': 1, '4 faces': 4, '10 faces': 10}
+    for size, (view, count) in itertools.product(((320, 240), _VGA, _FULL_HD, (3840, 2160)), views.items()):
         crowd = _crowd(frames, size, count)
+        if 'changing' in view:
+            crowd = [frame + np.uint8(40 * (k % 3)) for k, frame in enumerate(crowd)]
         with peers.open_face_mesh(max_num_faces=max(count, 1)) as network:
             found = network.process(cv2.cvtColor(crowd[0], cv2.COLOR_BGR2RGB)).multi_face_landmarks or []
         video = _to_and_fro(crowd, 45)
         theirs = np.median(_face_mesh(video, max_num_faces=max(count, 1))[:, 0]) if len(found) == count else None
-        name = f'{size[0]}×{size[1]}, {count} face{"s" * (count != 1)}'
+        name = f'{size[0]}×{size[1]}, {view}'
         table.compare(name, [np.median(_faces_alone(video)[:, 0]), theirs], '≤')
         table.rows[-1][-1] = f'{np.median(timed(face_rw.extract_faces, crowd[:3])[:, 0]):.2f}'
     return table

@@ -14,16 +14,19 @@ from face_rw.image.prior import look_closer, networks, whole_face
 from face_rw.io.point_tables import point_rows
 from face_rw.shape import Describer
 from face_rw.shape.describer import WEBCAM, average_face
+from face_rw.tracking.descriptor import describe
 
 
-def prior() -> None:
-    """Use the kernels that read a face's prior: a job apart, since memory grows with each kernel compiled."""
+def finding() -> None:
+    """Use the kernels that find a face and read its prior: a job apart, as memory grows with each kernel compiled."""
     blank = np.zeros((CROP, CROP, 3), np.uint8)
-    look_closer(blank, whole_face(blank, networks('quick'), Window(0j, complex(CROP))), None, still=False)
+    FaceExtractor().process(blank)
+    prior = look_closer(blank, whole_face(blank, networks('quick'), Window(0j, complex(CROP))), None, still=False)
+    describe(blank, prior.points, prior.shown)
 
 
 def image() -> None:
-    """Use the kernels that find and follow faces in images, and draw them."""
+    """Use the kernels that follow faces in images, and paint and draw them."""
     draw_parts(np.zeros((CROP, CROP, 3), np.uint8), [FaceExtractor().compile()])
 
 
@@ -43,4 +46,4 @@ def shape() -> None:
     Describer().compile()
 
 
-EVERYTHING = prior, image, placing, depth, shape
+EVERYTHING = finding, image, placing, depth, shape

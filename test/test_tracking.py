@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import face_rw
+from face_rw.image import detector
 from face_rw.tracking.clock import Clock
 from face_rw.tracking.descriptor import describe, unlikeness
 from face_rw.tracking.ids import FIRST_DEPTH_ID, default_prefix, first_id, string_id
@@ -188,6 +189,45 @@ def test_a_small_newcomer_is_found_soon_while_another_is_followed(heads, shape, 
                 frames[number % 2][top : top + 84, left : left + 84] = small
             count = len(extractor.process(frames[number % 2], number / 30))
         assert count == 2
+
+
+@pytest.mark.parametrize('shape', [(480, 640), (1080, 1920)])
+def test_an_empty_room_is_searched_little_and_whoever_enters_is_found_at_once(heads, shape, monkeypatch):
+    room, extractor, searched, propose = (
+        np.full((*shape, 3), 110, np.uint8),
+        face_rw.FaceExtractor(),
+        [],
+        detector._propose,
+    )
+    monkeypatch.setattr(
+        detector, '_propose', lambda *given: searched.append(given[2].rows * given[2].columns) or propose(*given)
+    )
+    extractor.process(room, 0)
+    whole = sum(searched)
+    assert not any(extractor.process(room, number / 30) for number in range(1, 21))
+    assert sum(searched) - whole < 20 * whole / 3
+    room[300:384, 500:584] = cv2.resize(heads[0], (84, 84), interpolation=cv2.INTER_AREA)
+    assert len(extractor.process(room, 21 / 30)) == 1
+
+
+def test_a_face_too_dim_to_count_as_a_change_is_still_searched_for_promptly():
+    boxes = np.array([(x, 0, x + 160, 480) for x in range(0, 640, 160)])
+    sweep, taken = Sweep(480, 640, boxes, np.full(4, 40.0)), set()
+    for _ in range(7):
+        sweep.advance(1 / 30)
+        taken.update(sweep.take(sweep.urgent(1 / 30)))
+    assert taken == {0, 1, 2, 3}
+
+
+def test_a_few_changed_samples_call_for_a_search_for_small_faces_alone():
+    sweep = Sweep(480, 640, np.tile([0, 0, 640, 480], (2, 1)), np.array([40.0, 320.0]))
+    thumbnail = np.zeros((*sweep.thumbnail_shape, 1), np.uint8)
+    thumbnail[5:7, 5:7] = 200
+    sweep.notice(thumbnail, [])
+    assert sweep.advance(0.25) and sweep.take() == [0]
+    thumbnail[8:20, 8:20] = 200
+    sweep.notice(thumbnail, [])
+    assert sweep.advance(0.25) and set(sweep.take()) == {0, 1}
 
 
 def test_a_still_image_is_searched_seldom_but_wholly():

@@ -36,7 +36,7 @@ _MOST_ZOOM = 0.6
 _TILE_COLUMNS, _TILE_ROWS = 17, 13
 # At the finest level a pixel spans this share of the smallest face's width.
 _FINEST = 0.075
-# With no face in view, or one just lost, a frame's search takes this many tiles; a VGA frame has fewer.
+# With no face in view, or one just lost, a frame's search takes up to this many tiles; a VGA frame has fewer.
 _IDLE_TILES = 28
 # While faces are followed, a proposal that came to nothing is not tried again for so many seconds,
 # unless its log odds rise by this much: a print on a shirt would cost more than the face above it.
@@ -133,14 +133,17 @@ class Detector:
 
     def next_tiles(self, picture: Picture, budget: SearchBudget, known: list[Window]) -> list[Tile]:
         """Return the tiles to search in this frame: all, or the next of the endless sweep."""
-        least = budget.allow(0, _IDLE_TILES)
+        least, turn = budget.allow(0, _IDLE_TILES), self._sweep.advance(budget.step)
+        if not (budget.fresh or least or turn):
+            return []
+        thumbnail = self._thumbnail(picture)
+        self._sweep.notice(thumbnail, known)
+        if budget.empty:
+            least = min(least, self._sweep.urgent(budget.step))
         if budget.fresh or least >= self.tile_count:
-            self._sweep.restart(self._thumbnail(picture))
+            self._sweep.restart(thumbnail)
             self._tried = []
             return self.whole
-        if not (self._sweep.advance(budget.step) or least):
-            return []
-        self._sweep.notice(self._thumbnail(picture), known)
         self._tried = [each for each in self._tried if budget.relaxed and each[0] > self._sweep.now - _RETRY]
         return [self._tiles[k] for k in self._sweep.take(least)]
 

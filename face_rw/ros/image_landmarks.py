@@ -52,7 +52,7 @@ _SETTINGS = _EXTRACTOR_SETTINGS | {
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
-    WARM_UPS = warm_up.prior, warm_up.image, warm_up.placing
+    WARM_UPS = warm_up.finding, warm_up.image, warm_up.placing
 
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)

@@ -17,6 +17,7 @@ class SearchBudget(NamedTuple):
     following: bool  #: some faces were found where they were expected
     lost: bool  #: one of the last frame's was not, and may be anywhere
     step: float  #: seconds since the last frame
+    empty: bool = False  #: no face has been seen for a while, so none is awaited
 
     @property
     def relaxed(self) -> bool:

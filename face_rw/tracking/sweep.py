@@ -7,6 +7,7 @@ and when everything moves it still covers the whole image in a set time.
 from __future__ import annotations
 
 import math
+import operator
 
 import numpy as np
 
@@ -36,19 +37,25 @@ _LEAST_COVERED = 1 / 8
 def _changes(thumbnail: np.ndarray, reference: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Return how many samples in each box differ from the reference, which is brought up to date there.
 
-    ``faces`` are rows of x, y and half a side, in which nothing counts. All is in the thumbnail's pixels.
+    ``faces`` are rows of x, y and half a side, in which nothing counts. All is in the thumbnail's pixels;
+    a box's are whole, and its right and bottom lie just outside it.
     """
-    changed = np.zeros(len(boxes), np.int64)
-    for y in range(thumbnail.shape[0]):
-        for x in range(thumbnail.shape[1]):
+    rows, columns = reference.shape
+    # The count above and left of each sample, so that a box costs the same however large it is.
+    totals, changed = np.zeros((rows + 1, columns + 1), np.int32), np.empty(len(boxes), np.int64)
+    for y in range(rows):
+        in_row = 0
+        for x in range(columns):
             level = float(thumbnail[y, x, thumbnail.shape[2] // 2])
             news = abs(level - reference[y, x]) > _LEAST_CHANGE + _RELATIVE_CHANGE * reference[y, x]
             for k in range(len(faces) if news else 0):
                 news &= abs(x - faces[k, 0]) > faces[k, 2] or abs(y - faces[k, 1]) > faces[k, 2]
             if news:
-                reference[y, x] = level
-                for k in range(len(boxes)):
-                    changed[k] += (boxes[k, 0] < x) & (boxes[k, 1] < y) & (x < boxes[k, 2]) & (y < boxes[k, 3])
+                reference[y, x], in_row = level, in_row + 1
+            totals[y + 1, x + 1] = totals[y, x + 1] + in_row
+    for k in range(len(boxes)):
+        left, top, right, bottom = boxes[k, 0], boxes[k, 1], boxes[k, 2], boxes[k, 3]
+        changed[k] = totals[bottom, right] - totals[top, right] - totals[bottom, left] + totals[top, left]
     return changed
 
 
@@ -72,7 +79,8 @@ class Sweep:
         #: The rows and columns of the thumbnails that ``notice`` takes. They are centred, and span the image's width.
         self.thumbnail_shape = rows, columns
         self._origin = (complex(width - 1, height - 1) - complex(columns - 1, rows - 1) * self._spacing) / 2
-        self._boxes = (boxes - (self._origin.real, self._origin.imag) * 2) / self._spacing
+        corners = np.ceil((boxes - (self._origin.real, self._origin.imag) * 2) / self._spacing)
+        self._boxes = corners.clip(0, (columns, rows) * 2).astype(np.int64)
         self._waits = (_PROMPT * np.maximum(height * width / face_widths**2 / _ROOM, 1) ** _WAIT_POWER).tolist()
         self._telling = np.maximum(_LEAST_COVERED * (face_widths / self._spacing) ** 2, 1).tolist()
         self.now = 0.0  #: seconds since the stream began
@@ -103,6 +111,14 @@ class Sweep:
                 self._periods[k] = self._waits[k]
                 # The change may have come just after the last turn.
                 self._deadlines[k] = min(self._deadlines[k], self._last_turn + self._waits[k])
+
+    def urgent(self, step: float) -> int:
+        """Return how many regions to take, some seconds after the last, while there is nothing else to do.
+
+        Those that have changed are searched at once, and the others as often as changed ones otherwise are.
+        """
+        changed = sum(map(operator.ge, self._changed, self._telling))
+        return changed + math.ceil(step * sum([1 / wait for wait in self._waits]))
 
     def take(self, least: int = 0) -> list[int]:
         """Return the regions to search now, the most urgent first.

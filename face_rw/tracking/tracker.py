@@ -152,7 +152,7 @@ class Tracker:
                     found.append(fit)
                 elif not track.missed:
                     lost = True
-        return found + search(SearchBudget(fresh, bool(found), lost, self.step), found)
+        return found + search(SearchBudget(fresh, bool(found), lost, self.step, not self.tracks), found)
 
     def advance(self, stamp: float) -> bool:
         """Move on to a frame's time in seconds, and drop the tracks that have expired. Returns whether it is fresh."""
