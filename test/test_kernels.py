@@ -1,4 +1,4 @@
-"""The image kernels against independent references."""
+"""The kernels of images and faces against independent references."""
 
 import itertools
 
@@ -8,10 +8,14 @@ import pytest
 from scipy import ndimage
 
 from face_rw import Part
+from face_rw.behaviour import action_units
 from face_rw.core import scheme
+from face_rw.core.face import Appearance
 from face_rw.core.mask import Mask
 from face_rw.core.window import Window
-from face_rw.image import contours, graph, layout, parts, regions, sampling, walk
+from face_rw.image import contours, detector, drawing, graph, layout, parts, regions, sampling, walk
+from face_rw.nn.network import run, shipped
+from face_rw.tracking.descriptor import Descriptor, unlikeness
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
 
@@ -181,3 +185,45 @@ def test_a_part_without_a_mask_holds_the_pixel_centres_inside_its_contour(seed):
     contour = np.c_[z.real, z.imag]
     expected = [[cv2.pointPolygonTest(contour.astype('f4'), (x, y), False) > 0 for x in range(32)] for y in range(28)]
     assert Part(contour, 1.0).full_mask((28, 32)).tolist() == expected
+
+
+def test_proposals_are_the_peaks_of_the_networks_log_odds(portrait):
+    network, pixels = shipped('detector', 'proposal'), cv2.resize(portrait, (76, 68))
+    out = run(network, np.float32(np.log(pixels + 10.0) * 2 - 9))
+    logits, least = out[..., 0], np.median(out[..., 0])
+    row, column = np.nonzero((logits == ndimage.maximum_filter(logits, 3)) & (logits >= least))
+    expected = np.c_[column - (out.shape[1] - 1) / 2, row - (len(out) - 1) / 2, out[row, column]]
+    assert len(expected) > 1 and np.array_equal(detector._peaks(network, pixels, float(least)), expected)
+
+
+@pytest.mark.parametrize('seed', range(4))
+def test_a_line_is_drawn_by_each_pixels_distance_from_it(seed):
+    rng = np.random.default_rng(seed)
+    ends, width = 20 + 15j + np.array([8, 40]) * np.exp(1j * rng.uniform(0, 7, 2)), rng.uniform(1, 5)
+    canvas = np.zeros((30, 40, 3), np.uint8)
+    drawing._stroke(canvas, 3 * ends[None], 3, width, (255, 0, 100))
+    pixels = np.arange(40) + 1j * np.arange(30)[:, None]
+    cover = np.clip(width / 2 + 0.5 - np.abs(pixels[..., None] - np.linspace(*ends, 3000)).min(2), 0, 1)
+    assert cover.any()
+    np.testing.assert_allclose(canvas, cover[..., None] * (255, 0, 100), atol=3)
+
+
+@pytest.mark.parametrize('hidden', [0, 5, 11])
+def test_unlikeness_is_over_the_best_three_quarters_of_the_blocks_in_view(hidden):
+    first, second = np.random.default_rng(hidden).normal(0, 0.2, (2, 16, 25)).astype('f4')
+    first[:hidden] = 0
+    cosines = np.sort((first * second).sum(1)[hidden:])[::-1]
+    expected = pytest.approx(1 - cosines[: len(cosines) * 3 // 4].mean(), abs=1e-5) if hidden < 11 else None
+    assert unlikeness(Descriptor(first, 0j), Descriptor(second, 0j)) == expected
+
+
+def test_action_units_are_a_plain_networks_answer():
+    rng, reader = np.random.default_rng(0), action_units._reader('both')
+    spans, weights = rng.uniform(0, 0.3, reader.hidden.shape[1]), rng.uniform(0, 1, len(scheme.EXPRESSIONS))
+    hidden = np.maximum(reader.hidden @ spans + reader.hidden_bias, 0)
+    halves = reader.output @ hidden + reader.output_bias + reader.evidence @ np.sqrt(weights)
+    np.testing.assert_allclose(action_units.half_logits(reader, spans, np.sqrt(weights)), halves)
+    found = action_units.read_muscles(
+        spans, Appearance(np.eye(3), weights, None, None), dict.fromkeys(scheme.PARTS, True)
+    )
+    np.testing.assert_allclose(found.features, np.r_[0.5 + 0.5 * np.tanh(halves), np.sqrt(weights)], atol=1e-12)

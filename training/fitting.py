@@ -95,11 +95,10 @@ def fit(
     checkpoint: Path,
     rate: float = 0.008,
     between: Callable[[], None] = lambda: None,
-    seconds: float = math.inf,
 ) -> None:
     """Lower the sum of the named losses, going on from the checkpoint where there is one.
 
-    ``between`` is called before each step. The schedule is cut short so that it ends within ``seconds``.
+    ``between`` is called before each step.
     """
     optimiser, done = _Optimiser(networks, rate), 0
     if checkpoint.exists():
@@ -123,10 +122,10 @@ def fit(
         named = step()
         totals.append(torch.stack(list(named.values())).cpu())
         done, now = done + 1, time.monotonic()
-        progress = max(done / steps, (now - started) / seconds)
+        progress = done / steps
         if now - saved > _CHECKPOINT_SECONDS or progress >= 1:
             moments = [optimiser.adam.state[p] for p in optimiser.adam.param_groups[0]['params']]
-            state = networks.state_dict(), moments, optimiser.momenta, steps if progress >= 1 else done
+            state = networks.state_dict(), moments, optimiser.momenta, done
             torch.save(state, checkpoint.with_suffix('.new'))
             checkpoint.with_suffix('.new').replace(checkpoint)
             means = ', '.join(f'{name} {mean:.3f}' for name, mean in zip(named, torch.stack(totals).mean(0)))

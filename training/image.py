@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,7 @@ def load_round(work: Path, number: int) -> nn.ModuleDict:
     return networks
 
 
-def train_round(data: Path, work: Path, number: int, steps: int, device: str, seconds: float = math.inf) -> None:
+def train_round(data: Path, work: Path, number: int, steps: int, device: str) -> None:
     """Write ``round_<number>.pt``. Each round goes on from the one before."""
     torch.manual_seed(number)
     networks = load_round(work, number - 1) if number > 1 else image_networks()
@@ -41,9 +40,7 @@ def train_round(data: Path, work: Path, number: int, steps: int, device: str, se
     lesson = Lesson(networks.to(device), store, _BATCH[device], device)
     if number == 1:
         lesson.start_from_means()
-    fit(
-        networks, lesson, steps, work / f'round_{number}.pt', _RATES[min(number, len(_RATES)) - 1], store.renew, seconds
-    )
+    fit(networks, lesson, steps, work / f'round_{number}.pt', _RATES[min(number, len(_RATES)) - 1], store.renew)
     print(f'{store.taken} chunks of samples were drawn')
     store.close()
 
