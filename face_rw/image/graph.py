@@ -43,27 +43,26 @@ def build_graph(planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> np.
     in hue are costs too. ``betas`` (7, 3) weighs those three terms for each part.
     """
     weights = np.zeros((4, planes.shape[1]), np.float32)
+    level, redness, yellowness = planes[LEVEL], planes[REDNESS], planes[YELLOWNESS]
+    contrast, distance = np.zeros(len(level), np.float32), np.empty_like(level)
     for part in range(len(boxes)):
-        (start, columns, rows), (by_cost, by_level, by_hue) = boxes[part], betas[part]
-        end = start + columns * rows
-        level, redness, yellowness = planes[LEVEL, start:end], planes[REDNESS, start:end], planes[YELLOWNESS, start:end]
-        contrast, change = np.zeros(len(level), np.float32), planes[CHANGE, start:end]
-        for side in range(8):
-            step = neighbour(side // 2, columns)
-            here, there = (step, 0) if side % 2 else (0, step)
-            own, other, greatest = level[here:], level[there:], contrast[here:]
-            for i in range(len(level) - step):
-                greatest[i] = max(greatest[i], abs(own[i] - other[i]))
-        distance = np.empty_like(contrast)
-        for i in range(len(level)):
-            contrast[i] += change[i]
+        # Indices are unsigned, so that the loops vectorise.
+        start, end = np.uint64(boxes[part, 0]), np.uint64(boxes[part, 0] + boxes[part, 1] * boxes[part, 2])
+        by_cost, by_level, by_hue = betas[part, 0], betas[part, 1], betas[part, 2]
+        for edge in range(4):
+            step = np.uint64(neighbour(edge, boxes[part, 1]))
+            for i in range(start, end - step):
+                contrast[i] = max(contrast[i], abs(level[i] - level[i + step]))
+            for i in range(start + step, end):
+                contrast[i] = max(contrast[i], abs(level[i] - level[i - step]))
+        for i in range(start, end):
+            contrast[i] += planes[CHANGE, i]
             distance[i] = abs(redness[i]) + abs(yellowness[i]) + HUE_FLOOR
         for edge in range(4):
-            step, out = neighbour(edge, columns), weights[edge, start:]
-            levels, reds, yellows = level[step:], redness[step:], yellowness[step:]
-            distances, contrasts = distance[step:], contrast[step:]
-            for i in range(len(levels)):
-                hue_step = abs(redness[i] - reds[i]) + abs(yellowness[i] - yellows[i])
-                cost = edge_cost(distance[i] + distances[i], hue_step, contrast[i] + contrasts[i])
-                out[i] = edge_weight(by_cost * cost + by_level * abs(level[i] - levels[i]) + by_hue * hue_step)
+            step = np.uint64(neighbour(edge, boxes[part, 1]))
+            for i in range(start, end - step):
+                j = i + step
+                hue_step = abs(redness[i] - redness[j]) + abs(yellowness[i] - yellowness[j])
+                cost = edge_cost(distance[i] + distance[j], hue_step, contrast[i] + contrast[j])
+                weights[edge, i] = edge_weight(by_cost * cost + by_level * abs(level[i] - level[j]) + by_hue * hue_step)
     return weights

@@ -16,6 +16,8 @@ _ROOT_STEPS = 1 << 20
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
 _STRIP = 4
+# The first and the third channel of a packed pixel.
+_OUTER = 0xFF00FF
 # A window whose pixels are up to so many of the image's apart reads most of the cache lines under it.
 _DENSE_STEP, _CACHE_LINE = 6, 64
 
@@ -71,13 +73,6 @@ def _region_under(
     return np.ascontiguousarray(picture[top:bottom:step, left:right:step]), complex(left, top), step
 
 
-@inline
-def _between(first: np.uint32, second: np.uint32, share: np.int32, shift: int) -> np.int32:
-    """Return 64 times the level of one channel, ``share`` 64ths of the way between two packed pixels."""
-    a, b = np.int32(first >> shift & 255), np.int32(second >> shift & 255)
-    return np.int32(a * 64 + np.int32(np.int32(b - a) * share))
-
-
 @pasted
 def _bring_in(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
     """Read the box round a window in order. A new frame is in no cache, and a slanted path misses line after line."""
@@ -104,17 +99,16 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, re
     step_x, step_y = np.float32(across.real * 64), np.float32(across.imag * 64)
     last_x, last_y, zero = np.int32((width - spread) * 64 - 1), np.int32((height - spread) * 64 - 1), np.int32(0)
     beside, below, last = spread * channels, spread * width * channels, image.size - 4
-    keep, fixed = (0, 32) if spread > 1 else (63, 0)
+    keep, fixed = np.int32(0 if spread > 1 else 63), np.int32(32 if spread > 1 else 0)
     if abs(across) < _DENSE_STEP:
         _bring_in(image, centre, axis, down * rows)
     # Three loops over a strip of rows: the first and the last vectorise, and the one between only fetches.
-    size, blue = _STRIP * columns, 16 if red_first else 0
+    size, line_bytes, pixel_bytes = _STRIP * columns, np.uint32(width * channels), np.uint32(channels)
     xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
-    for i in range(size):
-        xs[i], ys[i] = (
-            i % columns * step_x + i // columns * down.real * 64,
-            i % columns * step_y + i // columns * down.imag * 64,
-        )
+    for row in range(_STRIP):
+        for column in range(columns):
+            i = row * columns + column
+            xs[i], ys[i] = column * step_x + row * down.real * 64, column * step_y + row * down.imag * 64
     where, shares = np.empty(size, np.uint32), np.empty(size, np.int32)
     a, b, c, d = (
         np.empty(size, np.uint32),
@@ -127,7 +121,8 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, re
         for i in range(count):
             x = min(max(np.int32(np.float32(start.real) + xs[i]), zero), last_x)
             y = min(max(np.int32(np.float32(start.imag) + ys[i]), zero), last_y)
-            where[i], shares[i] = ((y >> 6) * width + (x >> 6)) * channels, (x & keep | fixed) | (y & keep | fixed) << 8
+            where[i] = np.uint32(np.uint32(y >> 6) * line_bytes) + np.uint32(np.uint32(x >> 6) * pixel_bytes)
+            shares[i] = (x & keep | fixed) | (y & keep | fixed) << 8
             farthest = max(farthest, where[i])
         if farthest + below + beside <= last:
             for i in range(count):
@@ -148,14 +143,11 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, re
                     _last_word(image, at + below + beside),
                 )
         line = out[row:].ravel()
-        if channels == 1:
-            for i in range(count):
-                line[3 * i] = line[3 * i + 1] = line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 0)
-        else:
-            for i in range(count):
-                line[3 * i] = _blend(a[i], b[i], c[i], d[i], shares[i], blue)
-                line[3 * i + 1] = _blend(a[i], b[i], c[i], d[i], shares[i], 8)
-                line[3 * i + 2] = _blend(a[i], b[i], c[i], d[i], shares[i], 16 - blue)
+        for i in range(count):
+            first, second, third = _blend(a[i], b[i], c[i], d[i], shares[i])
+            line[3 * i] = third if red_first else first
+            line[3 * i + 1] = first if channels == 1 else second
+            line[3 * i + 2] = first if red_first or channels == 1 else third
 
 
 @inline
@@ -166,10 +158,28 @@ def _last_word(image: np.ndarray, at: int) -> np.uint32:
 
 
 @inline
-def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.int32, shift: int) -> np.int32:
-    along, beneath = np.int32(shares & 255), np.int32(shares >> 8)
-    top, bottom = _between(a, b, along, shift), _between(c, d, along, shift)
-    return np.int32(np.int32(top * 64 + np.int32(np.int32(bottom - top) * beneath) + 2048) >> 12)
+def _between(first: np.uint32, second: np.uint32, share: np.uint32) -> np.uint32:
+    """Return 64 times what lies ``share`` 64ths of the way between two levels, or two pairs that are 16 bits apart."""
+    return np.uint32(np.uint32(first << 6) + np.uint32(np.uint32(second - first) * share))
+
+
+@inline
+def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.int32) -> tuple[np.uint32, ...]:
+    """Return the three channels between four packed pixels. Across the rows, each product serves two."""
+    along, beneath = np.uint32(shares & 255), np.uint32(shares >> 8)
+    top = _between(np.uint32(a & _OUTER), np.uint32(b & _OUTER), along)
+    bottom = _between(np.uint32(c & _OUTER), np.uint32(d & _OUTER), along)
+    middles = _between(np.uint32(a >> 8 & 255 | (c & 0xFF00) << 8), np.uint32(b >> 8 & 255 | (d & 0xFF00) << 8), along)
+    return (
+        _rounded(_between(np.uint32(top & 0xFFFF), np.uint32(bottom & 0xFFFF), beneath)),
+        _rounded(_between(np.uint32(middles & 0xFFFF), np.uint32(middles >> 16), beneath)),
+        _rounded(_between(np.uint32(top >> 16), np.uint32(bottom >> 16), beneath)),
+    )
+
+
+@inline
+def _rounded(level: np.uint32) -> np.uint32:
+    return np.uint32(np.uint32(level + 2048) >> 12)
 
 
 @exact_kernel

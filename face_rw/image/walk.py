@@ -42,24 +42,31 @@ def random_walk(
     A step goes along an edge with a chance in proportion to its weight (eq. 4). A walk ends at a seed, after ``steps``,
     or where it is, as if by an edge whose weight is the part's ``rests``. The rim of each box must be seeds.
     """
-    arrived, spare = values.copy(), values.copy()
+    # The last step's values and this one's take turns in two rows. Indices are unsigned, so that the loops vectorise.
+    turns, onward, ended = np.empty((2, len(values)), np.float32), np.empty_like(values), np.empty_like(values)
+    for i in range(len(values)):
+        turns[0, i] = turns[1, i] = values[i]
+    one, right, below_left, below, below_right = np.uint64(1), weights[0], weights[1], weights[2], weights[3]
     for part in range(len(boxes)):
         start, columns, rows = boxes[part]
-        first, count = start + columns + 1, columns * (rows - 2) - 2
-        up, down = first - columns, first + columns
-        # The edges to a pixel's eight neighbours, in reading order.
-        a, b, c, d = weights[3, up - 1 :], weights[2, up:], weights[1, up + 1 :], weights[0, first - 1 :]
-        e, f, g, h = weights[0, first:], weights[1, first:], weights[2, first:], weights[3, first:]
-        onward, ended = np.empty(count, np.float32), np.empty(count, np.float32)
-        seed, own, rest = sure[first:], values[first:], rests[part]
-        for i in range(count):
-            share = np.float32(not seed[i]) / (rest + a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i])
-            onward[i], ended[i] = share, own[i] * (share * rest + np.float32(seed[i]))
+        first, end, down = (
+            np.uint64(start + columns + 1),
+            np.uint64(start + columns * (rows - 1) - 1),
+            np.uint64(columns),
+        )
+        for i in range(first, end):
+            total = below_right[i - down - one] + below[i - down] + below_left[i - down + one] + right[i - one]
+            total += right[i] + below_left[i] + below[i] + below_right[i]
+            share = np.float32(not sure[i]) / (rests[part] + total)
+            onward[i], ended[i] = share, values[i] * (share * rests[part] + np.float32(sure[i]))
         for step in range(steps):
-            old, new = (arrived, spare[first:]) if (steps - step) % 2 == 0 else (spare, arrived[first:])
-            above, level, below = old[up - 1 :], old[first - 1 :], old[down - 1 :]
-            for i in range(count):
-                total = a[i] * above[i] + b[i] * above[i + 1] + c[i] * above[i + 2] + d[i] * level[i]
-                total += e[i] * level[i + 2] + f[i] * below[i] + g[i] * below[i + 1] + h[i] * below[i + 2]
+            old, new = turns[step % 2], turns[1 - step % 2]
+            for i in range(first, end):
+                up, on = i - down, i + down
+                total = (
+                    below_right[up - one] * old[up - one] + below[up] * old[up] + below_left[up + one] * old[up + one]
+                )
+                total += right[i - one] * old[i - one] + right[i] * old[i + one]
+                total += below_left[i] * old[on - one] + below[i] * old[on] + below_right[i] * old[on + one]
                 new[i] = ended[i] + onward[i] * total
-    return arrived
+    return turns[steps % 2]

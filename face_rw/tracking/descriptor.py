@@ -93,6 +93,11 @@ def _describe(
             x1, y1 = min(max(x1, 0), width - 1), min(max(y1, 0), height - 1)
             upper = np.int64(crop[y0, x0, channel]) + np.int64(crop[y0, x1, channel])
             levels[row, column] = _LOG[upper + np.int64(crop[y1, x0, channel]) + np.int64(crop[y1, x1, channel])]
+    in_rows = np.zeros((_SIDE + 4, _SIDE), np.float32)
+    for row in range(_SIDE + 4):
+        for column in range(_SIDE):
+            for x0 in range(5):
+                in_rows[row, column] += levels[row, column + x0]
     blocks = np.zeros((BLOCKS * BLOCKS, BLOCK * BLOCK), np.float32)
     for block in range(len(blocks)):
         in_view, square = 0.0, np.float32(1e-12)
@@ -101,8 +106,7 @@ def _describe(
         for k in range(BLOCK * BLOCK if in_view > 0.5 else 0):
             row, column, total = block // BLOCKS * BLOCK + k // BLOCK, block % BLOCKS * BLOCK + k % BLOCK, np.float32(0)
             for y0 in range(5):
-                for x0 in range(5):
-                    total += levels[np.uint64(row + y0), np.uint64(column + x0)]
+                total += in_rows[np.uint64(row + y0), np.uint64(column)]
             contrast = levels[row + 2, column + 2] - total * np.float32(1 / 25)
             contrast /= abs(contrast) + np.float32(_SATURATION)
             for i in range(BLOCK * BLOCK):
