@@ -78,7 +78,7 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
         for (view, _), count in zip(layout.PART_ODDS, scheme.CONTOUR_SIZES.values())
     ]
     planes, boxes, frames = regions.cut_regions(
-        crops, tuple(crop // 2 for crop in crops), odds, windows, np.concatenate(outlines)
+        crops, tuple(crop // 2 for crop in crops), odds, centres, axes, np.concatenate(outlines)
     )
     for (view, mask), (start, columns, rows), (origin, across, down) in zip(layout.PART_ODDS, boxes, frames):
         places = origin + across * np.arange(columns) + down * np.arange(rows)[:, None]
@@ -222,7 +222,7 @@ def test_action_units_are_a_plain_networks_answer():
     spans, weights = rng.uniform(0, 0.3, reader.hidden.shape[1]), rng.uniform(0, 1, len(scheme.EXPRESSIONS))
     hidden = np.maximum(reader.hidden @ spans + reader.hidden_bias, 0)
     halves = reader.output @ hidden + reader.output_bias + reader.evidence @ np.sqrt(weights)
-    np.testing.assert_allclose(action_units.half_logits(reader, spans, np.sqrt(weights)), halves)
+    np.testing.assert_allclose(action_units.half_logits(spans, np.sqrt(weights), *reader[:-1]), halves)
     found = action_units.read_muscles(
         spans, Appearance(np.eye(3), weights, None, None), dict.fromkeys(scheme.PARTS, True)
     )

@@ -1,14 +1,17 @@
-"""Compiled kernels on disk, and the first start. Each test has a copy of ``nn`` in a package with one small kernel."""
+"""Compiled kernels on disk, and the first start. Most tests use a copy of ``nn`` in a package with one small kernel."""
 
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from face_rw.nn import sources, startup
+from face_rw import warm_up
+from face_rw.cli.compile import readers
+from face_rw.nn import engine, jit, sources, startup
 
 KERNEL = """
 import os, sys, time
@@ -140,3 +143,24 @@ def test_every_form_of_import_counts_in_the_checksum(line, tmp_path, monkeypatch
         return sources.checksum(root / 'p/a.py')
 
     assert checksum(1, 1) == checksum(1, 2) != checksum(2, 1)
+
+
+def test_no_kernel_is_given_a_type_that_old_numba_would_leak(monkeypatch):
+    """See ``jit.kernel``."""
+    from numba._dispatcher import compute_fingerprint
+
+    jobs, sizes = (*warm_up.EVERYTHING, readers), {}
+
+    def spy(compiled, *arguments):
+        sizes[compiled.__name__] = max(len(compute_fingerprint(each)) for each in arguments)
+        return compiled(*arguments)
+
+    for job in jobs:
+        job()
+    for module in [module for name, module in sys.modules.items() if name.startswith('face_rw.')]:
+        for name, value in list(vars(module).items()):
+            if isinstance(value, jit._Kernel) and value.signatures and value is not engine.evaluate:
+                monkeypatch.setattr(module, name, partial(spy, value))
+    for job in jobs:
+        job()
+    assert len(sizes) > 40 and not {name: size for name, size in sizes.items() if size > 40}

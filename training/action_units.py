@@ -143,7 +143,7 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
 
 def _half_logits(reader: UnitReader, samples: Samples) -> np.ndarray:
     spans, roots = samples
-    return np.array([half_logits(reader, *face) for face in zip(spans, spans[:, :0] if roots is None else roots)])
+    return np.array([half_logits(*face, *reader[:-1]) for face in zip(spans, spans[:, :0] if roots is None else roots)])
 
 
 def _reach(values: np.ndarray) -> np.ndarray:

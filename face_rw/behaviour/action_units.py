@@ -68,24 +68,37 @@ def _layer(weights: np.ndarray, inputs: np.ndarray, start: np.ndarray) -> np.nda
 
 
 @kernel
-def half_logits(reader: UnitReader, spans: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """Return a reader's last layer for one face. ``roots`` are not read by one that has no evidence."""
-    hidden = _layer(reader.hidden, spans, reader.hidden_bias)
-    for k in range(len(hidden)):
-        hidden[k] = max(hidden[k], 0.0)
-    return _layer(reader.evidence, roots, _layer(reader.output, hidden, reader.output_bias))
+def half_logits(
+    spans: np.ndarray,
+    roots: np.ndarray,
+    hidden: np.ndarray,
+    hidden_bias: np.ndarray,
+    output: np.ndarray,
+    output_bias: np.ndarray,
+    evidence: np.ndarray,
+) -> np.ndarray:
+    """Return the last layer of a ``UnitReader``, given by its fields, for one face. ``roots`` go with ``evidence``."""
+    values = _layer(hidden, spans, hidden_bias)
+    for k in range(len(values)):
+        values[k] = max(values[k], 0.0)
+    return _layer(evidence, roots, _layer(output, values, output_bias))
 
 
 @kernel
-def _features(reader: UnitReader, spans: np.ndarray, expression: np.ndarray) -> np.ndarray:
-    features, count = reader.resting.copy(), len(reader.output)
-    for k in range(len(expression)):
+def _roots(expression: np.ndarray) -> np.ndarray:
+    roots = np.empty_like(expression)
+    for k in range(len(roots)):
         if not abs(expression[k]) < np.inf:
             raise ValueError("the expression weights of a face's appearance must be finite")
-        features[count + k] = np.sqrt(max(expression[k], 0.0))
-    halves = half_logits(reader, spans, features[count:])
-    for k in range(count):
-        features[k] = chance(2 * halves[k])
+        roots[k] = np.sqrt(max(expression[k], 0.0))
+    return roots
+
+
+@kernel
+def _features(halves: np.ndarray, roots: np.ndarray, resting: np.ndarray) -> np.ndarray:
+    features = resting.copy()
+    for k in range(len(halves) + len(roots)):
+        features[k] = chance(2 * halves[k]) if k < len(halves) else roots[k - len(halves)]
     return features
 
 
@@ -108,7 +121,8 @@ def read_muscles(spans: np.ndarray, appearance: Appearance | None, seen: Mapping
     expression = np.array(() if appearance is None else appearance.expression, float)
     if expression.shape != reader.evidence.shape[1:]:
         raise ValueError(f"a face's appearance needs {len(EXPRESSIONS)} expression weights, not {expression.shape}")
-    features = _features(reader, spans, expression)
+    roots = _roots(expression)
+    features = _features(half_logits(spans, roots, *reader[:-1]), roots, reader.resting)
     if all(seen.values()):
         return Muscles(features[:count].tolist(), features)
     shown = [seen[parts[0]] or seen[parts[-1]] for parts in _MUSCLE_PARTS]

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.nn.jit import kernel
+from face_rw.nn.jit import inline, kernel
+
+
+@inline
+def _subtract_row(matrix: np.ndarray, target: int, factor: float, source: int) -> None:
+    for k in range(matrix.shape[1]):
+        matrix[target, k] -= factor * matrix[source, k]
 
 
 @kernel
@@ -15,8 +21,7 @@ def solve(matrix: np.ndarray, right: np.ndarray) -> None:
         for j in range(i + 1, size):
             factor = matrix[j, i] / matrix[i, i]
             right[j] -= factor * right[i]
-            for k in range(size):
-                matrix[j, k] -= factor * matrix[i, k]
+            _subtract_row(matrix, j, factor, i)
     for i in range(size - 1, -1, -1):
         for k in range(i + 1, size):
             right[i] -= matrix[i, k] * right[k]

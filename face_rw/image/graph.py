@@ -60,9 +60,11 @@ def build_graph(planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> np.
             distance[i] = abs(redness[i]) + abs(yellowness[i]) + HUE_FLOOR
         for edge in range(4):
             step = np.uint64(neighbour(edge, boxes[part, 1]))
+            # The step in hue waits in the weight's place.
             for i in range(start, end - step):
-                j = i + step
-                hue_step = abs(redness[i] - redness[j]) + abs(yellowness[i] - yellowness[j])
+                weights[edge, i] = abs(redness[i] - redness[i + step]) + abs(yellowness[i] - yellowness[i + step])
+            for i in range(start, end - step):
+                j, hue_step = i + step, weights[edge, i]
                 cost = edge_cost(distance[i] + distance[j], hue_step, contrast[i] + contrast[j])
                 weights[edge, i] = edge_weight(by_cost * cost + by_level * abs(level[i] - level[j]) + by_hue * hue_step)
     return weights

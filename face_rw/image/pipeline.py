@@ -91,7 +91,8 @@ def _regions(picture: Picture, prior: Prior, last: Prior | None, contours: np.nd
     windows, crops, _, odds, _ = zip(*prior.views)
     if fine:
         crops = tuple(cut(picture, windows[k], 2 * len(crop), k == LEFT_EYE_CLOSE_UP) for k, crop in enumerate(crops))
-    return Regions(*cut_regions(crops, aligned_crops(last, prior) if last else crops, odds, windows, contours))
+    earlier, (centres, axes) = aligned_crops(last, prior) if last else crops, zip(*windows)
+    return Regions(*cut_regions(crops, earlier, odds, centres, axes, contours))
 
 
 def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:

@@ -12,7 +12,7 @@ from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.sampling import Picture, cut, standardise
-from face_rw.nn.jit import kernel
+from face_rw.nn.jit import inline, kernel
 from face_rw.nn.network import Network, chance, run_all, shipped
 
 # A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
@@ -80,6 +80,12 @@ class Prior(NamedTuple):
     shown: np.ndarray  #: (68,) the chance that each is in view
 
 
+@inline
+def _add_change(sums: np.ndarray, now: np.ndarray, then: np.ndarray, start: np.uint64) -> None:
+    for i in range(np.uint64(len(sums))):
+        sums[i] += np.int32(now[start + i]) - np.int32(then[start + i])
+
+
 @kernel
 def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
     """Return whether some block of a crop has changed by more than noise."""
@@ -91,9 +97,7 @@ def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
     for top in range(0, len(crop), 4):
         sums[:], most = 0, 0
         for row in range(top, top + 4):
-            for i in range(width):
-                at = np.uint64(row * width + i)
-                sums[i] += np.int32(now[at]) - np.int32(then[at])
+            _add_change(sums, now, then, np.uint64(row * width))
         for block in range(0, width, 12):
             for i in range(np.uint64(block), np.uint64(block + 3)):
                 most = max(most, abs(sums[i] + sums[i + 3] + sums[i + 6] + sums[i + 9]))

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS
-from face_rw.core.window import Window
 from face_rw.image.layout import CELLS, LEFT_EYE_CLOSE_UP, PART_ODDS, SURE
-from face_rw.nn.jit import kernel, pasted
+from face_rw.nn.jit import inline, kernel, pasted
 from face_rw.nn.simd import copy
 
 #: The rows of ``Regions.planes``. Eq. 9 calls the first I, the next two H, and the fourth ΔI.
@@ -64,18 +63,28 @@ def _box(
     return left, top, right, max(min(bottom + 1, int(high_y + reach * side) + 2, side), top + 3)
 
 
+@inline
+def _between_rows(widened: np.ndarray, place: float, planes: np.ndarray, first: np.uint64) -> None:
+    """Write a row of the odds from ``first`` on, read at a place between two rows; at one below 0, the rim's."""
+    cell, share = np.uint64(max(place, 0)), np.float32(place - int(place))
+    for x in range(np.uint64(widened.shape[1])):
+        between = widened[cell, x] + share * (widened[cell + np.uint64(1), x] - widened[cell, x])
+        planes[ODDS, first + x] = between if place >= 0 else np.float32(-2 * SURE)
+
+
 @kernel
 def cut_regions(
     crops: tuple[np.ndarray, ...],
     earlier: tuple[np.ndarray, ...],
     odds: tuple[np.ndarray, ...],
-    windows: tuple[Window, ...],
+    centres: tuple[complex, ...],
+    axes: tuple[complex, ...],
     contours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the fields of ``Regions``.
 
     For each of the four views there is a BGR crop, the last frame's crop aligned with it, the coarse odds, and its
-    window. ``contours`` are the prior's, in complex pixels of the image.
+    window's centre and axis. ``contours`` are the prior's, in complex pixels of the image.
     """
     boxes, frames, corners, total = (
         np.empty((7, 3), np.int64),
@@ -85,9 +94,9 @@ def cut_regions(
     )
     for part in range(7):
         view, frame = PART_ODDS[part, 0], frames[part]
-        side, axis = len(crops[view]), windows[view].axis
+        side, axis = len(crops[view]), axes[view]
         frame[1], frame[2] = (-axis if view == LEFT_EYE_CLOSE_UP else axis) * (1 / side), axis * (1j / side)
-        frame[0] = windows[view].centre - (frame[1] + frame[2]) * ((side - 1) / 2)
+        frame[0] = centres[view] - (frame[1] + frame[2]) * ((side - 1) / 2)
         contour = contours[CONTOUR_BOUNDS[part] : CONTOUR_BOUNDS[part + 1]]
         left, top, right, bottom = _box(odds[view][PART_ODDS[part, 1]], contour, frame, side, _REACH[part])
         frame[0] += frame[1] * left + frame[2] * top
@@ -113,18 +122,17 @@ def cut_regions(
         now, then, side = crops[view].ravel(), earlier[view].ravel(), len(crops[view])
         for y in range(rows):
             first, place = np.uint64(start + y * columns), min(max((top + y + 0.5) * scale - 0.5, 0), CELLS - 1.001)
-            cell, share = np.uint64(place), np.float32(place - int(place))
-            for x in range(np.uint64(columns)):
-                between = widened[cell, x] + share * (widened[cell + np.uint64(1), x] - widened[cell, x])
-                planes[ODDS, first + x] = between if 0 < y < rows - 1 else np.float32(-2 * SURE)
+            _between_rows(widened, place if 0 < y < rows - 1 else -1.0, planes, first)
             planes[ODDS, first] = planes[ODDS, start + (y + 1) * columns - 1] = -2 * SURE
             source, target = 3 * ((top + y) * side + left), 3 * (start + y * columns)
             copy(pixels, target, now, source, 3 * columns)
             copy(before, target, then, source, 3 * columns)
     for i in range(total):
         b, g, r = np.float32(pixels[3 * i]), np.float32(pixels[3 * i + 1]), np.float32(pixels[3 * i + 2])
-        share = np.float32(1) / (b + g + r + np.float32(DARK_SUM))
         planes[LEVEL, i] = np.sqrt(((b + g + g + r) * quarter + dark) * gain)
+    for i in range(total):
+        b, g, r = np.float32(pixels[3 * i]), np.float32(pixels[3 * i + 1]), np.float32(pixels[3 * i + 2])
+        share = np.float32(1) / (b + g + r + np.float32(DARK_SUM))
         planes[REDNESS, i], planes[YELLOWNESS, i] = (r - g) * share - redness, (g - b) * share - yellowness
     for i in range(total):
         planes[CHANGE, i] = abs(np.float32(pixels[3 * i + 1]) - np.float32(before[3 * i + 1])) * np.float32(0.5) * gain

@@ -84,7 +84,11 @@ class _Kernel(registry.CPUDispatcher):
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function with numba: kept on disk, and free of the interpreter lock."""
+    """Compile a function with numba: kept on disk, and free of the interpreter lock.
+
+    Python may pass it only small tuples. numba 0.55 garbles its note of a type that takes over 40 bytes to describe,
+    and then at each call works the type out anew and leaks it. A test holds every kernel to that.
+    """
     return _stored(function, _OPTIONS)
 
 

@@ -31,28 +31,27 @@ MODELS = Path(__file__).parents[1] / 'models'
 #: A ``Layer`` in a file. ``add`` counts only if ``adds``.
 STORED_LAYER = np.dtype([('kind', 'U8'), *((name, 'i4') for name in Layer._fields[1:]), ('adds', '?')])
 
-_evaluate_at = call_at(SIGNATURE)
+_evaluate_at, _ROW_BYTES = call_at(SIGNATURE), LAYER.itemsize
 
 
 class Network(NamedTuple):
     """A network as ``run`` takes it."""
 
-    layers: np.ndarray  # of ``engine.LAYER``
-    numbers: np.ndarray  # the bytes of the weights and factors
-    outputs: np.ndarray  # their rows in ``layers``
+    packed: np.ndarray  # bytes: the weights and factors, and then the table of ``engine.LAYER``
+    rows: int  # of that table
     engine: int  # its address in this process
 
     def __reduce__(self) -> Any:
         """Leave the address out of a copy, which may go to another process."""
-        return _linked, self[:3]
+        return _linked, self[:2]
 
 
-def _linked(layers: np.ndarray, numbers: np.ndarray, outputs: np.ndarray) -> Network:
+def _linked(packed: np.ndarray, rows: int) -> Network:
     # A vector that straddles two cache lines costs two loads.
-    room = np.empty(len(numbers) + 64, np.uint8)
-    aligned = room[-room.ctypes.data % 64 :][: len(numbers)]
-    aligned[:] = numbers
-    return Network(layers, aligned, outputs, address_of(evaluate, SIGNATURE))
+    room = np.empty(len(packed) + 64, np.uint8)
+    aligned = room[-room.ctypes.data % 64 :][: len(packed)]
+    aligned[:] = packed
+    return Network(aligned, rows, address_of(evaluate, SIGNATURE))
 
 
 @cache
@@ -111,7 +110,7 @@ def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
         raise ValueError(f'network {name!r} lacks the array {error}') from None
     except ValueError as error:
         raise ValueError(f'network {name!r}: {error}') from None
-    return _linked(np.array(table, LAYER), np.concatenate(blocks), np.flatnonzero(table.output))
+    return _linked(np.concatenate([*blocks, np.array(table, LAYER).view(np.uint8)]), len(table))
 
 
 def _checked(arrays: Mapping[str, np.ndarray], name: str, i: int, node: Node) -> tuple[np.ndarray, np.ndarray]:
@@ -144,12 +143,20 @@ def chance(odds: float) -> float:
     return 1 / (1 + math.exp(-max(odds, -50.0)))
 
 
+@inline
+def _evaluated(network: Network, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a network's table of layers, the memory of a run, and where each tensor lies in that."""
+    layers = network.packed[len(network.packed) - network.rows * _ROW_BYTES :].view(LAYER)
+    memory, tensors = _evaluate_at(network.engine, (layers, network.packed, x))
+    return layers, memory, tensors
+
+
 # A record does not keep its array alive, so pasted into its caller this would read `tensors` after it was freed.
 @inline
-def _output(network: Network, memory: np.ndarray, tensors: np.ndarray, t: int) -> np.ndarray:
+def _output(layers: np.ndarray, memory: np.ndarray, tensors: np.ndarray, t: int) -> np.ndarray:
     tensor = tensors[t]
     values = memory[tensor.start : tensor.start + tensor.height * tensor.line].view(np.float32)
-    return values.reshape(tensor.height, tensor.width, network.layers[t].channels)
+    return values.reshape(tensor.height, tensor.width, layers[t].channels)
 
 
 @kernel
@@ -158,12 +165,14 @@ def run(network: Network, x: np.ndarray) -> np.ndarray:
 
     A dense layer's is (1, 1, c'). Kernels may call this, and so may several threads at once.
     """
-    memory, tensors = _evaluate_at(network.engine, (network.layers, network.numbers, x))
-    return _output(network, memory, tensors, network.outputs[0])
+    (layers, memory, tensors), t = _evaluated(network, x), 0
+    while not layers[t].output:
+        t += 1
+    return _output(layers, memory, tensors, t)
 
 
 @kernel
 def run_all(network: Network, x: np.ndarray) -> list[np.ndarray]:
     """Return all of a network's outputs in the order of their layers, each as ``run`` would."""
-    memory, tensors = _evaluate_at(network.engine, (network.layers, network.numbers, x))
-    return [_output(network, memory, tensors, t) for t in network.outputs]
+    layers, memory, tensors = _evaluated(network, x)
+    return [_output(layers, memory, tensors, t) for t in range(len(layers)) if layers[t].output]

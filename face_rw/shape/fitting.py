@@ -79,6 +79,14 @@ def jacobian(turned: np.ndarray, rotation: np.ndarray, modes: np.ndarray, weight
 
 
 @inline
+def _dot(rows: np.ndarray, first: int, second: int) -> np.float32:
+    total = np.float32(0)
+    for j in range(rows.shape[1]):
+        total += rows[first, j] * rows[second, j]
+    return total
+
+
+@inline
 def gauss_newton_step(
     rows: np.ndarray, misses: np.ndarray, weights: np.ndarray, departures: np.ndarray, precisions: np.ndarray
 ) -> np.ndarray:
@@ -90,10 +98,7 @@ def gauss_newton_step(
     normal = np.empty((count + 1, count))
     for k in range(count):
         for n in range(k, count + 1):
-            total = np.float32(0)
-            for j in range(2 * POINTS):
-                total += rows[k, j] * rows[n, j]
-            normal[n, k] = total
+            normal[n, k] = total = _dot(rows, k, n)
             if n < count:
                 normal[k, n] = total
         normal[k, k] += precisions[k]
