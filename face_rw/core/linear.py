@@ -1,10 +1,19 @@
-"""Small linear systems, solved without LAPACK, whose threads would wake and spin."""
+"""Small products and linear systems, without BLAS and LAPACK, whose threads would wake and spin."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from face_rw.nn.jit import inline, kernel
+
+
+@inline
+def dot_of_rows(first: np.ndarray, i: int, second: np.ndarray, j: int) -> np.float32:
+    """Return ``first[i] @ second[j]`` of two float32 matrices, without the cost of slicing them."""
+    total = np.float32(0)
+    for k in range(first.shape[1]):
+        total += first[i, k] * second[j, k]
+    return total
 
 
 @inline

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.linear import dot_of_rows
 from face_rw.depth.patch import DOWN, RangeImage, aim, cut, length, slopes, to_patch
 from face_rw.nn.jit import inline, kernel
 
@@ -97,17 +98,14 @@ def correlations(maps: np.ndarray, trained: np.ndarray) -> np.ndarray:
     The root keeps the large outer rings from drowning the small inner ones.
     """
     out, bins = np.empty((len(maps), len(trained)), np.float32), maps.shape[1]
-    roots = np.empty(bins, np.float32)
+    roots = np.empty((1, bins), np.float32)
     for k in range(len(maps)):
         total = squares = np.float32(0)
         for i in range(bins):
-            roots[i] = np.sqrt(maps[k, i])
-            total += roots[i]
+            roots[0, i] = np.sqrt(maps[k, i])
+            total += roots[0, i]
             squares += maps[k, i]
         spread = np.sqrt(max(float(squares - total * total / bins), 1e-9))
         for m in range(len(trained)):
-            product = np.float32(0)
-            for i in range(bins):
-                product += roots[i] * trained[m, i]
-            out[k, m] = product / spread
+            out[k, m] = dot_of_rows(roots, 0, trained, m) / spread
     return out

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.linear import solve
+from face_rw.core.linear import dot_of_rows, solve
 from face_rw.core.planar import align
 from face_rw.core.scheme import JAW_POINTS, POINTS
 from face_rw.nn.jit import inline, kernel
@@ -79,14 +79,6 @@ def jacobian(turned: np.ndarray, rotation: np.ndarray, modes: np.ndarray, weight
 
 
 @inline
-def _dot(rows: np.ndarray, first: int, second: int) -> np.float32:
-    total = np.float32(0)
-    for j in range(rows.shape[1]):
-        total += rows[first, j] * rows[second, j]
-    return total
-
-
-@inline
 def gauss_newton_step(
     rows: np.ndarray, misses: np.ndarray, weights: np.ndarray, departures: np.ndarray, precisions: np.ndarray
 ) -> np.ndarray:
@@ -98,7 +90,7 @@ def gauss_newton_step(
     normal = np.empty((count + 1, count))
     for k in range(count):
         for n in range(k, count + 1):
-            normal[n, k] = total = _dot(rows, k, n)
+            normal[n, k] = total = dot_of_rows(rows, k, rows, n)
             if n < count:
                 normal[k, n] = total
         normal[k, k] += precisions[k]
