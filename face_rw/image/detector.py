@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +33,12 @@ _SURE_GLANCE = 2.0
 _SAME_PROPOSAL = 0.18
 # The log of the most by which one look changes a window's size. The networks were trained to 0.4.
 _MOST_ZOOM = 0.6
-# The places across and down that a tile covers.
-_TILE_COLUMNS, _TILE_ROWS = 17, 13
+# The places across and down that a tile covers. A smaller one is mostly margin.
+_TILE_COLUMNS, _TILE_ROWS = 27, 14
 # At the finest level a pixel spans this share of the smallest face's width.
 _FINEST = 0.075
 # With no face in view, or one just lost, a frame's search takes up to this many tiles; a VGA frame has fewer.
-_IDLE_TILES = 28
+_IDLE_TILES = 17
 # While faces are followed, a proposal that came to nothing is not tried again for so many seconds,
 # unless its log odds rise by this much: a print on a shirt would cost more than the face above it.
 _RETRY, _BETTER_PROPOSAL = 1.0, 1.0
@@ -59,6 +60,7 @@ class Tile(NamedTuple):
     columns: int
 
 
+@lru_cache(maxsize=8)
 def _levels(height: int, width: int, smallest_face: float, most_columns: int, most_rows: int) -> list[list[Tile]]:
     """Return the tiles of each level, finest first, none covering more places than given."""
     levels: list[list[Tile]] = []

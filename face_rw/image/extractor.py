@@ -46,7 +46,7 @@ _RELAXED_LOOKS, _URGENT_LOOKS = 3, 8
 # When one is lost all may have moved, so there are more for each face allowed, up to a number of faces.
 _LOOKS_PER_LOST, _MOST_LOST = 2, 16
 # Those of a whole search: some in any case, and more for each face allowed and for each tile.
-_FRESH_LOOKS, _LOOKS_PER_FACE, _LOOKS_PER_TILE = 40, 4, 8
+_FRESH_LOOKS, _LOOKS_PER_FACE, _LOOKS_PER_TILE = 40, 4, 14
 
 
 class _Found(NamedTuple):

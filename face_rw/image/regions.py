@@ -53,10 +53,14 @@ def _box(
         low_x, high_x, low_y, high_y = min(low_x, x), max(high_x, x), min(low_y, y), max(high_y, y)
     left, top, right, bottom, cell = side, side, 0, 0, side // CELLS
     for row in range(CELLS):
-        for column in range(CELLS):
-            if odds[row, column] > -SURE:
-                left, right = min(left, column * cell), max(right, (column + 1) * cell)
-                top, bottom = min(top, row * cell), max(bottom, (row + 1) * cell)
+        first, end = 0, CELLS
+        while first < end and not odds[row, first] > -SURE:
+            first += 1
+        while first < end and not odds[row, end - 1] > -SURE:
+            end -= 1
+        if first < end:
+            left, right = min(left, first * cell), max(right, end * cell)
+            top, bottom = min(top, row * cell), max(bottom, (row + 1) * cell)
     left = min(max(left - 1, int(low_x - reach * side), 0), side - 3)
     top = min(max(top - 1, int(low_y - reach * side), 0), side - 3)
     right = max(min(right + 1, int(high_x + reach * side) + 2, side), left + 3)
@@ -64,12 +68,12 @@ def _box(
 
 
 @inline
-def _between_rows(widened: np.ndarray, place: float, planes: np.ndarray, first: np.uint64) -> None:
-    """Write a row of the odds from ``first`` on, read at a place between two rows; at one below 0, the rim's."""
-    cell, share = np.uint64(max(place, 0)), np.float32(place - int(place))
+def _between_rows(widened: np.ndarray, place: float, inner: bool, planes: np.ndarray, first: np.uint64) -> None:
+    """Write a row of the odds from ``first`` on, read at a place between two rows, or else the rim's."""
+    cell, share = np.uint64(place), np.float32(place - int(place))
     for x in range(np.uint64(widened.shape[1])):
         between = widened[cell, x] + share * (widened[cell + np.uint64(1), x] - widened[cell, x])
-        planes[ODDS, first + x] = between if place >= 0 else np.float32(-2 * SURE)
+        planes[ODDS, first + x] = between if inner else np.float32(-2 * SURE)
 
 
 @kernel
@@ -112,17 +116,19 @@ def cut_regions(
     for part in range(7):
         view, (start, columns, rows), (left, top) = PART_ODDS[part, 0], boxes[part], corners[part]
         coarse, scale = odds[view][PART_ODDS[part, 1]], CELLS / len(crops[view])
+        # Only the rows of cells that the box lies between are widened.
+        highest, lowest = max(int(top * scale) - 1, 0), min(int((top + rows) * scale) + 1, CELLS - 1)
         widened = np.empty((CELLS, columns), np.float32)
         for x in range(columns):
             place = min(max((left + x + 0.5) * scale - 0.5, 0), CELLS - 1.001)
             cell, share = np.uint64(place), np.float32(place - int(place))
-            for y in range(CELLS):
+            for y in range(np.uint64(highest), np.uint64(lowest + 1)):
                 widened[y, x] = coarse[y, cell] + share * (coarse[y, cell + np.uint64(1)] - coarse[y, cell])
         # Rows are indexed, not sliced: each slice counts a reference, which costs more than its row.
         now, then, side = crops[view].ravel(), earlier[view].ravel(), len(crops[view])
         for y in range(rows):
             first, place = np.uint64(start + y * columns), min(max((top + y + 0.5) * scale - 0.5, 0), CELLS - 1.001)
-            _between_rows(widened, place if 0 < y < rows - 1 else -1.0, planes, first)
+            _between_rows(widened, place, 0 < y < rows - 1, planes, first)
             planes[ODDS, first] = planes[ODDS, start + (y + 1) * columns - 1] = -2 * SURE
             source, target = 3 * ((top + y) * side + left), 3 * (start + y * columns)
             copy(pixels, target, now, source, 3 * columns)

@@ -13,6 +13,8 @@ from face_rw.nn.simd import load_word, touch
 
 # Square roots are summed in so many steps to 1.
 _ROOT_STEPS = 1 << 20
+# So many of those fit 32 bits, in which they add up twice as fast.
+_SUMMED = 128
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
 _STRIP = 4
@@ -183,6 +185,17 @@ def _rounded(level: np.uint32) -> np.uint32:
 
 
 @exact_kernel
+def _take_roots(levels: np.ndarray, roots: np.ndarray, start: np.uint64, end: np.uint64) -> tuple[np.int32, np.int32]:
+    """Fill in the roots of up to ``_SUMMED`` levels, and return the sums of both, the roots' in whole steps."""
+    total = square = np.int32(0)
+    for i in range(start, end):
+        roots[i] = np.sqrt(np.float32(levels[i]))
+        total = np.int32(total + np.int32(roots[i] * np.float32(_ROOT_STEPS)))
+        square = np.int32(square + levels[i])
+    return total, square
+
+
+@exact_kernel
 def standardise(crop: np.ndarray) -> np.ndarray:
     """Return a square BGR crop's square roots as float32, with a mean of 0 in its middle and a spread of about 1.
 
@@ -192,15 +205,14 @@ def standardise(crop: np.ndarray) -> np.ndarray:
     flat, source = out.ravel(), crop.ravel()
     # Whole numbers add up the same in any order, so every processor gives the network the same bytes.
     total = square = middle = middle_square = np.int64(0)
-    for i in range(len(flat)):
-        flat[i] = np.sqrt(np.float32(source[i]))
-        total, square = total + np.int32(flat[i] * np.float32(_ROOT_STEPS)), square + np.int32(source[i])
+    for start in range(0, len(flat), _SUMMED):
+        roots, levels = _take_roots(source, flat, np.uint64(start), np.uint64(min(start + _SUMMED, len(flat))))
+        total, square = total + roots, square + levels
     for y in range(side // 4, side - side // 4):
         start = 3 * (y * side + side // 4)
-        roots, levels = flat[start:], source[start:]
-        for i in range(3 * side // 2):
-            middle += np.int32(roots[i] * np.float32(_ROOT_STEPS))
-            middle_square += np.int32(levels[i])
+        for i in range(np.uint64(start), np.uint64(start + 3 * side // 2)):
+            middle += np.int32(flat[i] * np.float32(_ROOT_STEPS))
+            middle_square += np.int32(source[i])
     mean, whole_mean = middle * 4 / len(flat) / _ROOT_STEPS, total / len(flat) / _ROOT_STEPS
     variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - whole_mean**2) / 2
     gain, centre, most = np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)), np.float32(mean), np.float32(MOST_SPREADS)

@@ -83,5 +83,5 @@ def read_appearance(row: np.void) -> tuple[np.ndarray, Appearance | None]:
         if name not in (row.dtype.names or ()) or row.dtype[name].shape != count:
             raise ValueError(f"a face's appearance needs the field {name} with {count[0]} values")
     values = {name: row[name].astype(float).reshape(shape) for name, shape in _APPEARANCE_SHAPES.items()}
-    known = np.isfinite(values['rotation']).all()
+    known = math.isfinite(sum(row['rotation'].tolist()))
     return row['pupils'].astype(float).reshape(2, 2), Appearance(**values) if known else None
