@@ -132,6 +132,14 @@ def test_a_ragged_mask_with_holes_is_painted_where_its_cells_say_and_nowhere_els
     assert (inside > 0.9999).any() and not guarded[::2].any()
 
 
+def test_a_mask_of_certainties_has_its_edge_midway():
+    logits = np.where(disc(15) > 0, np.float32(np.inf), np.float32(-np.inf))
+    mask, canvas = Mask(logits, logits > 0, 0j, 1 + 0j, 1j), np.zeros(logits.shape, np.uint8)
+    assert np.isfinite(mask.edge()).all()
+    mask.paint(canvas, 1)
+    assert np.array_equal(canvas, logits > 0)
+
+
 @pytest.mark.parametrize('radius, shown, expected', [(11.2, 1, 1.2), (9, 1, -1), (11.2, 0, 0), (3, 1, 0)])
 def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(radius, shown, expected):
     circles = np.concatenate([10 * np.exp(2j * np.pi * np.arange(n) / n) for n in scheme.CONTOUR_SIZES.values()])

@@ -66,6 +66,8 @@ def _marching_squares(logits: np.ndarray, origin: complex, across: complex, down
                 next_x, next_y = column + _SIDES[side, 2], row + _SIDES[side, 3]
                 if (logits[y, x] > 0) != (logits[next_y, next_x] > 0):
                     share = logits[y, x] / (logits[y, x] - logits[next_y, next_x])
+                    # Odds that are not finite give NaN, and no index may be made of that.
+                    share = share if share >= 0 else 0.5
                     place = across * (x + share * (next_x - x)) + down * (y + share * (next_y - y))
                     pieces[ends // 2, ends % 2], ends = origin + place, ends + 1
     return pieces[: ends // 2]
