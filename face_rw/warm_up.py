@@ -19,8 +19,9 @@ from face_rw.tracking.descriptor import describe
 
 def finding() -> None:
     """Use the kernels that find a face and read its prior: a job apart, as memory grows with each kernel compiled."""
-    blank = np.zeros((CROP, CROP, 3), np.uint8)
-    FaceExtractor().process(blank)
+    blank, extractor = np.zeros((CROP, CROP, 3), np.uint8), FaceExtractor()
+    for stamp in (0.0, 0.1):
+        extractor.process(blank, stamp)
     prior = look_closer(blank, whole_face(blank, networks('quick'), Window(0j, complex(CROP))), None, still=False)
     describe(blank, prior.points, prior.shown)
 

@@ -14,7 +14,7 @@ import cv2
 
 from face_rw.cli import explain, interrupted, say
 from face_rw.core.limits import MOST_FACES
-from face_rw.depth.matching import DIVISORS
+from face_rw.depth.matching import DIVISORS, USUAL_DIVISOR
 from face_rw.io.scans import METRES
 from face_rw.nn.startup import announcing
 
@@ -53,7 +53,13 @@ def _run_options(run: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add('--max-heads', type=int, default=100, metavar='N', help='the most for a frame (default: %(default)s)')
     _switch(group, 'networks', 'use curvature, the SVM and the local shape maps alone')
-    add('--radius-divisor', type=int, choices=DIVISORS, default=6, help="head width over a map's radius (default: 6)")
+    add(
+        '--radius-divisor',
+        type=int,
+        choices=DIVISORS,
+        default=USUAL_DIVISOR,
+        help="head width over a map's radius (default: %(default)s)",
+    )
     add('--intrinsics', type=float, nargs=4, metavar=('FX', 'FY', 'CX', 'CY'), help='16-bit pictures are depth of this')
     add('--depth-scale', type=_positive, metavar='METRES', help='the unit of depth (default: 0.001, and 1 for floats)')
     add('--unit', choices=list(METRES), default='m', help='the unit of a mesh or cloud file (default: m)')

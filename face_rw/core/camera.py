@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +69,6 @@ class Intrinsics(_Pinhole):
         return camera if isinstance(camera, Intrinsics) else cls(*camera)  # type: ignore[arg-type]
 
     @classmethod
-    @lru_cache(maxsize=4)
     def assumed(cls, height: int, width: int) -> Intrinsics:
         """Return those of a usual webcam, with 60° across its longer side."""
         focal = max(height, width) / 2 / math.tan(math.radians(30))

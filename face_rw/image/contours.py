@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, PARTS, POINT_LABELS, POINTS
+from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, PART_POINTS, POINT_LABELS, POINTS
 from face_rw.image.layout import CONTROLS, SURE
 from face_rw.nn.jit import kernel, pasted
 
@@ -21,7 +21,7 @@ _NEAR = 0.02
 # The inner lips and the nose's ridge lie on no contour.
 _ON_CONTOUR = ~np.isin(np.arange(POINTS), np.r_[27:31, 60:68])
 # Each part's first landmark, and the one after its last.
-_PART_POINTS = np.array([np.flatnonzero(label == POINT_LABELS)[[0, -1]] + (0, 1) for label in range(1, len(PARTS) + 1)])
+_PART_RUNS = np.array([(run.start, run.stop) for run in PART_POINTS.values()])
 #: The weights of four points in a row on the Catmull-Rom spline between the middle two, for t³, t², t and 1.
 CATMULL_ROM = np.array([[-1, 3, -3, 1], [2, -5, 4, -1], [-1, 0, 1, 0], [0, 2, 0, 0]]) / 2
 
@@ -86,7 +86,7 @@ def follow_masks(
         for i in range(count):
             along, nearest, least = contour[i + 1 - count] - contour[i - 1], 0, np.inf
             normals[i] = along * (-1j * cell / np.sqrt(along.real**2 + along.imag**2 + 1e-9))
-            for k in range(_PART_POINTS[part, 0], _PART_POINTS[part, 1]):
+            for k in range(_PART_RUNS[part, 0], _PART_RUNS[part, 1]):
                 gap = points[k] - contour[i]
                 if gap.real**2 + gap.imag**2 < least:
                     nearest, least = k, gap.real**2 + gap.imag**2

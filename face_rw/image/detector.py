@@ -139,7 +139,8 @@ class Detector:
         if not (budget.fresh or least or turn):
             return []
         thumbnail = self._thumbnail(picture)
-        self._sweep.notice(thumbnail, known)
+        if not budget.fresh:
+            self._sweep.notice(thumbnail, known)
         if budget.empty:
             least = min(least, self._sweep.urgent(budget.step))
         if budget.fresh or least >= self.tile_count:

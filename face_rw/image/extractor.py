@@ -132,8 +132,8 @@ class FaceExtractor:
         blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
         window, detector = Window(CROP * (0.5 + 0.5j), complex(CROP)), Detector(CROP, CROP, 40)
         detector.look(blank, window)
-        tiles = detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
-        detector.search(blank, tiles + detector.whole, [], 0)
+        detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
+        detector.search(blank, detector.whole, [], 0)
         for kind in ('thorough', 'quick'):
             found = _Found(0.0, whole_face(blank, networks(kind), window))
             unlikeness(_descriptor(found.prior), _descriptor(found.prior))

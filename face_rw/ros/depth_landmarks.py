@@ -13,6 +13,7 @@ from visualization_msgs.msg import MarkerArray
 from face_rw import warm_up
 from face_rw.core.head import POINT_NAMES, Head
 from face_rw.depth.locator import DepthLocator
+from face_rw.depth.matching import DIVISORS, USUAL_DIVISOR
 from face_rw.fusion import Cloud, DepthFusion, DepthImage, FusedHead, sensor_pose, sightings_of
 from face_rw.io.cloud_messages import columns, points_of
 from face_rw.io.image_messages import depth_of, seconds
@@ -30,7 +31,9 @@ from face_rw.tracking.ids import FIRST_DEPTH_ID, first_id, string_id
 _LOCATOR_SETTINGS = {
     'max_heads': Setting(16, 'The most heads given for a frame.', 1, 100),
     'min_confidence': Setting(0.9, 'The confidence that a new head needs.', 0.05, 0.999),
-    'radius_divisor': Setting(6, "A local shape map's radius is the head's width over this.", 5, 7),
+    'radius_divisor': Setting(
+        USUAL_DIVISOR, "A local shape map's radius is the head's width over this.", min(DIVISORS), max(DIVISORS)
+    ),
     'networks': Setting(True, 'false finds the points by curvature, the SVM and the shape maps alone.'),
 }
 _SETTINGS = _LOCATOR_SETTINGS | {

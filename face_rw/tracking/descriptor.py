@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core import scheme
+from face_rw.core.linear import dot_of_rows
 from face_rw.core.window import Window
 from face_rw.nn.jit import kernel
 from face_rw.nn.network import model_file
@@ -152,9 +153,7 @@ def _best_cosine(first: np.ndarray, second: np.ndarray) -> float:
     """Return the mean cosine of the best of the blocks that are in view in both, or NaN if they are too few."""
     cosines, count = np.empty(len(first), np.float32), 0
     for block in range(len(first)):
-        cosine = np.float32(0)
-        for i in range(first.shape[1]):
-            cosine += first[block, i] * second[block, i]
+        cosine = dot_of_rows(first, block, second, block)
         if cosine:
             place, count = count, count + 1
             while place and cosines[place - 1] < cosine:
