@@ -1,7 +1,7 @@
 """Face parts from images, 3D landmarks from depth, and Procrustes shape features. Nothing here needs ROS."""
 
 from face_rw.core.camera import Intrinsics
-from face_rw.core.face import Face, Part
+from face_rw.core.face import Face, Part, label_image
 from face_rw.core.head import Head
 from face_rw.core.lens import Lens
 from face_rw.depth.locator import DepthLocator
@@ -21,6 +21,7 @@ __all__ = [
     'ShapeFeatures',
     'ShapeModel',
     'extract_faces',
+    'label_image',
     'procrustes_distance',
     'shape_features',
 ]

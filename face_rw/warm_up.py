@@ -1,4 +1,4 @@
-"""For each pipeline, a small job that uses all of its kernels. ``nn.startup.prepare`` takes them."""
+"""For each pipeline, a small job that uses all of its kernels. ``jit.startup.prepare`` takes them."""
 
 from __future__ import annotations
 

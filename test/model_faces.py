@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from face_rw import Face, Intrinsics
-from face_rw.core.camera import aim
 from face_rw.core.face import Appearance
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.core.scheme import EXPRESSIONS, MIRROR, PART_POINTS
 from face_rw.shape.pose import head_model
 
@@ -37,7 +37,7 @@ def landmarks(yaw=0, pitch=0, roll=0, person=None, camera=CAMERA, ray=(0, 0, 1),
         for point, (x, y) in ACTS[act].items():
             for index, sign in {point: 1, MIRROR[point]: -1}.items():
                 points[index, :2] += amount * np.array([sign * x, y])
-    return camera.project((points @ rotation_of(yaw, pitch, roll).T + (0, 0, 2)) @ aim(np.array(ray, float)).T)
+    return camera.project((points @ rotation_of(yaw, pitch, roll).T + (0, 0, 2)) @ look_at(np.array(ray, float), DOWN))
 
 
 def face_at(points, hidden=(), appearance=None, face_id=1):

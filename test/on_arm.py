@@ -13,8 +13,8 @@ from support import read_clip
 
 import face_rw
 from face_rw.depth import synthetic
+from face_rw.jit.products import METHOD
 from face_rw.nn.engine import SIGNATURE, evaluate
-from face_rw.nn.products import METHOD
 
 # In pixels and metres. One other byte in a network's input would move points by a hundred times as much.
 TOLERANCE = 1e-4

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from face_rw.jit.products import METHOD
 from face_rw.nn import network, weights
 from face_rw.nn.layers import connect, conv, dense, upsample
-from face_rw.nn.products import METHOD
 
 
 def random_layers(rng):

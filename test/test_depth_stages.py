@@ -5,11 +5,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from face_rw import DepthLocator
+from face_rw.core.rotations import DOWN
 from face_rw.depth import corners, matching, pipeline, shape_map
 from face_rw.depth.candidates import is_candidate
 from face_rw.depth.curvature import describe
 from face_rw.depth.fit import Guess, HeadFit
-from face_rw.depth.patch import DOWN, RangeImage
+from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.depth.refinement import glance, refine, screen
 from face_rw.depth.synthetic import CAMERA, mean_face, render

@@ -9,7 +9,7 @@ from support import image_fields
 
 import face_rw
 from face_rw.core.window import Window
-from face_rw.image.sampling import cut
+from face_rw.image.sampling import crop_window
 from face_rw.io import frame
 from face_rw.io.image_messages import picture_of
 
@@ -33,7 +33,9 @@ def windows(count):
 def test_any_window_of_any_encoding_shows_the_scene(scene, encoding):
     picture = picture_of(Message(**image_fields(scene, encoding, 8, True)))
     plain = cv2.cvtColor(scene, cv2.COLOR_BGR2GRAY) if 'mono' in encoding else scene
-    errors = [np.abs(cut(picture, *window) - cut(plain, *window).astype(int)).mean() for window in windows(60)]
+    errors = [
+        np.abs(crop_window(picture, *window) - crop_window(plain, *window).astype(int)).mean() for window in windows(60)
+    ]
     assert np.median(errors) < 2.5 and max(errors) < 25
 
 
@@ -41,14 +43,14 @@ def test_the_order_of_channels_changes_no_pixel(portrait):
     large = cv2.resize(portrait, (1280, 720))
     pictures = [picture_of(Message(**image_fields(large, name))) for name in ('rgb8', 'bgra8', 'rgba8')]
     for picture in (*pictures, large[..., ::-1].copy()[..., ::-1]):
-        assert all(np.array_equal(cut(picture, *window), cut(large, *window)) for window in windows(20))
+        assert all(np.array_equal(crop_window(picture, *window), crop_window(large, *window)) for window in windows(20))
 
 
 @pytest.mark.parametrize('encoding', ['yuyv', 'rgb16'])
 def test_a_coarse_window_converts_few_pixels(scene, encoding, monkeypatch):
     picture, convert, sizes = picture_of(Message(**image_fields(scene, encoding))), cv2.cvtColor, []
     monkeypatch.setattr(cv2, 'cvtColor', lambda pixels, code: sizes.append(pixels.shape) or convert(pixels, code))
-    cut(picture, Window(640 + 360j, 1280 + 0j), 100, rows=60)
+    crop_window(picture, Window(640 + 360j, 1280 + 0j), 100, rows=60)
     assert len(sizes) == 1 and sizes[0][0] * sizes[0][1] < 0.05 * 1280 * 720
 
 

@@ -70,17 +70,18 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
     centres, axes = (100 + 100j, 80 + 80j, 120 + 80j, 100 + 130j), (96 + 20j, 48 + 0j, 48j, 40 - 9j)
     windows = tuple(map(Window, centres, axes))
     crops = tuple(
-        sampling.cut(image, window, side, k == 2) for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
+        sampling.crop_window(image, window, side, k == 2)
+        for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
     )
     odds = tuple(np.float32(rng.uniform(-3, 3, (2, layout.CELLS, layout.CELLS))) for _ in range(4))
     outlines = [
         centres[view] + axes[view] * 0.3 * np.exp(1j * np.arange(count))
-        for (view, _), count in zip(layout.PART_ODDS, scheme.CONTOUR_SIZES.values())
+        for (view, _), count in zip(layout.PART_LOGITS, scheme.CONTOUR_SIZES.values())
     ]
     planes, boxes, frames = regions.cut_regions(
         crops, tuple(crop // 2 for crop in crops), odds, centres, axes, np.concatenate(outlines)
     )
-    for (view, mask), (start, columns, rows), (origin, across, down) in zip(layout.PART_ODDS, boxes, frames):
+    for (view, mask), (start, columns, rows), (origin, across, down) in zip(layout.PART_LOGITS, boxes, frames):
         places = origin + across * np.arange(columns) + down * np.arange(rows)[:, None]
         own = planes[:, start : start + columns * rows].reshape(5, rows, columns)
         blue, green, red = (
@@ -182,7 +183,7 @@ def test_sampling_matches_opencv(channels, seed):
         image, matrix, (40, 30), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE
     )
     for picture in (image, np.repeat(image, 2, 1)[:, ::2], image[..., ::-1].copy()[..., ::-1]):
-        found = sampling.cut(picture, Window(centre, step * 40), 40, rows=30)
+        found = sampling.crop_window(picture, Window(centre, step * 40), 40, rows=30)
         assert np.abs(found - expected.reshape(30, 40, channels).astype(int)).max() <= 2
 
 

@@ -11,8 +11,8 @@ import pytest
 import random_networks
 from random_networks import random_arrays, reference
 
+from face_rw.jit.compiler import processor_features
 from face_rw.nn import network
-from face_rw.nn.jit import processor_features
 from face_rw.nn.layers import connect, conv, dense, upsample
 
 SHAPE, LAYERS = (12, 10, 3), [conv(20), conv(20, add=-1), conv(7, 1, 1, 0), dense(5, relu=False)]

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, and the first start. Most tests use a copy of ``nn`` in a package with one small kernel."""
+"""Compiled kernels on disk, and the first start. Most tests use a copy of ``jit`` beside one small kernel."""
 
 import os
 import shutil
@@ -11,11 +11,13 @@ import pytest
 
 from face_rw import warm_up
 from face_rw.cli.compile import readers
-from face_rw.nn import engine, jit, sources, startup
+from face_rw.jit import compiler, sources, startup
+from face_rw.nn import engine
 
 KERNEL = """
 import os, sys, time
-from face_rw.nn import jit, startup
+from face_rw import jit
+from face_rw.jit import startup
 from face_rw.numbers import (
     GAIN,
 )
@@ -45,7 +47,7 @@ class Copy:
 
     def __init__(self, folder):
         self.folder, self.package = folder, folder / 'face_rw'
-        shutil.copytree(Path(startup.__file__).parent, self.package / 'nn', ignore=shutil.ignore_patterns('__py*'))
+        shutil.copytree(Path(startup.__file__).parent, self.package / 'jit', ignore=shutil.ignore_patterns('__py*'))
         for name, text in {'__init__': '', 'small': KERNEL, 'numbers': 'GAIN = 2'}.items():
             (self.package / f'{name}.py').write_text(text)
 
@@ -159,7 +161,7 @@ def test_no_kernel_is_given_a_type_that_old_numba_would_leak(monkeypatch):
         job()
     for module in [module for name, module in sys.modules.items() if name.startswith('face_rw.')]:
         for name, value in list(vars(module).items()):
-            if isinstance(value, jit._Kernel) and value.signatures and value is not engine.evaluate:
+            if isinstance(value, compiler._Kernel) and value.signatures and value is not engine.evaluate:
                 monkeypatch.setattr(module, name, partial(spy, value))
     for job in jobs:
         job()

@@ -10,8 +10,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.depth.matching import USUAL_DIVISOR
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut
+from face_rw.depth.patch import RangeImage, cut
 from face_rw.depth.pipeline import nose_peaks
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.depth.raster import rasterise
@@ -30,7 +31,7 @@ from face_rw.depth.refinement import (
     network_input,
 )
 from face_rw.depth.synthetic import GRID_MM, NOSE_CELL
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from training.fitting import fit
 from training.heads import Heads, Mesh
 from training.networks import Network, conv, dense
@@ -85,8 +86,8 @@ def _view(
     spacing: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a network's input, rolled and perhaps mirrored, and its frame."""
-    frame = aim(centre, down)
-    frame = aim(centre, np.cos(roll) * frame[1] + np.sin(roll) * frame[0])
+    frame = look_at(centre, down)
+    frame = look_at(centre, np.cos(roll) * frame[1] + np.sin(roll) * frame[0])
     if mirrored:
         frame[0] *= -1
     image = RangeImage(depth * np.float32(0.001), camera)

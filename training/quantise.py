@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from face_rw.nn import network as engine
 from face_rw.nn.layers import Node
-from face_rw.nn.weights import FINE_BITS, MOST_IN_GROUP, in_groups, largest_group
+from face_rw.nn.weights import FINE_BITS, MAX_GROUP_SUM, in_groups, largest_group
 from training.networks import Network
 
 # A layer is fitted on at most so many places; more change nothing.
@@ -197,7 +197,7 @@ def _rounded(weight: np.ndarray, covariance: np.ndarray, node: Node, fine: bool)
     group_of = np.empty(count + 1, int)
     group_of[members] = np.arange(len(members))[:, None]
     # Each high part of a fine weight may be rounded up by a half.
-    limit = (MOST_IN_GROUP - members.shape[1] // 2) << FINE_BITS if fine else MOST_IN_GROUP - 1
+    limit = (MAX_GROUP_SUM - members.shape[1] // 2) << FINE_BITS if fine else MAX_GROUP_SUM - 1
     scales = np.outer(_SCALES, np.maximum(largest_group(in_groups(weight, *kind)), 1e-20) / limit).ravel()
     wanted = np.tile(weight.reshape(count, outputs), len(_SCALES)) / scales
     # The inputs that vary most go first, while most others are left to make up for them.

@@ -7,7 +7,7 @@ import numpy as np
 
 from face_rw.core.scheme import EXPRESSIONS
 from face_rw.depth.raster import rasterise
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from training import skin
 from training.head_model import EYEBALLS, MOUTH, HeadModel
 from training.places import Places

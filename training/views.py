@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from face_rw.image.layout import MOST_SPREADS, VARIANCE_FLOOR
+from face_rw.image.layout import MAX_DEVIATIONS, VARIANCE_FLOOR
 from training.scene import SIDE, WINDOW
 
 
@@ -78,7 +78,7 @@ def standardised(levels: Tensor) -> Tensor:
     x, quarter = levels.sqrt(), levels.shape[1] // 4
     variance, mean = torch.var_mean(x[:, quarter:-quarter, quarter:-quarter], (1, 2, 3), correction=0, keepdim=True)
     variance = (variance + x.var((1, 2, 3), correction=0, keepdim=True)) / 2
-    return ((x - mean) * (variance + VARIANCE_FLOOR).rsqrt()).clamp(-MOST_SPREADS, MOST_SPREADS)
+    return ((x - mean) * (variance + VARIANCE_FLOOR).rsqrt()).clamp(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
 
 def logarithm(levels: Tensor) -> Tensor:

@@ -10,8 +10,8 @@ import numpy as np
 
 from face_rw.core.face import Appearance
 from face_rw.core.scheme import EXPRESSIONS
-from face_rw.nn.jit import inline, kernel
-from face_rw.nn.network import chance, model_file
+from face_rw.jit import kernel, subroutine
+from face_rw.nn.network import model_file, sigmoid
 
 _BROWS, _EYES, _NOSE, _MOUTH = ('right_brow', 'left_brow'), ('right_eye', 'left_eye'), ('nose',), ('mouth',)
 #: Each unit's FACS number, and the parts of which one must be in view for it.
@@ -58,7 +58,7 @@ class UnitReader(NamedTuple):
     resting: np.ndarray  #: the features of ``MUSCLE_NAMES`` for people at rest
 
 
-@inline
+@subroutine
 def _layer(weights: np.ndarray, inputs: np.ndarray, start: np.ndarray) -> np.ndarray:
     values = start.copy()
     for row in range(len(weights)):
@@ -98,7 +98,7 @@ def _roots(expression: np.ndarray) -> np.ndarray:
 def _features(halves: np.ndarray, roots: np.ndarray, resting: np.ndarray) -> np.ndarray:
     features = resting.copy()
     for k in range(len(halves) + len(roots)):
-        features[k] = chance(2 * halves[k]) if k < len(halves) else roots[k - len(halves)]
+        features[k] = sigmoid(2 * halves[k]) if k < len(halves) else roots[k - len(halves)]
     return features
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import cv2
 
 from face_rw.cli import explain, interrupted, say
-from face_rw.core.limits import MOST_FACES
+from face_rw.core.limits import MAX_FACES
 from face_rw.depth.matching import DIVISORS, USUAL_DIVISOR
 from face_rw.io.scans import METRES
-from face_rw.nn.startup import announcing
+from face_rw.jit.startup import announcing
 
 
 def _positive(text: str) -> float:
@@ -40,7 +40,7 @@ def _run_options(run: argparse.ArgumentParser) -> None:
 
     group = run.add_argument_group('faces in images')
     add = group.add_argument
-    add('--max-faces', type=int, default=MOST_FACES, metavar='N', help='the most for a frame (default: %(default)s)')
+    add('--max-faces', type=int, default=MAX_FACES, metavar='N', help='the most for a frame (default: %(default)s)')
     add('--min-face-size', type=_positive, default=40, metavar='PIXELS', help='the least width (default: 40)')
     add('--min-confidence', type=float, default=0.9, metavar='C', help='what a new face or head needs (default: 0.9)')
     add('--smoothing', type=float, default=1.0, metavar='S', help='0 turns it off (default: 1)')

@@ -13,7 +13,7 @@ from face_rw.io.decoding import decode_rvl
 from face_rw.io.frame import Frame
 from face_rw.io.scan_views import seen_from
 from face_rw.io.scans import Scan
-from face_rw.nn.startup import prepare
+from face_rw.jit.startup import prepare
 
 
 def readers() -> None:

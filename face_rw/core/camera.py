@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from face_rw.core.lens import Lens
-from face_rw.nn.jit import kernel
+from face_rw.core.rotations import DOWN, look_at
+from face_rw.jit import kernel
 
 # image_proc, RealSense and ZED all put such a word in a rectified image's topic. Depth that a driver has aligned
 # with a raw colour image has none, and is indeed as distorted as that image.
@@ -129,7 +130,7 @@ class Intrinsics(_Pinhole):
 
     def aimed_at(self, pixel: np.ndarray) -> AimedView:
         """Return the view from this camera's place toward what a (2,) pixel sees."""
-        return AimedView(self, aim(self.rays(pixel)), float(self.fx + self.fy) / 2)
+        return AimedView(self, look_at(self.rays(pixel), DOWN).T, float(self.fx + self.fy) / 2)
 
 
 class AimedView(NamedTuple):
@@ -187,18 +188,7 @@ def _seen_in(rays: np.ndarray, rotation: np.ndarray, focal: float) -> np.ndarray
     return pixels
 
 
-def aim(ray: np.ndarray) -> np.ndarray:
-    """Return the rotation whose columns are the axes of an upright camera that looks along a (3,) ray."""
-    x, y, z = ray.tolist()
-    length = math.hypot(x, y, z)
-    x, y, z = x / length, y / length, z / length
-    level = math.hypot(x, z)
-    return np.array([[z / level, -x * y / level, x], [0.0, level, y], [-x / level, -y * z / level, z]])
-
-
 def face_frame(forward: np.ndarray, down: np.ndarray) -> np.ndarray:
     """Return the rotation whose columns are x out of the face, y to its left and z to the scalp."""
-    out = forward / np.linalg.norm(forward)
-    up = out * (down @ out) - down
-    up /= np.linalg.norm(up)
-    return np.array([out, up[[1, 2, 0]] * out[[2, 0, 1]] - up[[2, 0, 1]] * out[[1, 2, 0]], up]).T
+    right, below, out = look_at(forward, down)
+    return np.array([out, -right, -below]).T

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from face_rw.nn.jit import kernel, pasted
+from face_rw.jit import inlined, kernel
 
 # The most coefficients of each model. Drivers give plumb_bob's name to the rational model's eight too.
 _COEFFICIENTS = {'plumb_bob': 8, 'rational_polynomial': 8, 'equidistant': 4}
@@ -69,14 +69,14 @@ class Lens:
         return 0j if self.model == 'equidistant' else complex(self.coefficients[3], self.coefficients[2])
 
 
-@pasted
+@inlined
 def _tangential(ideal: complex, p: complex) -> complex:
     """Return Brown's decentring term, which in complex numbers is 2 p |z|² + p̄ z² with p = p2 + i p1."""
     held = ideal * (_TANGENTIAL_RADIUS / max(np.sqrt(ideal.real**2 + ideal.imag**2), _TANGENTIAL_RADIUS))
     return held * (2 * p * held.conjugate() + p.conjugate() * held)
 
 
-@pasted
+@inlined
 def _rescaled(point: complex, old_radii: np.ndarray, new_radii: np.ndarray) -> complex:
     """Return a point with its radius looked up in a table of ``_ANGLES``, and held past the table's end."""
     radius, below, reach = np.sqrt(point.real**2 + point.imag**2) + 1e-300, 0, len(old_radii) // 2

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 #: Pixels along a side, and in all: above 8K video and a 100-megapixel photo.
-MOST_SIDE, MOST_PIXELS = 16_384, 128_000_000
-MOST_POINTS = 12_000_000
+MAX_SIDE, MAX_PIXELS = 16_384, 128_000_000
+MAX_POINTS = 12_000_000
 #: Faces in one table.
-MOST_FACES = 1000
+MAX_FACES = 1000
 
 
 def check_image_size(height: int, width: int) -> None:
     """Raise ValueError for an image that is empty or too large."""
     if height < 1 or width < 1:
         raise ValueError(f'the image is empty ({width}×{height})')
-    if max(height, width) > MOST_SIDE or height * width > MOST_PIXELS:
+    if max(height, width) > MAX_SIDE or height * width > MAX_PIXELS:
         raise ValueError(
-            f'a {width}×{height} image is past the limit of {MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all'
+            f'a {width}×{height} image is past the limit of {MAX_SIDE:,} pixels a side and {MAX_PIXELS:,} in all'
         )
 
 
 def check_point_count(count: int) -> None:
     """Raise ValueError for a cloud that is too large."""
-    if count > MOST_POINTS:
-        raise ValueError(f'a cloud of {count:,} points is past the limit of {MOST_POINTS:,}')
+    if count > MAX_POINTS:
+        raise ValueError(f'a cloud of {count:,} points is past the limit of {MAX_POINTS:,}')

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 
-@inline
+@subroutine
 def dot_of_rows(first: np.ndarray, i: int, second: np.ndarray, j: int) -> np.float32:
     """Return ``first[i] @ second[j]`` of two float32 matrices, without the cost of slicing them."""
     total = np.float32(0)
@@ -16,7 +16,7 @@ def dot_of_rows(first: np.ndarray, i: int, second: np.ndarray, j: int) -> np.flo
     return total
 
 
-@inline
+@subroutine
 def _subtract_row(matrix: np.ndarray, target: int, factor: float, source: int) -> None:
     for k in range(matrix.shape[1]):
         matrix[target, k] -= factor * matrix[source, k]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.nn.jit import exact_kernel, pasted
-from face_rw.nn.simd import fill, load_word, trailing_zeros
+from face_rw.jit import exact_kernel, inlined
+from face_rw.jit.simd import fill, load_word, trailing_zeros
 
 # A square's four sides, clockwise from the top, each as the column and the row of its first end and of its second.
 # Two squares name the side that they share alike, so that they find the very same point on it.
@@ -38,7 +38,7 @@ class Mask(NamedTuple):
         return _marching_squares(self.logits, self.origin, self.across, self.down)
 
 
-@pasted
+@inlined
 def _mixed_squares(logits: np.ndarray) -> np.ndarray:
     """Return a byte for each cell that is not 0 if the square of four cells from it on has both signs."""
     flat, columns = logits.ravel(), logits.shape[1]

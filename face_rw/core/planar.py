@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.nn.jit import inline
+from face_rw.jit import subroutine
 
 
 class Alignment(NamedTuple):
@@ -22,7 +22,7 @@ class Alignment(NamedTuple):
     distance: float  #: Riemannian, in radians
 
 
-@inline
+@subroutine
 def align(points: np.ndarray, reference: np.ndarray) -> Alignment:
     """Return how (n,) complex points lie with respect to a reference. A mirror image is not allowed."""
     count, centre, middle = len(points), 0j, 0j

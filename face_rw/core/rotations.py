@@ -6,9 +6,33 @@ import math
 
 import numpy as np
 
+from face_rw.jit import kernel
+
+#: Down, in an optical frame.
+DOWN = np.array([0.0, 1.0, 0.0])
 # Euler's pitch and roll are one and the same turn at a full profile. So pitch gives way there to the head's tilt toward
 # the camera, by this power of the yaw's sine: 3 % of the way at 60°, and half at 76°.
 _PROFILE_POWER = 24
+
+
+@kernel
+def look_at(target: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Return the (3, 3) rotation into the optical frame of a camera at the origin that looks at a (3,) point.
+
+    Its rows are that camera's right, down and forward. The second is as near to the (3,) ``down`` as it can be.
+    """
+    frame = np.empty((3, 3))
+    distance = np.sqrt(target[0] ** 2 + target[1] ** 2 + target[2] ** 2)
+    along = (down[0] * target[0] + down[1] * target[1] + down[2] * target[2]) / distance
+    for i in range(3):
+        frame[2, i] = target[i] / distance
+        frame[1, i] = down[i] - along * frame[2, i]
+    length = np.sqrt(frame[1, 0] ** 2 + frame[1, 1] ** 2 + frame[1, 2] ** 2) + 1e-12
+    for i in range(3):
+        frame[1, i] /= length
+    for i in range(3):
+        frame[0, i] = frame[1, (i + 1) % 3] * frame[2, (i + 2) % 3] - frame[1, (i + 2) % 3] * frame[2, (i + 1) % 3]
+    return frame
 
 
 def quaternion(rotation: np.ndarray) -> list[float]:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from face_rw.core.limits import check_point_count
-from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage, aim
+from face_rw.core.rotations import look_at
+from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage
 from face_rw.depth.view import WIDEST, View
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 # The camera's most pixels a side, and its finest pixel in metres.
 _MOST_SIDE, _FINEST = 1280, 0.0014
@@ -145,11 +146,11 @@ def _camera_frame(sample: Sample, up: np.ndarray | None) -> np.ndarray:
     """Return the frame of a camera that looks at the middle of the points, as level as can be told."""
     forward = np.einsum('n,ni->i', 1 / sample.ranges, sample.offsets) + 1e-9
     if up is not None and np.linalg.norm(np.cross(up, forward)) > _LEAST_TILT * math.hypot(*up) * math.hypot(*forward):
-        return aim(forward, -up)
+        return look_at(forward, -up)
     # Optical frames look along z with y down, meshes against z with y up, and robots have z up. A wrong guess costs
     # little: faces are found at any roll.
     along_z = abs(forward[2]) >= np.abs(forward[:2]).max()
-    return aim(forward, np.array([0.0, np.sign(forward[2]), 0.0] if along_z else [0.0, 0.0, -1.0]))
+    return look_at(forward, np.array([0.0, np.sign(forward[2]), 0.0] if along_z else [0.0, 0.0, -1.0]))
 
 
 def _pinhole(sample: Sample, frame: np.ndarray, near: float) -> tuple[np.ndarray, int, int] | None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut, length, slopes, to_sensor
-from face_rw.nn.jit import inline, kernel
+from face_rw.core.rotations import DOWN, look_at
+from face_rw.depth.patch import RangeImage, cut, length, slopes, to_sensor
+from face_rw.jit import kernel, subroutine
 
 #: Metres between samples, across the line of sight.
 SPACING = 0.004
@@ -47,7 +48,7 @@ def curvedness(k1: np.ndarray, k2: np.ndarray) -> np.ndarray:
     return np.hypot(k1, k2) * 0.5**0.5
 
 
-@inline
+@subroutine
 def _quadric(ball: np.ndarray, count: int, nx: float, ny: float, nz: float, system: np.ndarray) -> None:
     """Fit height over the tangent plane to (3, n) offsets in units of the ball's radius.
 
@@ -80,13 +81,13 @@ def _quadric(ball: np.ndarray, count: int, nx: float, ny: float, nz: float, syst
         system[i, 6] /= system[i, i]
 
 
-@inline
+@subroutine
 def _gap(x: float, y: float, z: float) -> float:
     """Return an offset's length as squares measure it, with a little added that breaks ties."""
     return max(abs(x), abs(y), abs(z)) + 0.01 * (abs(x) + abs(y) + abs(z))
 
 
-@inline
+@subroutine
 def _is_nearest(centres: np.ndarray, own: int, x: float, y: float, z: float) -> bool:
     """Return whether no other centre is nearer than its own to the point at this offset from that one."""
     gap = _gap(x, y, z)
@@ -108,7 +109,7 @@ def principal_curvatures(image: RangeImage, centres: np.ndarray, steps: int, str
     ball, system = np.empty((10, _MOST_NEIGHBOURS), np.float32), np.empty((6, 7))
     for own in range(len(centres)):
         centre = centres[own]
-        frame, growth = aim(centre, DOWN), SPACING / length(centre)
+        frame, growth = look_at(centre, DOWN), SPACING / length(centre)
         heights = cut(image, centre, frame, 2 * half + 1, 2 * half + 1, SPACING)
         for row in range(_MARGIN + 1, 2 * half - _MARGIN, stride):
             for column in range(_MARGIN + 1, 2 * half - _MARGIN, stride):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.depth.fit import ABSENT, HeadFit
 from face_rw.depth.matching import Landmark, match
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut
+from face_rw.depth.patch import RangeImage, cut
 
 #: In metres: past these ranges a sensor's depth steps alone can make a face, for the networks and for the maps.
 FAR_FOR_NETWORKS, FAR_FOR_MAPS = 1.5, 1.2
@@ -58,7 +59,7 @@ def on_surface(image: RangeImage, fit: HeadFit) -> HeadFit:
     """Return a head whose points are drawn toward the measured surface, or are absent where there is none."""
     points, visibility = fit.points.copy(), fit.visibility_logits.copy()
     for k, point in enumerate(points):
-        frame = aim(point, DOWN)
+        frame = look_at(point, DOWN)
         heights = cut(image, point, frame, 3, 3, _SLOPE_SPACING)
         if abs(behind := float(heights[1, 1])) < _SURFACE_TRUSTED:
             rises = np.array([heights[:, 2] - heights[:, 0], heights[2] - heights[0]]) / (2 * _SLOPE_SPACING)

@@ -7,18 +7,19 @@ from numpy.typing import ArrayLike
 
 from face_rw.core.camera import Intrinsics, face_frame
 from face_rw.core.head import Head
+from face_rw.core.rotations import DOWN
 from face_rw.depth import synthetic
 from face_rw.depth.candidates import is_candidate
 from face_rw.depth.cloud import check_seen_from_origin, view_of_points
 from face_rw.depth.curvature import describe
 from face_rw.depth.fit import Guess, HeadFit
 from face_rw.depth.matching import COARSE, DIVISORS, USUAL_DIVISOR, shipped_landmark
-from face_rw.depth.patch import DOWN, NEAREST
+from face_rw.depth.patch import NEAREST
 from face_rw.depth.pipeline import Settings, find_heads, follow_head, is_further
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.depth.scale import check_scale_by_heads
 from face_rw.depth.view import View, scale_of, view_of_depth
-from face_rw.nn.network import chance
+from face_rw.nn.network import sigmoid
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth
 from face_rw.tracking.tracker import Track, Tracker
@@ -206,7 +207,7 @@ class DepthLocator:
             return None
         down = DOWN if track.state.axes is None else self.view.frame @ track.state.axes[1]
         fit = follow_head(self.view.image, Guess(nose, down, 0.0 if track.missed else _FOLLOWED_LOGIT), self._settings)
-        return fit if fit and chance(fit.face_logit) >= least_confidence and is_further(fit, found) else None
+        return fit if fit and sigmoid(fit.face_logit) >= least_confidence and is_further(fit, found) else None
 
     def _search(self, budget: SearchBudget, found: list[HeadFit]) -> list[HeadFit]:
         if self.view is None:
@@ -232,5 +233,7 @@ def _head(fit: HeadFit, track: Track, step: float) -> Head:
     pose = None
     if fit.axes is not None and logits[0] > 0 and max(logits[1:]) > 0:
         pose = (points[1] + points[2]) / 2, face_frame(*fit.axes)
-    confidence = chance(fit.face_logit)
-    return Head(track.id, confidence, nose, right, left, confidence * np.array([chance(each) for each in logits]), pose)
+    confidence = sigmoid(fit.face_logit)
+    return Head(
+        track.id, confidence, nose, right, left, confidence * np.array([sigmoid(each) for each in logits]), pose
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 #: Depths outside this range, in metres, are holes. NaN and the infinities fail the same test.
 NEAREST, FARTHEST = 0.1, 20.0
@@ -21,8 +21,6 @@ _STEEPEST = 3.0
 # Of the four pixels round a sample, the nearest with this much weight sets the surface, and those within so many
 # metres of it are mixed in.
 _LEAST_WEIGHT, _ONE_SURFACE = 0.15, 0.025
-#: Down, in an optical frame.
-DOWN = np.array([0.0, 1.0, 0.0])
 
 
 class RangeImage(NamedTuple):
@@ -32,30 +30,13 @@ class RangeImage(NamedTuple):
     camera: np.ndarray  #: (4,) fx, fy, cx, cy
 
 
-@inline
+@subroutine
 def length(vector: np.ndarray) -> float:
     """Return the length of a 3-vector."""
     return np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
 
 
-@kernel
-def aim(centre: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """Return the (3, 3) frame that looks at ``centre`` with its second row as near to ``down`` as can be."""
-    frame = np.empty((3, 3))
-    distance = length(centre)
-    along = (down[0] * centre[0] + down[1] * centre[1] + down[2] * centre[2]) / distance
-    for i in range(3):
-        frame[2, i] = centre[i] / distance
-        frame[1, i] = down[i] - along * frame[2, i]
-    size = length(frame[1]) + 1e-12
-    for i in range(3):
-        frame[1, i] /= size
-    for i in range(3):
-        frame[0, i] = frame[1, (i + 1) % 3] * frame[2, (i + 2) % 3] - frame[1, (i + 2) % 3] * frame[2, (i + 1) % 3]
-    return frame
-
-
-@inline
+@subroutine
 def to_sensor(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     """Return a vector of a patch's frame in the sensor's frame."""
     return (
@@ -65,7 +46,7 @@ def to_sensor(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, f
     )
 
 
-@inline
+@subroutine
 def to_patch(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     """Return a vector of the sensor's frame in a patch's frame."""
     return (
@@ -75,7 +56,7 @@ def to_patch(frame: np.ndarray, x: float, y: float, z: float) -> tuple[float, fl
     )
 
 
-@inline
+@subroutine
 def _front_surface(taps: tuple[float, ...], p: float, q: float) -> float:
     """Return the depth between four pixels that straddle an edge or a hole; infinity if there is none."""
     weights, front = ((1 - p) * (1 - q), p * (1 - q), (1 - p) * q, p * q), FARTHEST
@@ -128,13 +109,13 @@ def cut(
     return out
 
 
-@inline
+@subroutine
 def held(value: float, most: float) -> float:
     """Return a value held between -most and most."""
     return min(max(value, -most), most)
 
 
-@inline
+@subroutine
 def slopes(heights: np.ndarray, row: int, column: int, step: float) -> tuple[float, float]:
     """Return how fast the height grows to the right and downward, at a sample that is not on the patch's edge."""
     here, most = heights[row, column], _STEEPEST * step

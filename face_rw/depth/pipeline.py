@@ -16,7 +16,7 @@ from face_rw.depth.matching import COARSE, match, peaks, shipped_landmark
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS
 from face_rw.depth.refinement import glance, refine, screen
-from face_rw.nn.network import chance
+from face_rw.nn.network import sigmoid
 
 # In metres: how far a nose may be from where the overview puts it, and from where a track expects it.
 _SCREENED_RADIUS, _FOLLOWED_RADIUS = 0.032, 0.04
@@ -54,7 +54,7 @@ def find_heads(image: RangeImage, proposals: np.ndarray, known: list[HeadFit], s
     else:
         found = _by_maps(image, proposals, PROPOSAL_RADIUS, settings.radius_divisor)
     for fit in found:
-        if chance(fit.face_logit) >= settings.min_confidence and is_further(fit, fits):
+        if sigmoid(fit.face_logit) >= settings.min_confidence and is_further(fit, fits):
             fits.append(fit)
     return fits[len(known) :]
 

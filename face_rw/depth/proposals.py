@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.depth.patch import NEAREST, RangeImage
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 #: Heads farther than this, in metres, are not looked for: a nose there is a few noisy pixels.
 REACH = 2.6
@@ -23,7 +23,7 @@ _BACKGROUND, _FOREGROUND = 0.1, -0.07
 _COVER_WIDTH, _COVER_DEPTH = 0.075, 0.12
 
 
-@inline
+@subroutine
 def _behind(depth: np.ndarray, row: int, column: int, z: float) -> float:
     """Return how far a pixel lies behind ``z``; holes and what is off the image count as background."""
     other = depth[min(max(row, 0), depth.shape[0] - 1), min(max(column, 0), depth.shape[1] - 1)]

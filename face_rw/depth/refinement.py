@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.depth.fit import Guess, HeadFit
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut, held
-from face_rw.nn.jit import kernel
+from face_rw.depth.patch import RangeImage, cut, held
+from face_rw.jit import kernel
 from face_rw.nn.network import Network, run, shipped
 
 
@@ -69,7 +70,7 @@ def _infer(
     """Return a network's outputs for the patches at (n, 3) centres, and the patches' (n, 3, 3) frames."""
     outputs, frames = np.zeros((len(centres), _MOST_OUTPUTS)), np.empty((len(centres), 3, 3))
     for k in range(len(centres)):
-        frame = aim(centres[k], down)
+        frame = look_at(centres[k], down)
         for i in range(3):
             frame[0, i] *= mirror
             frames[k, 0, i], frames[k, 1, i], frames[k, 2, i] = frame[0, i], frame[1, i], frame[2, i]

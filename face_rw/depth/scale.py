@@ -9,7 +9,7 @@ import numpy as np
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.pipeline import Settings, find_heads
 from face_rw.depth.proposals import REACH, propose
-from face_rw.nn.network import chance
+from face_rw.nn.network import sigmoid
 
 # Metres a unit: millimetres, the L515's quarters, the TUM and ICL sets' fifths, the D405's tenths, and centimetres.
 _KNOWN_SCALES = 0.001, 0.00025, 0.0002, 0.0001, 0.01
@@ -36,7 +36,7 @@ def check_scale_by_heads(image: RangeImage, scale: float, settings: Settings) ->
                 rescaled = RangeImage(image.depth * np.float32(other / scale), image.camera)
             fits = find_heads(rescaled, propose(rescaled), [], settings._replace(networks=True))
             heads += [(fit.face_logit, other) for fit in fits]
-    if heads and chance(max(heads)[0]) > _SURE:
+    if heads and sigmoid(max(heads)[0]) > _SURE:
         raise ValueError(
             f'the depth scale seems wrong: at {scale:g} m a unit nothing is nearer than {nearest:.2g} m and there is '
             f"no head, but at {max(heads)[1]:g} there is one; give the sensor's depth scale"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.core.linear import dot_of_rows
-from face_rw.depth.patch import DOWN, RangeImage, aim, cut, length, slopes, to_patch
-from face_rw.nn.jit import inline, kernel
+from face_rw.core.rotations import DOWN, look_at
+from face_rw.depth.patch import RangeImage, cut, length, slopes, to_patch
+from face_rw.jit import kernel, subroutine
 
 #: Bins of a map: distance from the point, and height over its tangent plane.
 RINGS, LEVELS = 8, 16
@@ -18,13 +19,13 @@ NARROWEST, WIDEST = 0.13, 0.21
 _SECTION_SPACING, _SECTION_DEPTH, _LONGEST_GAP = 0.01, 0.13, 0.04
 
 
-@inline
+@subroutine
 def distance(x: float, y: float, z: float) -> float:
     """Return ρ (eq. 3): how far a neighbour at this offset is from the point."""
     return np.sqrt(x * x + y * y + z * z)
 
 
-@inline
+@subroutine
 def displacement(x: float, y: float, z: float, normal: tuple[float, float, float]) -> float:
     """Return d (eq. 4): how far a neighbour at this offset is over the point's tangent plane."""
     return x * normal[0] + y * normal[1] + z * normal[2]
@@ -35,7 +36,7 @@ def head_widths(image: RangeImage, points: np.ndarray) -> np.ndarray:
     """Return L for (n, 3) points: the width of the surface's level section through each, bounded by human sizes."""
     widths, half = np.empty(len(points)), round(WIDEST / _SECTION_SPACING)
     for k in range(len(points)):
-        section = cut(image, points[k], aim(points[k], DOWN), 1, 2 * half + 1, _SECTION_SPACING)
+        section = cut(image, points[k], look_at(points[k], DOWN), 1, 2 * half + 1, _SECTION_SPACING)
         samples = 1
         for direction in (-1, 1):
             last = 0
@@ -48,7 +49,7 @@ def head_widths(image: RangeImage, points: np.ndarray) -> np.ndarray:
     return widths
 
 
-@inline
+@subroutine
 def _add(bins: np.ndarray, at: int, ring: float, height: float, area: float) -> None:
     """Share an area between the four bins round a ring and a height from -1 to 1, in the map that starts ``at``."""
     level = min(max(height + 1, 0.0), 1.9999) * ((LEVELS - 1) / 2)
@@ -73,7 +74,7 @@ def local_shape_maps(
     maps, count = np.zeros(radii.size * size, np.float32), radii.shape[1]
     for k in range(radii.size):
         point, radius = points[k // count], radii[k // count, k % count]
-        frame, spacing, scale = aim(point, DOWN), radius / (steps + 0.5), 1 / radius
+        frame, spacing, scale = look_at(point, DOWN), radius / (steps + 0.5), 1 / radius
         heights, growth = cut(image, point, frame, 2 * steps + 3, 2 * steps + 3, spacing), spacing / length(point)
         normal = to_patch(frame, normals[k // count, 0], normals[k // count, 1], normals[k // count, 2])
         for row in range(1, 2 * steps + 2):

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.core.camera import aim
 from face_rw.core.face import HIDDEN
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.fusion.sightings import SELLION, Sighting
 from face_rw.fusion.surfaces import Surface
 from face_rw.fusion.transforms import inverse, moved
@@ -91,7 +91,7 @@ def measure(face: Sighting, surface: Surface, to_colour: np.ndarray) -> Measurem
     """
     origin = face.points[SELLION]
     distance, to_view = float(np.linalg.norm(origin)), np.eye(4)
-    to_view[:3, :3] = aim(origin).T
+    to_view[:3, :3] = look_at(origin, DOWN)
     places = moved(_PLACES[face.confidence[_JUDGES] >= HIDDEN] @ face.points, to_view)
     if len(places) < _FEWEST_POINTS:
         return None

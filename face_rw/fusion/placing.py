@@ -13,10 +13,11 @@ import numpy as np
 
 from face_rw.behaviour.gaze import gaze_direction
 from face_rw.core import scheme
-from face_rw.core.camera import Intrinsics, aim
+from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
+from face_rw.core.rotations import DOWN, look_at
 from face_rw.fusion.sightings import ASSUMED, CALIBRATED, MEASURED, SELLION, Sighting
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from face_rw.nn.network import model_file
 from face_rw.shape.pose import head_pose
 from face_rw.tracking.clock import Clock
@@ -91,7 +92,7 @@ class PlacedFace:
     def points(self) -> np.ndarray:
         """The (n, 3) points that ``pixels`` see."""
         points, distance = self.camera.rays(self.pixels), math.hypot(*self.position.tolist())
-        _lift(points, self.depths, _depth_weights(), distance, aim(self.position), self.slope)
+        _lift(points, self.depths, _depth_weights(), distance, look_at(self.position, DOWN).T, self.slope)
         return points
 
     @property
@@ -103,7 +104,7 @@ class PlacedFace:
     def gaze(self) -> np.ndarray | None:
         """The (3,) unit vector along which the eyes look, or None if both are hidden or shut."""
         direction = gaze_direction(self.face)
-        return None if direction is None else aim(self.position).dot(direction)
+        return None if direction is None else look_at(self.position, DOWN).T.dot(direction)
 
     @property
     def sighting(self) -> Sighting:
@@ -218,5 +219,5 @@ class FacePlacer:
 def _tilt(slope: np.ndarray, ray: np.ndarray) -> np.ndarray:
     """Return the (3, 3) turn, in the camera's frame, that gives a face on this ray a slope."""
     steepness = math.hypot(*slope) + 1e-12
-    axis = aim(ray) @ (slope[1], -slope[0], 0.0)
+    axis = look_at(ray, DOWN).T @ (slope[1], -slope[0], 0.0)
     return cv2.Rodrigues(axis * (math.atan(steepness) / steepness))[0]

@@ -8,8 +8,8 @@ from face_rw.core import scheme
 from face_rw.core.face import Appearance
 from face_rw.image.layout import EYE_OUTPUTS, FACE_OUTPUTS, MOUTH_OUTPUTS
 from face_rw.image.prior import Prior
-from face_rw.nn.jit import kernel, pasted
-from face_rw.nn.network import chance
+from face_rw.jit import inlined, kernel
+from face_rw.nn.network import sigmoid
 
 _LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
 # How much the face, each eye and the mouth count toward each blendshape, as far as a landmark of theirs is in view.
@@ -19,7 +19,7 @@ _EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_
 _ROTATION, _GAZE, _CLOSURE = FACE_OUTPUTS['rotation'].start, EYE_OUTPUTS['gaze'].start, EYE_OUTPUTS['closure'].start
 
 
-@pasted
+@inlined
 def _nearest_rotation(matrix: np.ndarray) -> None:
     """Make a matrix the nearest rotation, in place, by taking the mean with its inverse transpose a few times."""
     cofactors = np.empty((3, 3))
@@ -50,14 +50,14 @@ def _join(outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], shown: np.
         for view in range(4):
             vote = _VOTES[view, k] * (shown[_VOTERS[view]] if view else 1.0)
             total, votes = total + vote * outputs[view][_EXPRESSION[view] + k], votes + vote
-        expression[k] = chance(total / votes)
+        expression[k] = sigmoid(total / votes)
     for eye in range(2):
         read, axis = outputs[1 + eye], axes[1 + eye]
         # The left eye's view is mirrored.
         flat, depth = complex((1 - 2 * eye) * read[_GAZE], read[_GAZE + 1]) * axis / abs(axis), read[_GAZE + 2]
         length = np.sqrt(flat.real**2 + flat.imag**2 + depth**2) + 1e-12
         gaze[eye, 0], gaze[eye, 1], gaze[eye, 2] = flat.real / length, flat.imag / length, depth / length
-        closure[eye] = chance(read[_CLOSURE])
+        closure[eye] = sigmoid(read[_CLOSURE])
     return rotation, expression, gaze, closure
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, PART_POINTS, POINT_LABELS, POINTS
 from face_rw.image.layout import CONTROLS, SURE
-from face_rw.nn.jit import kernel, pasted
+from face_rw.jit import inlined, kernel
 
 #: The outline's points from 1 up to this one span the forehead, whose edge is the hairline.
 JAW = 24
@@ -51,7 +51,7 @@ def prior_contours(points: np.ndarray) -> np.ndarray:
     return contours
 
 
-@pasted
+@inlined
 def _logit_at(logits: np.ndarray, start: int, columns: int, rows: int, x: float, y: float) -> np.float32:
     """Return the log odds between the cells of a grid that begins at ``start`` of a flat array."""
     if not (0 <= x < columns - 1 and 0 <= y < rows - 1):

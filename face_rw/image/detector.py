@@ -11,8 +11,8 @@ import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import GLANCE, GLANCE_SPAN, PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW
-from face_rw.image.sampling import Picture, cut, logarithm, standardise
-from face_rw.nn.jit import kernel
+from face_rw.image.sampling import Picture, crop_window, logarithm, standardise
+from face_rw.jit import kernel
 from face_rw.nn.network import Network, run, shipped
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.sweep import Sweep
@@ -110,7 +110,7 @@ def _peaks(network: Network, pixels: np.ndarray, least: float) -> np.ndarray:
 def _propose(network: Network, picture: Picture, tile: Tile, least: float) -> list[Candidate]:
     """Return the windows at the peaks of a tile's log odds."""
     centre, step, rows, columns = tile
-    pixels = cut(picture, Window(centre, complex(step * columns)), columns, rows=rows)
+    pixels = crop_window(picture, Window(centre, complex(step * columns)), columns, rows=rows)
     stride, axis = step * PROPOSAL_STRIDE, complex(step * PROPOSAL_FACE)
     return [
         Candidate(logit, _window(Window(centre + stride * complex(x, y), axis), outputs))
@@ -152,7 +152,7 @@ class Detector:
 
     def _thumbnail(self, picture: Picture) -> np.ndarray:
         (height, width, _), (rows, columns) = self.key, self._sweep.thumbnail_shape
-        return cut(picture, Window(complex(width - 1, height - 1) / 2, complex(width)), columns, rows=rows)
+        return crop_window(picture, Window(complex(width - 1, height - 1) / 2, complex(width)), columns, rows=rows)
 
     def search(
         self, picture: Picture, tiles: list[Tile], known: list[Window], most_looks: int, thorough: bool = False
@@ -181,6 +181,6 @@ class Detector:
 
     def look(self, picture: Picture, window: Window) -> Candidate:
         """Return the log odds that a window holds a face, and the window set right."""
-        crop = cut(picture, window.moved(0, GLANCE_SPAN), GLANCE)
+        crop = crop_window(picture, window.moved(0, GLANCE_SPAN), GLANCE)
         logit, *outputs = run(self._glance, standardise(crop)).ravel().tolist()
         return Candidate(logit, _window(window, outputs))

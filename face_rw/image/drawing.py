@@ -7,7 +7,7 @@ import numpy as np
 
 from face_rw.core.face import HIDDEN, Face
 from face_rw.image.sampling import Picture
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 #: BGR.
 COLOURS = {

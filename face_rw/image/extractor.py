@@ -17,7 +17,7 @@ from face_rw.image.detector import Candidate, Detector
 from face_rw.image.layout import CROP
 from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_other_readings
 from face_rw.image.sampling import Picture
-from face_rw.nn.network import chance
+from face_rw.nn.network import sigmoid
 from face_rw.tracking.descriptor import Descriptor, describe, unlikeness
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth_face
@@ -185,9 +185,9 @@ class FaceExtractor:
         prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, last.prior if self.smoothing else None)
         descriptor = last.descriptor if last.descriptor and prior is last.prior else _descriptor(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
-        if chance(prior.logit) < self.min_confidence and track.rules_out(descriptor):
+        if sigmoid(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
-        face = _Found(chance(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, descriptor)
+        face = _Found(sigmoid(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, descriptor)
         return face if face.confidence >= least_confidence and _is_another(prior, found) else None
 
     def _search(
@@ -269,11 +269,11 @@ def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], stil
         return _Found(0.0, prior)
     certain = np.inf if still else _CERTAIN
     if prior.logit > certain:
-        return _Found(chance(prior.logit), prior)
+        return _Found(sigmoid(prior.logit), prior)
     prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
     if _HOPELESS < prior.logit < certain:
         prior = with_other_readings(picture, prior)
-    return _Found(chance(prior.logit), prior)
+    return _Found(sigmoid(prior.logit), prior)
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.image.regions import CHANGE, LEVEL, REDNESS, YELLOWNESS
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 #: In a grey image every hue is the face's own. This much is added to each, so that contrast and motion then decide.
 HUE_FLOOR = np.float32(0.01)
@@ -13,19 +13,19 @@ HUE_FLOOR = np.float32(0.01)
 CONTRAST_FLOOR = np.float32(0.05)
 
 
-@inline
+@subroutine
 def neighbour(edge: int, columns: int) -> int:
     """Return how many pixels on a pixel's edge ends: right, below left, below, or below right."""
     return 1 if edge == 0 else columns + edge - 2
 
 
-@inline
+@subroutine
 def edge_cost(hue_distances: np.float32, hue_step: np.float32, contrasts: np.float32) -> np.float32:
     """Return eq. 9's c_ij, from the two ends' sums of |H - H0|, and of the greatest |I - I_k| and ΔI."""
     return (hue_distances + hue_step) / (CONTRAST_FLOOR + contrasts)
 
 
-@inline
+@subroutine
 def edge_weight(cost: np.float32) -> np.float32:
     """Return exp(-cost) as (1 - cost / 16)¹⁶, which vectorises."""
     weight = max(np.float32(1) - cost * np.float32(1 / 16), np.float32(0.05))

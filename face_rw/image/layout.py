@@ -18,7 +18,7 @@ GLANCE_SPAN, EYE_SPAN, MOUTH_SPAN = 1.2, 0.34, 0.4
 #: In a pyramid level's pixels: what the proposal network sees, its step, and a typical face's window.
 PROPOSAL_WINDOW, PROPOSAL_STRIDE, PROPOSAL_FACE = 32, 4, 27.0
 #: A standardised crop is cut off at so many spreads, so that its 256 steps are fine ones.
-MOST_SPREADS = 3.0
+MAX_DEVIATIONS = 3.0
 #: Added to the variance of a crop's square-rooted levels, so that the noise of a blank one is not blown up.
 VARIANCE_FLOOR = 0.02
 #: The cells along each side of a view's coarse odds.
@@ -26,7 +26,7 @@ CELLS = 24
 #: The log odds at which the prior is sure of a pixel.
 SURE = 4.0
 #: Where each part's coarse odds come from: which view (face, right eye, left eye, mouth), and which of its masks.
-PART_ODDS = np.array([(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (0, 1), (3, 0)])
+PART_LOGITS = np.array([(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (0, 1), (3, 0)])
 #: The one of those views that is mirrored.
 LEFT_EYE_CLOSE_UP = 2
 

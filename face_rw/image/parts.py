@@ -7,7 +7,7 @@ import numpy as np
 from face_rw.core.mask import Mask
 from face_rw.image.regions import Regions
 from face_rw.image.walk import Seeds
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 # Log odds by which a part may be likelier than the face that it lies on, whose graph is the coarser one.
 _FACE_SLACK = np.float32(1.5)

@@ -19,9 +19,9 @@ from face_rw.image.layout import CROP, LEFT_EYE_CLOSE_UP
 from face_rw.image.parts import assign_parts, masks_of
 from face_rw.image.prior import Prior
 from face_rw.image.regions import ODDS, Regions, cut_regions
-from face_rw.image.sampling import Picture, cut
+from face_rw.image.sampling import Picture, crop_window
 from face_rw.image.walk import random_walk, select_seeds
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from face_rw.nn.network import model_file
 
 #: A face's points are kept in one array: the landmarks, the pupils, then the contours.
@@ -90,7 +90,9 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, still: bool, 
 def _regions(picture: Picture, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
     windows, crops, _, odds, _ = zip(*prior.views)
     if fine:
-        crops = tuple(cut(picture, windows[k], 2 * len(crop), k == LEFT_EYE_CLOSE_UP) for k, crop in enumerate(crops))
+        crops = tuple(
+            crop_window(picture, windows[k], 2 * len(crop), k == LEFT_EYE_CLOSE_UP) for k, crop in enumerate(crops)
+        )
     earlier, (centres, axes) = aligned_crops(last, prior) if last else crops, zip(*windows)
     return Regions(*cut_regions(crops, earlier, odds, centres, axes, contours))
 
@@ -105,7 +107,7 @@ def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
     then, now, change = last.views[0].window, prior.views[0].window, last.settled.axis / prior.settled.axis
     centre, scale = last.settled.centre + (now.centre - prior.settled.centre) * change, CROP / then.axis
     window = Window((centre - then.centre) * scale + (CROP - 1) * (0.5 + 0.5j), now.axis * change * scale)
-    return cut(last.views[0].crop, window, CROP), *(view.crop for view in last.views[1:])
+    return crop_window(last.views[0].crop, window, CROP), *(view.crop for view in last.views[1:])
 
 
 @kernel

@@ -11,9 +11,9 @@ from face_rw.core import scheme
 from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
-from face_rw.image.sampling import Picture, cut, standardise
-from face_rw.nn.jit import inline, kernel
-from face_rw.nn.network import Network, chance, run_all, shipped
+from face_rw.image.sampling import Picture, crop_window, standardise
+from face_rw.jit import kernel, subroutine
+from face_rw.nn.network import Network, run_all, shipped, sigmoid
 
 # A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
 # adds no jitter of its own. The networks were trained on windows so far off.
@@ -59,7 +59,7 @@ def networks(kind: str) -> Networks:
     return Networks(*(shipped(kind, part) for part in Networks._fields))
 
 
-class View(NamedTuple):
+class Reading(NamedTuple):
     """A window of the image, and what a network read there."""
 
     window: Window
@@ -72,7 +72,7 @@ class View(NamedTuple):
 class Prior(NamedTuple):
     """What the networks make of a face. Points are complex pixels of the image."""
 
-    views: tuple[View, ...]  #: the whole face, and after ``look_closer`` the right eye, the left eye and the mouth
+    views: tuple[Reading, ...]  #: the whole face, and after ``look_closer`` the right eye, the left eye and the mouth
     settled: Window  #: where the face's window should be
     logit: float  #: that this is a face
     points: np.ndarray  #: (PRIOR_POINTS,)
@@ -80,7 +80,7 @@ class Prior(NamedTuple):
     shown: np.ndarray  #: (68,) the chance that each is in view
 
 
-@inline
+@subroutine
 def _add_change(sums: np.ndarray, now: np.ndarray, then: np.ndarray, start: np.uint64) -> None:
     for i in range(np.uint64(len(sums))):
         sums[i] += np.int32(now[start + i]) - np.int32(then[start + i])
@@ -120,13 +120,15 @@ def _read(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return found[0][0, 0], odds
 
 
-def _view(picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: View | None) -> View:
+def _view(
+    picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: Reading | None
+) -> Reading:
     """Return a view; the one ``kept`` from an earlier frame, if it shows the same to the same network."""
-    crop = cut(picture, window, side, mirrored)
+    crop = crop_window(picture, window, side, mirrored)
     if kept and kept.network is network and kept.window == window and not _changed(crop, kept.crop):
         return kept
     outputs, odds = _read(network, standardise(crop))
-    return View(window, crop, outputs, odds, network)
+    return Reading(window, crop, outputs, odds, network)
 
 
 @kernel
@@ -141,7 +143,7 @@ def _decoded(
     sureness, side = _USUAL_ERROR, abs(axis)
     for i in range(scheme.POINTS):
         error = np.exp(np.float64(outputs[_ERRORS + i]))
-        errors[i], shown[i] = side * error, chance(outputs[_SHOWN + i])
+        errors[i], shown[i] = side * error, sigmoid(outputs[_SHOWN + i])
         sureness -= (i >= scheme.JAW_POINTS) * error / (scheme.POINTS - scheme.JAW_POINTS)
     logit = outputs[_FACE] + sureness * (_FOR_SURE if sureness > 0 else _AGAINST_UNSURE)
     shift, turn = complex(outputs[_WINDOW], outputs[_WINDOW + 1]), np.float64(outputs[_WINDOW + 3])
@@ -149,7 +151,7 @@ def _decoded(
     return shift, zoom * complex(np.cos(turn), np.sin(turn)), logit, points, errors, shown
 
 
-def _prior_of(view: View) -> Prior:
+def _prior_of(view: Reading) -> Prior:
     shift, change, *rest = _decoded(view.outputs, *view.window)
     return Prior((view,), view.window.moved(shift, change), *rest)
 
@@ -160,7 +162,7 @@ def whole_face(picture: Picture, nets: Networks, window: Window, kept: Prior | N
     return kept if kept and view is kept.views[0] else _prior_of(view)
 
 
-def _unmirrored(view: View) -> View:
+def _unmirrored(view: Reading) -> Reading:
     """Return what was read in the mirror image of a whole face's window, as it holds for the window itself."""
     outputs = view.outputs.copy()
 
@@ -230,15 +232,15 @@ def _borne_out(
     for i in range(scheme.JAW_POINTS):
         inside = (points[i] + _INSIDE_THE_JAW * (points[scheme.NOSE_TIP] - points[i]) - centre) * (CELLS / axis)
         row, column = int(inside.imag + CELLS / 2), int(inside.real + CELLS / 2)
-        out[i] *= chance(face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] + layout.SURE / 2)
+        out[i] *= sigmoid(face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] + layout.SURE / 2)
     for logit in lips.ravel():
         most = max(most, logit)
     for i in range(48, scheme.POINTS):
-        out[i] *= chance(most + layout.SURE / 2)
+        out[i] *= sigmoid(most + layout.SURE / 2)
     return out
 
 
-def _with_zooms(picture: Picture, network: Network, view: View, mirrored: bool, count: int) -> View:
+def _with_zooms(picture: Picture, network: Network, view: Reading, mirrored: bool, count: int) -> Reading:
     """Return a close-up of so many points whose dense outputs are the mean over a few zooms."""
     readings = [view.outputs]
     for zoom in _ZOOMS:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS
-from face_rw.image.layout import CELLS, LEFT_EYE_CLOSE_UP, PART_ODDS, SURE
-from face_rw.nn.jit import inline, kernel, pasted
-from face_rw.nn.simd import copy
+from face_rw.image.layout import CELLS, LEFT_EYE_CLOSE_UP, PART_LOGITS, SURE
+from face_rw.jit import inlined, kernel, subroutine
+from face_rw.jit.simd import copy
 
 #: The rows of ``Regions.planes``. Eq. 9 calls the first I, the next two H, and the fourth ΔI.
 LEVEL, REDNESS, YELLOWNESS, CHANGE, ODDS = range(5)
@@ -27,7 +27,7 @@ class Regions(NamedTuple):
     frames: np.ndarray  #: (7, 3) complex: where its first pixel lies in the image, and a step across and down
 
 
-@pasted
+@inlined
 def _skin(crop: np.ndarray, odds: np.ndarray) -> tuple[np.float32, np.float32, np.float32]:
     """Return the mean B, G and R where the prior is sure of the face."""
     blue, green, red, count, cell = 0.1, 0.1, 0.1, 1e-3, len(crop) // CELLS
@@ -40,7 +40,7 @@ def _skin(crop: np.ndarray, odds: np.ndarray) -> tuple[np.float32, np.float32, n
     return np.float32(blue / count), np.float32(green / count), np.float32(red / count)
 
 
-@pasted
+@inlined
 def _box(
     odds: np.ndarray, contour: np.ndarray, frame: np.ndarray, side: int, reach: float
 ) -> tuple[int, int, int, int]:
@@ -67,7 +67,7 @@ def _box(
     return left, top, right, max(min(bottom + 1, int(high_y + reach * side) + 2, side), top + 3)
 
 
-@inline
+@subroutine
 def _between_rows(widened: np.ndarray, place: float, inner: bool, planes: np.ndarray, first: np.uint64) -> None:
     """Write a row of the odds from ``first`` on, read at a place between two rows, or else the rim's."""
     cell, share = np.uint64(place), np.float32(place - int(place))
@@ -97,12 +97,12 @@ def cut_regions(
         0,
     )
     for part in range(7):
-        view, frame = PART_ODDS[part, 0], frames[part]
+        view, frame = PART_LOGITS[part, 0], frames[part]
         side, axis = len(crops[view]), axes[view]
         frame[1], frame[2] = (-axis if view == LEFT_EYE_CLOSE_UP else axis) * (1 / side), axis * (1j / side)
         frame[0] = centres[view] - (frame[1] + frame[2]) * ((side - 1) / 2)
         contour = contours[CONTOUR_BOUNDS[part] : CONTOUR_BOUNDS[part + 1]]
-        left, top, right, bottom = _box(odds[view][PART_ODDS[part, 1]], contour, frame, side, _REACH[part])
+        left, top, right, bottom = _box(odds[view][PART_LOGITS[part, 1]], contour, frame, side, _REACH[part])
         frame[0] += frame[1] * left + frame[2] * top
         boxes[part, 0], boxes[part, 1], boxes[part, 2] = total, right - left, bottom - top
         corners[part, 0], corners[part, 1] = left, top
@@ -114,8 +114,8 @@ def cut_regions(
     yellowness = (green - blue) / (blue + green + red + np.float32(DARK_SUM))
     pixels, before = np.empty(3 * total, np.uint8), np.empty(3 * total, np.uint8)
     for part in range(7):
-        view, (start, columns, rows), (left, top) = PART_ODDS[part, 0], boxes[part], corners[part]
-        coarse, scale = odds[view][PART_ODDS[part, 1]], CELLS / len(crops[view])
+        view, (start, columns, rows), (left, top) = PART_LOGITS[part, 0], boxes[part], corners[part]
+        coarse, scale = odds[view][PART_LOGITS[part, 1]], CELLS / len(crops[view])
         # Only the rows of cells that the box lies between are widened.
         highest, lowest = max(int(top * scale) - 1, 0), min(int((top + rows) * scale) + 1, CELLS - 1)
         widened = np.empty((CELLS, columns), np.float32)

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from face_rw.core.window import Window
-from face_rw.image.layout import MOST_SPREADS, VARIANCE_FLOOR
-from face_rw.nn.jit import exact_kernel, inline, kernel, pasted
-from face_rw.nn.simd import load_word, touch
+from face_rw.image.layout import MAX_DEVIATIONS, VARIANCE_FLOOR
+from face_rw.jit import exact_kernel, inlined, kernel, subroutine
+from face_rw.jit.simd import load_word, touch
 
 # Square roots are summed in so many steps to 1.
 _ROOT_STEPS = 1 << 20
@@ -35,7 +35,7 @@ class Picture(Protocol):
         """Return the pixels of some rows and columns. Both slices have the same step, which is odd."""
 
 
-def cut(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
+def crop_window(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
     """Return a window of a picture as (rows, columns, 3) uint8 BGR, by default square. Only what it needs is read."""
     (centre, axis), rows, (pixels, red_first) = window, rows or columns, _packed(picture)
     if pixels is None:
@@ -75,7 +75,7 @@ def _region_under(
     return np.ascontiguousarray(picture[top:bottom:step, left:right:step]), complex(left, top), step
 
 
-@pasted
+@inlined
 def _bring_in(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
     """Read the box round a window in order. A new frame is in no cache, and a slanted path misses line after line."""
     height, width, channels = image.shape
@@ -152,20 +152,20 @@ def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, re
             line[3 * i + 2] = first if red_first or channels == 1 else third
 
 
-@inline
+@subroutine
 def _last_word(image: np.ndarray, at: int) -> np.uint32:
     """Return a packed pixel without reading past the image's end."""
     start = min(at, image.size - 4)
     return np.uint32(load_word(image, start) >> 8 * (at - start))
 
 
-@inline
+@subroutine
 def _between(first: np.uint32, second: np.uint32, share: np.uint32) -> np.uint32:
     """Return 64 times what lies ``share`` 64ths of the way between two levels, or two pairs that are 16 bits apart."""
     return np.uint32(np.uint32(first << 6) + np.uint32(np.uint32(second - first) * share))
 
 
-@inline
+@subroutine
 def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.int32) -> tuple[np.uint32, ...]:
     """Return the three channels between four packed pixels. Across the rows, each product serves two."""
     along, beneath = np.uint32(shares & 255), np.uint32(shares >> 8)
@@ -179,7 +179,7 @@ def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.in
     )
 
 
-@inline
+@subroutine
 def _rounded(level: np.uint32) -> np.uint32:
     return np.uint32(np.uint32(level + 2048) >> 12)
 
@@ -215,13 +215,17 @@ def standardise(crop: np.ndarray) -> np.ndarray:
             middle_square += np.int32(source[i])
     mean, whole_mean = middle * 4 / len(flat) / _ROOT_STEPS, total / len(flat) / _ROOT_STEPS
     variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - whole_mean**2) / 2
-    gain, centre, most = np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)), np.float32(mean), np.float32(MOST_SPREADS)
+    gain, centre, most = (
+        np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)),
+        np.float32(mean),
+        np.float32(MAX_DEVIATIONS),
+    )
     for i in range(len(flat)):
         flat[i] = min(max((flat[i] - centre) * gain, -most), most)
     return out
 
 
-@inline
+@subroutine
 def logarithm(pixels: np.ndarray) -> np.ndarray:
     """Return contiguous uint8 pixels as float32 log levels, from about -4 to 2."""
     out = np.empty(pixels.shape, np.float32)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.image.layout import SURE
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 #: The first pixel inside a box's rim, the one after the last, and its columns. Unsigned, so that loops vectorise.
 Span = tuple[np.uint64, np.uint64, np.uint64]
@@ -39,7 +39,7 @@ def select_seeds(odds: np.ndarray) -> Seeds:
     return Seeds(*_clipped(odds))
 
 
-@inline
+@subroutine
 def _chances(
     weights: np.ndarray,
     sure: np.ndarray,
@@ -63,7 +63,7 @@ def _chances(
         ended[i] = values[i] * (onward[i] * rest + np.float32(sure[i]))
 
 
-@inline
+@subroutine
 def _step(
     weights: np.ndarray, onward: np.ndarray, ended: np.ndarray, span: Span, old: np.ndarray, new: np.ndarray
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from face_rw.core.limits import check_image_size
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 
 def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:

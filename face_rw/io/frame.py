@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 # The pixels between the samples that find a region's brightest patch. A glint is narrower, and a face is wider.
 _PATCH_STEP = 6

@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.core import scheme
 from face_rw.fusion import PlacedFace
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 #: The fields that other tables share.
 XYZ = [('x', 'f4'), ('y', 'f4'), ('z', 'f4')]

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from face_rw.core.camera import aim
 from face_rw.core.head import POINT_NAMES, Head
-from face_rw.core.rotations import angles_of, quaternion
+from face_rw.core.rotations import DOWN, angles_of, look_at, quaternion
 from face_rw.core.scheme import PARTS, POINTS
 from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
@@ -128,7 +127,7 @@ def _head_angles(found: FoundHead) -> tuple[float, float, float]:
         return _UNKNOWN
     position, rotation = found.head.pose
     middle = position - _MIDDLE_BELOW_EYES * rotation[:, 2]
-    out, left, up = (aim(found.view.to_camera(middle)).T @ found.view.frame @ rotation).T
+    out, left, up = (look_at(found.view.to_camera(middle), DOWN) @ found.view.frame @ rotation).T
     return angles_of(np.column_stack([left, -up, -out]))
 
 

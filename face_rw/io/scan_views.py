@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from face_rw.core.rotations import look_at
 from face_rw.depth.raster import rasterise
 from face_rw.depth.view import WIDEST
 from face_rw.io.scans import Scan
@@ -123,10 +124,7 @@ def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
 
 def _looking_along(direction: np.ndarray) -> np.ndarray:
     """Return the rows right, down and forward of a camera with any roll."""
-    forward = direction / np.linalg.norm(direction)
-    right = np.cross(np.eye(3)[np.abs(forward).argmin()], forward)
-    right /= np.linalg.norm(right)
-    return np.array([right, np.cross(forward, right), forward])
+    return look_at(np.array(direction, float), np.eye(3)[np.abs(direction).argmin()])
 
 
 def _in_front(points: np.ndarray, nearness: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Compiling kernels, running networks, and reading model files."""
+"""Reads model files and runs their networks."""

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.nn.jit import exact_kernel, from_dtype, pasted, types
-from face_rw.nn.products import METHOD
-from face_rw.nn.simd import fill
-from face_rw.nn.tiles import STEP_BYTES, many_places, one_place, quantise_row
+from face_rw.jit.compiler import exact_kernel, from_dtype, inlined, types
+from face_rw.jit.products import METHOD
+from face_rw.jit.simd import fill
+from face_rw.jit.tiles import STEP_BYTES, many_places, one_place, quantise_row
 from face_rw.nn.weights import LANES
 
 #: A row for the input, and one for each layer. Every kind of layer runs as a convolution.
@@ -43,12 +43,12 @@ SIGNATURE = types.Tuple((types.uint8[::1], from_dtype(TENSOR)[::1]))(
     from_dtype(LAYER)[::1], types.uint8[::1], types.float32[:, :, ::1]
 )
 
-_PLACES, _FEWEST_PLACES = METHOD.places, METHOD.fewest_places
+_PLACES, _MIN_PLACES = METHOD.places, METHOD.min_places
 # Whole vectors are read and written at a tensor's end.
 _SLACK = 4 * LANES
 
 
-@pasted
+@inlined
 def _lay_out(layers: np.ndarray, tensors: np.ndarray, height: int, width: int) -> tuple[int, int]:
     """Fill in the tensors for an input's size. Return the bytes that they need, and the most places of any."""
     size = most_places = 0
@@ -68,7 +68,7 @@ def _lay_out(layers: np.ndarray, tensors: np.ndarray, height: int, width: int) -
     return size, most_places
 
 
-@pasted
+@inlined
 def _list_places(layers: np.ndarray, tensors: np.ndarray, t: int, places: np.ndarray) -> int:
     """Write where each place of layer ``t`` reads, adds and writes, and return how many there are."""
     layer = layers[t]
@@ -111,7 +111,7 @@ def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np
             first, end = (channel // LANES, channel // LANES + 1) if layer.doubling else (0, layer.steps)
             extent = layer.passes, layer.rows, layer.steps, tensors[layer.source].line, first, end, layer.half
             while done < count:
-                if (count - done >= _FEWEST_PLACES) & (count >= _PLACES) & (layer.dense == 0):
+                if (count - done >= _MIN_PLACES) & (count >= _PLACES) & (layer.dense == 0):
                     # The last tile steps back to fit.
                     done = min(done + _PLACES, count)
                     many_places(memory, places, done - _PLACES, extent, block, ending)

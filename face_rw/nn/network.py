@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from face_rw.jit.compiler import address_of, call_at, kernel, plain_or_compiled, subroutine
+from face_rw.jit.products import METHOD
 from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
-from face_rw.nn.jit import address_of, call_at, inline, kernel, plain_or_compiled
 from face_rw.nn.layers import Layer, Node, connect
-from face_rw.nn.products import METHOD
-from face_rw.nn.weights import LANES, MOST_IN_GROUP, WORDS, in_groups, in_passes, in_steps, largest_group, whole_lanes
+from face_rw.nn.weights import LANES, MAX_GROUP_SUM, WORDS, in_groups, in_passes, in_steps, largest_group, whole_lanes
 
 #: Of a model file, and of each network in one.
 FORMAT_VERSION, NETWORK_FORMAT = 1, 2
@@ -121,7 +121,7 @@ def _checked(arrays: Mapping[str, np.ndarray], name: str, i: int, node: Node) ->
         raise ValueError(f'layer {i} ({kind}) needs int8 weights of {shape}, not {weights.dtype} of {weights.shape}')
     if factors.shape != (3, shape[3]) or not np.isfinite(factors).all():
         raise ValueError(f'layer {i} ({kind}) needs finite factors of {3, shape[3]}')
-    if largest_group(in_groups(in_passes(weights)[0], i == 0, kind == 'dense')).max() > MOST_IN_GROUP:
+    if largest_group(in_groups(in_passes(weights)[0], i == 0, kind == 'dense')).max() > MAX_GROUP_SUM:
         raise ValueError(f'layer {i} ({kind}) has weights whose sums could overflow 16 bits')
     if 255 * np.abs(weights.astype(int)).sum((0, 1, 2)).max() >= 2**31:
         raise ValueError(f'layer {i} ({kind}) has weights whose sums could overflow 32 bits')
@@ -138,12 +138,12 @@ def _blocks(steps: np.ndarray, starts: np.ndarray, factors: np.ndarray) -> np.nd
 
 
 @plain_or_compiled
-def chance(odds: float) -> float:
-    """Return the probability that has these log odds."""
-    return 1 / (1 + math.exp(-max(odds, -50.0)))
+def sigmoid(logit: float) -> float:
+    """Return the probability that has this logit."""
+    return 1 / (1 + math.exp(-max(logit, -50.0)))
 
 
-@inline
+@subroutine
 def _evaluated(network: Network, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a network's table of layers, the memory of a run, and where each tensor lies in that."""
     layers = network.packed[len(network.packed) - network.rows * _ROW_BYTES :].view(LAYER)
@@ -151,8 +151,8 @@ def _evaluated(network: Network, x: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return layers, memory, tensors
 
 
-# A record does not keep its array alive, so pasted into its caller this would read `tensors` after it was freed.
-@inline
+# A record does not keep its array alive, so inlined into its caller this would read `tensors` after it was freed.
+@subroutine
 def _output(layers: np.ndarray, memory: np.ndarray, tensors: np.ndarray, t: int) -> np.ndarray:
     tensor = tensors[t]
     values = memory[tensor.start : tensor.start + tensor.height * tensor.line].view(np.float32)

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-#: Output channels that are computed together.
-LANES = 16
-#: A step of a convolution reads 4 words of 4 bytes, since processors multiply and add a word at a time.
-WORDS, WORD = 4, 4
-STEP = WORDS * WORD
+from face_rw.jit.products import WORD
+from face_rw.jit.tiles import FINE_BITS, LANES, STEP, WORDS
+
 #: Neither the positive nor the negative weights of a group may add up to more, for 255 × 128 just fits 16 bits.
-MOST_IN_GROUP = 128
-#: Fine weights have so many more bits, which a second pass over the input adds.
-FINE_BITS = 4
+MAX_GROUP_SUM = 128
 
 
 def whole_lanes(channels: int) -> int:

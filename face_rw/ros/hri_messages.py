@@ -15,7 +15,7 @@ from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.head import Head
 from face_rw.core.window import Window
-from face_rw.image.sampling import Picture, cut
+from face_rw.image.sampling import Picture, crop_window
 from face_rw.ros import messages
 from face_rw.ros.cdr import Writer
 from face_rw.ros.tables import INDEX_3D
@@ -96,7 +96,7 @@ def portrait(header: Any, person: Person, picture: Picture, aligned: bool) -> by
             1j * cmath.phase(complex(*(points[scheme.LEFT_OUTER_EYE] - points[scheme.RIGHT_OUTER_EYE])[:2]))
         )
         left, top, right, bottom = 0, 0, width - 1, height - 1
-    pixels = cut(picture, Window(centre, axis), _SIDE)
+    pixels = crop_window(picture, Window(centre, axis), _SIDE)
     left, top, right, bottom = max(left, 0), max(top, 0), min(right, width - 1), min(bottom, height - 1)
     corners = complex(left, top), complex(right, top), complex(right, bottom), complex(left, bottom)
     within = [(corner - centre) / axis * _SIDE + (_SIDE - 1) / 2 * (1 + 1j) for corner in corners]

@@ -19,7 +19,7 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from face_rw.nn.startup import prepare
+from face_rw.jit.startup import prepare
 from face_rw.ros.node import FaceNode
 from face_rw.ros.parameters import with_float_lists
 

@@ -11,7 +11,7 @@ from face_rw.core import scheme
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part
 from face_rw.core.lens import Lens
-from face_rw.core.limits import MOST_FACES
+from face_rw.core.limits import MAX_FACES
 from face_rw.depth.drawing import curvature_colours
 from face_rw.fusion import FusedHead, PlacedFace
 from face_rw.io.cloud_messages import columns, stacked
@@ -100,8 +100,8 @@ def shape_rows(frame: Frame, described: dict[int, ShapeFeatures], modes: int) ->
 def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
     """Return each face's ``count`` rows of a table of image points, in the order of their index."""
     rows = columns(message, 'face_id', 'index', 'u', 'v', 'confidence', 'primary')
-    if len(rows) > MOST_FACES * count:
-        raise ValueError(f'a table of {len(rows)} rows is past the limit of {MOST_FACES} faces')
+    if len(rows) > MAX_FACES * count:
+        raise ValueError(f'a table of {len(rows)} rows is past the limit of {MAX_FACES} faces')
     ids, order = rows['face_id'], list(range(count))
     if len(rows) and ids.dtype.kind != 'u':
         raise ValueError(f'face_id must be an unsigned integer, not {ids.dtype.name}')
@@ -132,8 +132,8 @@ def _camera_of(intrinsics: tuple[float, ...], distortion: tuple[float, ...], mod
 
 def _appearances(message: Any) -> dict[int, np.void]:
     rows = columns(message, 'face_id')
-    if len(rows) > MOST_FACES:
-        raise ValueError(f'a table of {len(rows)} rows is past the limit of {MOST_FACES} faces')
+    if len(rows) > MAX_FACES:
+        raise ValueError(f'a table of {len(rows)} rows is past the limit of {MAX_FACES} faces')
     for name in ('intrinsics', 'distortion', 'lens_model', 'string_id', 'on_humans') if len(rows) else ():
         if name not in (rows.dtype.names or ()) or rows.dtype[name] != APPEARANCE[name]:
             raise ValueError(f'the appearance table needs the field {name}, of type {APPEARANCE[name]}')

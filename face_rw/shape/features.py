@@ -17,7 +17,7 @@ from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.planar import align
 from face_rw.core.scheme import CONTOUR_BOUNDS, PARTS, POINTS
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from face_rw.nn.network import MODELS, model_file
 from face_rw.shape.measures import EXPRESSION, SPANS, measure
 from face_rw.shape.model import ShapeModel

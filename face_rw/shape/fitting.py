@@ -10,7 +10,7 @@ import numpy as np
 from face_rw.core.linear import dot_of_rows, solve
 from face_rw.core.planar import align
 from face_rw.core.scheme import JAW_POINTS, POINTS
-from face_rw.nn.jit import inline, kernel
+from face_rw.jit import kernel, subroutine
 
 _RIGID = 6
 # The pose settles first, so that the modes do not stand in for a turn. From the front, four steps reach a profile.
@@ -26,7 +26,7 @@ _MOST_FADED = 0.6
 _MISS = np.r_[np.full(6, 0.012), np.full(5, 0.004), np.full(6, 0.012), np.full(10, 0.003), np.full(41, 0.0015)]
 
 
-@inline
+@subroutine
 def _turn(rotation: np.ndarray, axis: int, angle: float) -> None:
     i, j, cos, sin = (axis + 1) % 3, (axis + 2) % 3, np.cos(angle), np.sin(angle)
     for k in range(3):
@@ -36,7 +36,7 @@ def _turn(rotation: np.ndarray, axis: int, angle: float) -> None:
         )
 
 
-@inline
+@subroutine
 def posed(means: np.ndarray, change: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """Return the (3, 68) mean for this yaw, plus a (3, 68) change of shape, turned to the camera's frame."""
     place = (np.arcsin(min(max(rotation[2, 0], -1.0), 1.0)) / np.pi + 0.5) * (len(means) - 1)
@@ -50,7 +50,7 @@ def posed(means: np.ndarray, change: np.ndarray, rotation: np.ndarray) -> np.nda
     return turned
 
 
-@inline
+@subroutine
 def residuals(points: np.ndarray, turned: np.ndarray, origin: complex, scale: float) -> np.ndarray:
     """Return the (2, 68) metres by which complex points miss the model."""
     misses = np.empty((2, POINTS))
@@ -60,7 +60,7 @@ def residuals(points: np.ndarray, turned: np.ndarray, origin: complex, scale: fl
     return misses
 
 
-@inline
+@subroutine
 def jacobian(turned: np.ndarray, rotation: np.ndarray, modes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return how each unknown moves the 68 x and then the 68 y, times their weights, with a spare last row."""
     rows = np.zeros((_RIGID + len(modes) + 1, 2 * POINTS), np.float32)
@@ -78,7 +78,7 @@ def jacobian(turned: np.ndarray, rotation: np.ndarray, modes: np.ndarray, weight
     return rows
 
 
-@inline
+@subroutine
 def gauss_newton_step(
     rows: np.ndarray, misses: np.ndarray, weights: np.ndarray, departures: np.ndarray, precisions: np.ndarray
 ) -> np.ndarray:
@@ -99,7 +99,7 @@ def gauss_newton_step(
     return normal[count]
 
 
-@inline
+@subroutine
 def frontalise(
     mean: np.ndarray, change: np.ndarray, rotation: np.ndarray, misses: np.ndarray, trust: np.ndarray, fading: float
 ) -> np.ndarray:

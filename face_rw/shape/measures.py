@@ -27,7 +27,7 @@ from face_rw.core.scheme import (
     UPPER_LIP_BOTTOM,
     UPPER_LIP_TOP,
 )
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 
 def _between(axis: int, start: ArrayLike, end: ArrayLike) -> np.ndarray:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from face_rw.core.camera import AimedView, Intrinsics, aim, face_frame
+from face_rw.core.camera import AimedView, Intrinsics
 from face_rw.core.face import Face
-from face_rw.core.rotations import angles_of
+from face_rw.core.rotations import DOWN, angles_of, look_at
 from face_rw.core.scheme import NOSE_TIP, POINTS
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from face_rw.nn.network import model_file
 from face_rw.shape.fitting import fit
 
@@ -24,7 +24,7 @@ from face_rw.shape.fitting import fit
 _HINT_ERROR = math.radians(1.0)
 # What a point of no confidence still counts for in a face's middle.
 _LEAST_WEIGHT = 1e-6
-_FACING = face_frame(np.array([0.0, 0.0, -1.0]), np.array([0.0, 1.0, 0.0])).copy()
+_FACING = np.array([[0.0, 1.0, 0.0], [0.0, 0.0, -1.0], [-1.0, 0.0, 0.0]])
 _FROM_THE_FRONT, _ALL_SEEN = np.eye(3), np.ones(POINTS)
 
 
@@ -82,7 +82,7 @@ class Pose(NamedTuple):
         """Return the origin in metres, and the rotation of the face's frame (x out, z up), in the optical frame."""
         if self.view is None:
             ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
-            return ray * ((camera.fx + camera.fy) / 2 / self.scale), aim(middle) @ self.rotation @ _FACING
+            return ray * ((camera.fx + camera.fy) / 2 / self.scale), look_at(middle, DOWN).T @ self.rotation @ _FACING
         origin = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
         return _out_of_view(self.view.rotation, origin, self.rotation)
 

@@ -16,7 +16,7 @@ import numpy as np
 from face_rw.core import scheme
 from face_rw.core.linear import dot_of_rows
 from face_rw.core.window import Window
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 from face_rw.nn.network import model_file
 
 #: The grid is so many blocks a side, each of so many samples a side.

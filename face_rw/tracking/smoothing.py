@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 # Seconds over which moves as small as the noise are averaged.
 _TIME_CONSTANT = 0.3

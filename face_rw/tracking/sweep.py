@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from face_rw.core.window import Window
-from face_rw.nn.jit import kernel
+from face_rw.jit import kernel
 
 # Seconds within which a region is searched once it has changed. That holds while the image has room for so many of
 # its faces, as VGA has for those of 40 px. With more room the wait grows, by this power, and so does the work a frame.

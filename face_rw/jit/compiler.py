@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from face_rw.nn import store
-from face_rw.nn.sources import checksum
+from face_rw.jit import store
+from face_rw.jit.sources import checksum
 
 # Recent numba fails to import beside the old coverage that colcon brings on Ubuntu. It can do without, so hide it.
 _coverage = sys.modules.pop('coverage', None)
@@ -105,7 +105,7 @@ def _stored(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return compiled
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a small helper that only kernels call. It gets no entry from Python, which saves compiling time."""
     options: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
     return numba.njit(**options)(function)
@@ -116,7 +116,7 @@ def plain_or_compiled(function: Function) -> Function:
     return extending.register_jitable(**_OPTIONS, no_cpython_wrapper=True)(function)  # type: ignore[no-any-return]
 
 
-def pasted(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any]) -> Any:
     """Mark a stage that one kernel calls once. It is compiled as part of that kernel, not first on its own."""
     return numba.njit(inline='always')(function)
 

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
-from face_rw.nn.jit import processor_features
-from face_rw.nn.simd import BYTE, SHORT, call, constant, pick, spread, vector
-from face_rw.nn.weights import WORD
+from face_rw.jit.compiler import processor_features
+from face_rw.jit.simd import BYTE, SHORT, call, constant, pick, spread, vector
+
+#: The bytes that a processor multiplies and adds at a time.
+WORD = 4
 
 
 class Method(NamedTuple):
@@ -23,7 +25,7 @@ class Method(NamedTuple):
     name: str
     width: int
     places: int  # that a tile computes at once, to share each load of weights
-    fewest_places: int  # for which a tile is quicker than one place at a time
+    min_places: int  # for which a tile is quicker than one place at a time
     add_products: Callable[[Any, Any, Sequence[Any], Sequence[Any]], Any]
     zero: int = 0  # what it takes off each activation, having only signed products
 

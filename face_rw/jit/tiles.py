@@ -6,11 +6,17 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from face_rw.nn.jit import cgutils, intrinsic, types
-from face_rw.nn.products import METHOD
-from face_rw.nn.simd import BYTE, FLOAT, INT, arguments, at, constant, load, pick, spread, store, vector
-from face_rw.nn.weights import FINE_BITS, LANES, STEP, WORD, WORDS
+from face_rw.jit.compiler import cgutils, intrinsic, types
+from face_rw.jit.products import METHOD, WORD
+from face_rw.jit.simd import BYTE, FLOAT, INT, arguments, at, constant, load, pick, spread, store, vector
 
+#: Output channels that are computed together.
+LANES = 16
+#: The words that one step of a convolution reads.
+WORDS = 4
+STEP = WORDS * WORD
+#: The extra bits of fine weights, which a second pass over the input adds.
+FINE_BITS = 4
 #: The bytes of a step's weights. Those of ``LANES`` channels follow a head of the same size, which holds what to add to
 #: each channel's sum (int32), and its scale, bias and scale of the added tensor (float32).
 STEP_BYTES = STEP * LANES

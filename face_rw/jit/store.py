@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from face_rw.nn.sources import ROOT, checksum
+from face_rw.jit.sources import ROOT, checksum
 
 # Files for another Python, numba or processor may be in use elsewhere, so they stay this long, in seconds.
 _KEPT_FOR_OTHERS = 30 * 24 * 3600

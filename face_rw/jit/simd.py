@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from face_rw.nn.jit import cgutils, intrinsic, types
+from face_rw.jit.compiler import cgutils, intrinsic, types
 
 BYTE, SHORT, INT, FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 vector = ir.VectorType

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from face_rw.nn.jit import before_compiling
+from face_rw.jit.compiler import before_compiling
 
 MESSAGE = 'Compiling kernels. This is slow on the first start only.'
 
