@@ -33,11 +33,7 @@ class _Context:
         self.bag, self.job, self.transforms = bag, job, TransformBuffer()
         self.cloud_scale: float | None = None  #: metres a unit
         # A recording may start between an image and its camera_info.
-        self.infos = {topic: info for topic in self.of_kind(topics.CAMERA_INFO) for info in bag.first(topic)}
-
-    def of_kind(self, *kinds: str) -> list[str]:
-        """Return the topics of some message types that are not empty."""
-        return sorted(topic for topic, kind in self.bag.types.items() if kind in kinds and self.bag.counts[topic])
+        self.infos = {topic: info for topic in bag.topics_of(topics.CAMERA_INFO) for info in bag.first(topic)}
 
     def take(self, recorded: Recorded) -> None:
         """Take a camera_info or a message of TF."""
@@ -157,36 +153,9 @@ class _Depth(_Topic):
         return (None, None) if pose is None else (pose[:3, 3], -pose[:3, 1])
 
 
-def _chosen(context: _Context) -> dict[str, bool]:
-    """Return the topics to read, and whether each is of depth."""
-    job, usable = context.job, context.of_kind(*topics.IMAGES, topics.CLOUD)
-    own, names = job.options, {topic.lstrip('/'): topic for topic in usable}
-    given = ((None, own.topic), (False, own.image_topic), (True, own.depth_topic))
-    asked = {name.lstrip('/'): is_depth for is_depth, each in given for name in each or ()}
-    lacking = [f'/{name}' for name in asked if name not in names]
-    chosen = {}
-    for topic in [] if lacking else [names[name] for name in asked] or usable:
-        message, is_depth = next(context.bag.first(topic, _SAME_STAMPS), None), asked.get(topic.lstrip('/'))
-        if not asked and topics.is_own_output(topic, message):
-            continue
-        if context.bag.types[topic] == topics.CLOUD:
-            is_depth = True
-        elif is_depth is None and message is not None:
-            is_depth, certain = topics.holds_depth(topic, message)
-            if not certain:
-                taken, other = ('depth', '--image-topic') if is_depth else ('infrared', '--depth-topic')
-                job.note(f'{topic} is 16-bit grey and looks like {taken}; if it is not, name it with {other}')
-        chosen[topic] = bool(is_depth)
-    if not chosen:
-        raise ValueError(
-            f'the bag lacks {" and ".join(lacking) or "images and clouds of a camera"}; '
-            f'its images and clouds: {", ".join(usable) or "none"}'
-        )
-    return chosen
-
-
 def _cameras(context: _Context) -> dict[str, _Topic]:
-    chosen = _chosen(context)
+    own = context.job.options
+    chosen = topics.choose(context.bag, context.job.note, own.topic, own.image_topic, own.depth_topic)
     colours = {topic: _Colour(topic, context) for topic, is_depth in chosen.items() if not is_depth}
     # A depth image comes before a cloud of the same camera: it is denser under a far face.
     depths = sorted(chosen.keys() - colours, key=lambda topic: (context.bag.types[topic] == topics.CLOUD, topic))
@@ -199,13 +168,11 @@ def _cameras(context: _Context) -> dict[str, _Topic]:
 
 def bag(path: Path, job: Job) -> Iterator[Result]:
     """Give the result of each image and cloud of a bag, in the order of recording."""
-    with Bag(path) as opened:
-        for fault in opened.faults:
-            job.error(fault)
+    with Bag(path, job.error) as opened:
         context = _Context(opened, job)
         cameras = _cameras(context)
         total, wanted = sum(opened.counts[topic] for topic in cameras), [*cameras, *context.infos]
-        links = context.of_kind(topics.TRANSFORMS) * any(isinstance(each, _Depth) for each in cameras.values())
+        links = opened.topics_of(topics.TRANSFORMS) * any(isinstance(each, _Depth) for each in cameras.values())
         fixed = [topic for topic in links if topic.endswith('tf_static')]
         # The fixed links held before the recording began, though they may be written after its first frames.
         for recorded in itertools.chain(opened.messages(fixed), opened.messages(wanted + links)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -58,13 +58,15 @@ class _Finished:
 
 
 class Bag(ExitStack):
-    """A rosbag2 folder, or one .mcap or .db3 file. It is a context manager."""
+    """A rosbag2 folder, or one .mcap or .db3 file. It is a context manager.
 
-    def __init__(self, path: Path) -> None:
+    ``on_loss`` is told of each part of the bag that cannot be read, on opening or later. The rest is read all the same.
+    """
+
+    def __init__(self, path: Path, on_loss: Callable[[str], object]) -> None:
         super().__init__()
         self._parts: list[_Finished | UnfinishedMcap] = []
-        #: What is amiss with the bag, though it can be read.
-        self.faults: list[str] = []
+        self._on_loss = on_loss
         files = bag_files(path) if path.is_dir() else [path]
         unfinished = [file for file in files if file.suffix.lower() == '.mcap' and is_unfinished(file)]
         whole = (path / 'metadata.yaml').is_file() and (path / 'metadata.yaml').stat().st_size and not unfinished
@@ -72,7 +74,7 @@ class Bag(ExitStack):
             self._open(part, part in unfinished)
         for journal in (file.with_name(f'{file.name}-wal') for file in files):
             if journal.is_file() and journal.stat().st_size:
-                self.faults.append(
+                self._on_loss(
                     f'the messages in {journal.name} were not read; '
                     f'merge them with `sqlite3 {journal.name[:-4]} "pragma wal_checkpoint"`'
                 )
@@ -85,9 +87,13 @@ class Bag(ExitStack):
 
         if unfinished:
             self._parts.append(UnfinishedMcap(path))
-            self.faults.append(f'{path.name} is unfinished or cut off; it was read as far as it goes')
+            self._on_loss(f'{path.name} is unfinished or cut off; it was read as far as it goes')
         else:
             self._parts.append(_Finished(self.enter_context(Reader(path))))
+
+    def topics_of(self, *kinds: str) -> list[str]:
+        """Return the topics of some message types that are not empty."""
+        return sorted(topic for topic, kind in self.types.items() if kind in kinds and self.counts[topic])
 
     def messages(self, topics: Collection[str]) -> Iterator[Recorded]:
         """Give the messages of some topics in the order of recording."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from face_rw.io.bags import Bag
 from face_rw.io.image_messages import depth_of
 
 IMAGES = 'sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage'
@@ -21,13 +22,56 @@ _COLOUR_WORDS = {'color', 'colour', 'rgb'}
 _SMOOTH = 0.015
 # In millimetres, a middling value that is farther than depth cameras see. Thermal cameras give such.
 _FARTHEST = 20_000
-_OWN_OUTPUT = re.compile(r'^/humans/|/(labels|image_annotated|curvature|surface)(/compressed)?$')
+# A topic is judged by the first of this many messages that can be read.
+_SAMPLED_MESSAGES = 40
+_OWN_OUTPUT = re.compile(
+    r'/humans/.*|.*/(labels|image_annotated|landmarks|parts/\w+|appearance|landmarks_3d|face_ranges|curvature|surface'
+    r'|shape|mesh|events)(/compressed)?'
+)
 
 
-def is_own_output(topic: str, message: Any) -> bool:
-    """Return whether a topic is one that the nodes publish."""
+def is_own_output(topic: str, message: Any = None) -> bool:
+    """Return whether a topic is one that the nodes publish: by its name, or by the fields of one of its messages."""
     fields = getattr(message, 'fields', ())
-    return bool(_OWN_OUTPUT.search(topic)) or any(field.name in ('face_id', 'shape_index') for field in fields)
+    return bool(_OWN_OUTPUT.fullmatch(topic)) or any(field.name in ('face_id', 'shape_index') for field in fields)
+
+
+def choose(
+    bag: Bag,
+    note: Callable[[str], object],
+    topics: Sequence[str] | None = None,
+    image_topics: Sequence[str] | None = None,
+    depth_topics: Sequence[str] | None = None,
+) -> dict[str, bool]:
+    """Return the topics of a bag to read, and whether each holds depth, as a cloud does.
+
+    They are the topics that are named, or else those of all cameras. ``note`` is told of each guess.
+    """
+    usable = bag.topics_of(*IMAGES, CLOUD)
+    names = {topic.lstrip('/'): topic for topic in usable}
+    given = ((None, topics), (False, image_topics), (True, depth_topics))
+    asked = {name.lstrip('/'): is_depth for is_depth, each in given for name in each or ()}
+    lacking = [f'/{name}' for name in asked if name not in names]
+    chosen = {}
+    for topic in [] if lacking else [names[name] for name in asked] or usable:
+        message = next(bag.first(topic, _SAMPLED_MESSAGES), None)
+        is_depth = asked.get(topic.lstrip('/'))
+        if not asked and is_own_output(topic, message):
+            continue
+        if bag.types[topic] == CLOUD:
+            is_depth = True
+        elif is_depth is None and message is not None:
+            is_depth, certain = holds_depth(topic, message)
+            if not certain:
+                taken, other = ('depth', '--image-topic') if is_depth else ('infrared', '--depth-topic')
+                note(f'{topic} is 16-bit grey and looks like {taken}; if it is not, name it with {other}')
+        chosen[topic] = bool(is_depth)
+    if not chosen:
+        raise ValueError(
+            f'the bag lacks {" and ".join(lacking) or "images and clouds of a camera"}; '
+            f'its images and clouds: {", ".join(usable) or "none"}'
+        )
+    return chosen
 
 
 def _words(topic: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from rclpy.publisher import PublisherEventCallbacks
 from std_srvs.srv import SetBool
 
 from face_rw.io.image_messages import seconds
+from face_rw.io.topics import is_own_output
 from face_rw.ros.health import Health
 from face_rw.ros.inputs import Input
 from face_rw.ros.parameters import Setting, declare
@@ -31,9 +31,6 @@ _LOST_FRAMES_CURE = (
     "Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
     'FASTRTPS_DEFAULT_PROFILES_FILE (from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE) set to '
     "face_rw's config/fastdds.xml, or make it publish reliably."
-)
-_OUR_OUTPUT = re.compile(
-    r'/humans/.*|.*/(labels|image_annotated|landmarks|parts/\w+|appearance|landmarks_3d|face_ranges|curvature|shape)'
 )
 
 
@@ -174,7 +171,7 @@ class FaceNode(Node):
 
     def could_read(self, topic: str, publishers: list[Any]) -> bool:
         """Return whether a topic of a source's type could be that source: here, if it is no output of this package."""
-        return not _OUR_OUTPUT.fullmatch(topic) and any(info.node_name not in NODES for info in publishers)
+        return not is_own_output(topic) and any(info.node_name not in NODES for info in publishers)
 
     def _other_inputs(self) -> list[str]:
         kinds, own = {kind for source in self.sources for kind in source.kinds}, [each.topic for each in self.sources]
