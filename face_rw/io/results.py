@@ -17,7 +17,7 @@ from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
 from face_rw.shape import FEATURE_NAMES
 from face_rw.shape.features import ShapeFeatures
-from face_rw.shape.fields import Field, shape_fields
+from face_rw.shape.fields import FeatureField, shape_fields
 
 # Metres. A face's angles are taken from the ray to its landmarks' middle.
 _MIDDLE_BELOW_EYES = 0.04
@@ -77,7 +77,7 @@ def _axes(name: str, axes: Sequence[str] = 'xyz') -> list[str]:
     return [f'{name}_{axis}' for axis in axes]
 
 
-def _of_field(own: Field) -> Output:
+def _of_field(own: FeatureField) -> Output:
     names = FEATURE_NAMES if own.name == 'vector' else range(own.count)
     columns = [f'{own.name}_{name}' for name in names] if own.count > 1 else [own.name]
     return Output(own.name, columns, lambda found: own.read(found.features), own.digits, own.measure)

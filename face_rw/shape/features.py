@@ -1,4 +1,4 @@
-"""What an expression recogniser takes from a face: registration, shape, pose-free shape, measures and one vector."""
+"""The features of one face in one frame: its place, shape, pose-free shape, measures and a vector for classifiers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import cmath
 import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +16,9 @@ from face_rw.behaviour.gaze import GAZE, gaze_measures
 from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
-from face_rw.core.planar import align
+from face_rw.core.planar import Alignment, align
 from face_rw.core.scheme import CONTOUR_BOUNDS, PARTS, POINTS
-from face_rw.jit import kernel
+from face_rw.jit import kernel, subroutine
 from face_rw.nn.network import MODELS, model_file
 from face_rw.shape.measures import EXPRESSION, SPANS, measure
 from face_rw.shape.model import ShapeModel
@@ -29,8 +30,8 @@ _OTHER_SPANS = np.array([k for k, name in enumerate(SPANS) if name not in EXPRES
 #: The entries of ``ShapeFeatures.vector``.
 FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *MUSCLE_NAMES)
 _LIPS = [FEATURE_NAMES.index(f'{lip}_lip_thickness') for lip in ('upper', 'lower')]
-# With fewer points than this in view, the model knows no more of the rest than the networks do.
-_FEWEST_SEEN = 10
+# With fewer points than this in view, the 3D model predicts the hidden ones no better than the networks do.
+_MIN_VISIBLE_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,38 +72,55 @@ def _guessed_contours(landmarks: np.ndarray) -> np.ndarray:
     return as_complex(model_file('head')['contour_guess'].dot(landmarks))
 
 
+class _Reference(NamedTuple):
+    """What a face is compared with, prepared once for each shape model."""
+
+    mean: np.ndarray  #: (68,) complex
+    contours: np.ndarray  #: the mean's contours, end to end, as complex points
+    scoring: np.ndarray  #: (modes, 136), which turns an aligned shape into its scores
+
+
 @lru_cache(maxsize=4)
-def _references(model: ShapeModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a model's complex mean and its contours, and the matrix that gives an aligned shape's scores."""
+def _reference(model: ShapeModel) -> _Reference:
     if model.mean.shape != (POINTS, 2):
         raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
     # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
-    return as_complex(model.mean), _guessed_contours(model.mean), model.components / np.sqrt(model.variances)[:, None]
+    scoring = model.components / np.sqrt(model.variances)[:, None]
+    return _Reference(as_complex(model.mean), _guessed_contours(model.mean), scoring)
+
+
+@subroutine
+def _aligned(points: np.ndarray, alignment: Alignment) -> np.ndarray:
+    """Return complex points as (68, 2), with their alignment's shift, size and rotation taken out."""
+    inverse = alignment.axis.conjugate() * (1 / (alignment.axis.real**2 + alignment.axis.imag**2))
+    aligned = np.empty((POINTS, 2))
+    for i in range(POINTS):
+        point = (points[i] - alignment.centre) * inverse
+        aligned[i, 0], aligned[i, 1] = point.real, point.imag
+    return aligned
 
 
 @kernel
 def _register(
-    points: np.ndarray, frontal: np.ndarray, mean: np.ndarray, contours: np.ndarray, mean_contours: np.ndarray
-) -> tuple[complex, complex, float, np.ndarray, np.ndarray]:
-    """Return the centre, axis and distance of the points; (2, 68) they and the frontal ones aligned; the parts'."""
-    found, free, aligned = align(points, mean), align(frontal, mean), np.empty((2, POINTS), np.complex128)
-    back, free_back = (
-        found.axis.conjugate() * (1 / (found.axis.real**2 + found.axis.imag**2)),
-        free.axis.conjugate() * (1 / (free.axis.real**2 + free.axis.imag**2)),
-    )
-    for i in range(POINTS):
-        aligned[0, i], aligned[1, i] = (points[i] - found.centre) * back, (frontal[i] - free.centre) * free_back
+    points: np.ndarray, frontal: np.ndarray, contours: np.ndarray, mean: np.ndarray, mean_contours: np.ndarray
+) -> tuple[complex, complex, float, np.ndarray, np.ndarray, np.ndarray]:
+    """Align a face's complex points with the mean.
+
+    Returns their centre, axis and distance, the aligned points, the aligned frontal points, and each part's distance.
+    """
+    found = align(points, mean)
+    pose_free = _aligned(frontal, align(frontal, mean))
     distances = np.empty(len(CONTOUR_BOUNDS) - 1)
-    for p in range(len(distances)):
-        start, stop = CONTOUR_BOUNDS[p], CONTOUR_BOUNDS[p + 1]
-        distances[p] = align(contours[start:stop], mean_contours[start:stop]).distance
-    return found.centre, found.axis, found.distance, aligned, distances
+    for part in range(len(distances)):
+        start, stop = CONTOUR_BOUNDS[part], CONTOUR_BOUNDS[part + 1]
+        distances[part] = align(contours[start:stop], mean_contours[start:stop]).distance
+    return found.centre, found.axis, found.distance, _aligned(points, found), pose_free, distances
 
 
 def _filled(face: Face, pose: Pose) -> np.ndarray:
     """Return a face's landmarks, with the hidden ones where the fitted model has them."""
     hidden = np.less(face.landmark_confidence, HIDDEN)
-    if 0 < np.count_nonzero(hidden) <= POINTS - _FEWEST_SEEN:
+    if 0 < np.count_nonzero(hidden) <= POINTS - _MIN_VISIBLE_POINTS:
         return np.where(hidden[:, None], pose.landmarks, face.landmarks)
     return face.landmarks
 
@@ -156,16 +174,17 @@ def shape_features(
     True
     """
     face = face if isinstance(face, Face) else _as_face(face)
-    mean, mean_contours, scoring = _references(model or face_model())
-    pose, seen = head_pose(face, camera), {part: part_confidence(face, part) >= HIDDEN for part in PARTS}
-    landmarks, frontal = _filled(face, pose), pose.frontal.view(complex)[:, 0]
-    centre, axis, distance, shapes, distances = _register(
-        as_complex(landmarks), frontal, mean, _contours(face, landmarks), mean_contours
+    reference = _reference(model or face_model())
+    pose = head_pose(face, camera)
+    visible = {part: part_confidence(face, part) >= HIDDEN for part in PARTS}
+    landmarks = _filled(face, pose)
+    frontal = pose.frontal.view(complex)[:, 0]
+    centre, axis, distance, aligned, pose_free, distances = _register(
+        as_complex(landmarks), frontal, _contours(face, landmarks), reference.mean, reference.contours
     )
-    aligned, pose_free = shapes.view(float).reshape(2, POINTS, 2)
     lengths = measure(frontal, float(model_file('head')['resting_smile']))
-    muscles = read_muscles(lengths.spans, face.appearance, seen)
-    expression = [value if seen[part] else math.nan for value, part in zip(lengths.expression, EXPRESSION.values())]
+    muscles = read_muscles(lengths.spans, face.appearance, visible)
+    expression = [value if visible[part] else math.nan for value, part in zip(lengths.expression, EXPRESSION.values())]
     if neutral is not None and not isinstance(neutral, ShapeFeatures):
         neutral = shape_features(neutral, model=model, camera=camera)
     return ShapeFeatures(
@@ -175,9 +194,9 @@ def shape_features(
         aligned=aligned,
         pose_free=pose_free,
         from_neutral=np.zeros((POINTS, 2)) if neutral is None else pose_free - neutral.pose_free,
-        modes=scoring.dot(aligned.ravel()),
+        modes=reference.scoring.dot(aligned.ravel()),
         distance=distance,
-        part_distances={part: value if seen[part] else math.nan for part, value in zip(PARTS, distances.tolist())},
+        part_distances={part: value if visible[part] else math.nan for part, value in zip(PARTS, distances.tolist())},
         measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *muscles.units))),
         vector=np.concatenate((lengths.expression, lengths.spans[_OTHER_SPANS], muscles.features)),
         pose=pose,

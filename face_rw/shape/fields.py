@@ -1,4 +1,4 @@
-"""The one declaration of what is given out for a face. The tables, the CSV and the JSON lines follow from it."""
+"""The list of a face's output fields. The ROS tables, the CSV and the JSON lines are all made from it."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
 
 
 @dataclass(frozen=True)
-class Field:
-    """One output. ``read`` gives a float, or a flat array if ``count`` is above 1; NaN stands for not known."""
+class FeatureField:
+    """One output. ``read`` gives a float, or a flat array if ``count`` is above 1; NaN means unknown."""
 
     name: str
     read: Callable[[ShapeFeatures], Any]
@@ -29,16 +29,17 @@ class Field:
     measure: bool = False  #: whether it is among the named ``measures``
 
 
-def _measure(name: str) -> Field:
-    return Field(name, lambda face: face.measures.get(name, math.nan), digits=0 if name in COUNTS else 4, measure=True)
+def _measure(name: str) -> FeatureField:
+    digits = 0 if name in COUNTS else 4
+    return FeatureField(name, lambda face: face.measures.get(name, math.nan), digits=digits, measure=True)
 
 
-def _part_distance(part: str) -> Field:
-    return Field(f'distance_{part}', lambda face: face.part_distances[part])
+def _part_distance(part: str) -> FeatureField:
+    return FeatureField(f'distance_{part}', lambda face: face.part_distances[part])
 
 
-def _shape(name: str) -> Field:
-    return Field(name, lambda face: getattr(face, name).ravel(), 2 * POINTS, digits=6)
+def _shape(name: str) -> FeatureField:
+    return FeatureField(name, lambda face: getattr(face, name).ravel(), 2 * POINTS, digits=6)
 
 
 #: The named measures, in the order in which they are published.
@@ -46,19 +47,19 @@ MEASURE_FIELDS = tuple(map(_measure, (*MEASURES, *OVER_TIME)))
 
 
 @cache
-def shape_fields(modes: int) -> tuple[Field, ...]:
-    """Return all that is given out of a face's features, for a shape model of so many modes."""
+def shape_fields(modes: int) -> tuple[FeatureField, ...]:
+    """Return the output fields of ``ShapeFeatures``. ``modes`` is the number of modes in the shape model."""
     return (
-        Field('center_u', lambda face: float(face.center[0]), digits=2),
-        Field('center_v', lambda face: float(face.center[1]), digits=2),
-        Field('scale', attrgetter('scale'), digits=2),
-        Field('rotation', attrgetter('rotation')),
-        Field('distance', attrgetter('distance')),
+        FeatureField('center_u', lambda face: float(face.center[0]), digits=2),
+        FeatureField('center_v', lambda face: float(face.center[1]), digits=2),
+        FeatureField('scale', attrgetter('scale'), digits=2),
+        FeatureField('rotation', attrgetter('rotation')),
+        FeatureField('distance', attrgetter('distance')),
         *map(_part_distance, PARTS),
         *MEASURE_FIELDS,
         *map(_shape, ('aligned', 'pose_free', 'from_neutral')),
-        Field('modes', lambda face: face.modes if modes > 1 else float(face.modes[0]), modes, digits=4),
-        Field('vector', attrgetter('vector'), len(FEATURE_NAMES)),
+        FeatureField('modes', lambda face: face.modes if modes > 1 else float(face.modes[0]), modes, digits=4),
+        FeatureField('vector', attrgetter('vector'), len(FEATURE_NAMES)),
     )
 
 

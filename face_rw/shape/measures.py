@@ -29,9 +29,11 @@ from face_rw.core.scheme import (
 )
 from face_rw.jit import kernel
 
+_X, _Y = range(2)
+
 
 def _between(axis: int, start: ArrayLike, end: ArrayLike) -> np.ndarray:
-    """Return the (68, 2) weights that give how far the mean of some points lies past that of others."""
+    """Return the (68, 2) weights that give how far the mean of ``end`` lies past that of ``start`` on an axis."""
     weights = np.zeros((POINTS, 2))
     weights[np.ravel(end), axis] += 1 / np.size(end)
     weights[np.ravel(start), axis] -= 1 / np.size(start)
@@ -39,23 +41,24 @@ def _between(axis: int, start: ArrayLike, end: ArrayLike) -> np.ndarray:
 
 
 def _height(upper: ArrayLike, lower: ArrayLike) -> np.ndarray:
-    return _between(1, upper, lower)
+    return _between(_Y, upper, lower)
 
 
 def _width(right: int) -> np.ndarray:
-    return _between(0, right, MIRROR[right])
+    return _between(_X, right, MIRROR[right])
 
 
 def _mirrored(weights: np.ndarray) -> np.ndarray:
     return weights[MIRROR] * (-1, 1)
 
 
-_EYE_HEIGHT, _EYE_WIDTH = _height(RIGHT_UPPER_LID, RIGHT_LOWER_LID), _between(0, RIGHT_OUTER_EYE, RIGHT_INNER_EYE)
+_EYE_HEIGHT = _height(RIGHT_UPPER_LID, RIGHT_LOWER_LID)
+_EYE_WIDTH = _between(_X, RIGHT_OUTER_EYE, RIGHT_INNER_EYE)
 _BROW_RAISE = _height(RIGHT_BROW[1:], INNER_EYE_CORNERS)
-_OUTER_BROW, _MID_BROW, _INNER_BROW = RIGHT_BROW[0], RIGHT_BROW[2], RIGHT_BROW[-1]
+_OUTER_BROW, _MID_BROW, _INNER_BROW = RIGHT_BROW[::2]
 _CORNER = RIGHT_MOUTH_CORNER
-# Each is the mean of both sides. Expressions are nearly symmetric, while noise and what is left of a turn are not.
-# Heights come through a turn best, and the sides of the jaw, which follow the silhouette, not at all.
+# Each span is averaged over both sides: expressions are nearly symmetric, while noise and the errors of a turn are not.
+# Most are heights, which a turn disturbs least. None uses the sides of the jaw, which follow the silhouette.
 _SPANS = {
     'mouth_opening': _height(UPPER_LIP_BOTTOM, LOWER_LIP_TOP),
     'mouth_width': _width(_CORNER),
@@ -85,14 +88,13 @@ _SPANS = {
     'nose_to_chin': _height(UNDER_NOSE, MENTON),
 }
 SPANS = tuple(_SPANS)
-_WEIGHTS = np.array(
-    [
-        *(side for weights in (_EYE_HEIGHT, _EYE_WIDTH, _BROW_RAISE) for side in (weights, _mirrored(weights))),
-        *((weights + _mirrored(weights)) / 2 for weights in _SPANS.values()),
-    ]
-).reshape(-1, 2 * POINTS)
-_ROWS, _COLUMNS = np.array(np.nonzero(_WEIGHTS))
-_SHARES, _COUNT = _WEIGHTS[_ROWS, _COLUMNS], len(_WEIGHTS)
+# Every length is a weighted sum of coordinates. The three that are given for each side come first, then the spans.
+_SIDED = [side for weights in (_EYE_HEIGHT, _EYE_WIDTH, _BROW_RAISE) for side in (weights, _mirrored(weights))]
+_WEIGHTS = np.array([*_SIDED, *((weights + _mirrored(weights)) / 2 for weights in _SPANS.values())])
+_LENGTH_COUNT = len(_WEIGHTS)
+# Few weights are not 0, so the kernel takes a list of those.
+_TERM_LENGTHS, _TERM_POINTS, _TERM_AXES = np.array(np.nonzero(_WEIGHTS))
+_TERM_WEIGHTS = _WEIGHTS[_TERM_LENGTHS, _TERM_POINTS, _TERM_AXES]
 
 #: Each measure of expression, and the part that must be in view for it.
 EXPRESSION = {
@@ -114,18 +116,25 @@ class Lengths(NamedTuple):
 
 
 @kernel
-def _weighed(frontal: np.ndarray) -> np.ndarray:
-    """Return each row of ``_WEIGHTS`` over the points, once the outer eye corners are level and 1 apart."""
-    values, level = np.zeros(_COUNT), 1 / (frontal[LEFT_OUTER_EYE] - frontal[RIGHT_OUTER_EYE] + 1e-12)
-    for k in range(len(_ROWS)):
-        point = frontal[_COLUMNS[k] // 2] * level
-        values[_ROWS[k]] += _SHARES[k] * (point.imag if _COLUMNS[k] % 2 else point.real)
-    return values
+def _weighted_sums(frontal: np.ndarray) -> np.ndarray:
+    """Return each length of ``_WEIGHTS``, once the outer eye corners are level and 1 apart."""
+    level = 1 / (frontal[LEFT_OUTER_EYE] - frontal[RIGHT_OUTER_EYE] + 1e-12)
+    sums = np.zeros(_LENGTH_COUNT)
+    for k in range(len(_TERM_WEIGHTS)):
+        point = frontal[_TERM_POINTS[k]] * level
+        sums[_TERM_LENGTHS[k]] += _TERM_WEIGHTS[k] * (point.real if _TERM_AXES[k] == _X else point.imag)
+    return sums
+
+
+def _openness(height: float, width: float) -> float:
+    return max(height, 0.0) / (abs(width) + 1e-9)
 
 
 def measure(frontal: np.ndarray, resting_smile: float = 0.0) -> Lengths:
     """Return the lengths of 68 complex pose-free points. ``smile`` is counted from its value at rest."""
-    values = _weighed(frontal)
-    right, left, right_width, left_width, right_brow, left_brow, opening, width, smile = values[:9].tolist()
-    eyes = max(right, 0.0) / (abs(right_width) + 1e-9), max(left, 0.0) / (abs(left_width) + 1e-9)
-    return Lengths([*eyes, right_brow, left_brow, max(opening, 0.0), width, smile - resting_smile], values[6:])
+    sums = _weighted_sums(frontal)
+    right_height, left_height, right_width, left_width, right_brow, left_brow = sums[: len(_SIDED)].tolist()
+    spans = sums[len(_SIDED) :]
+    opening, width, smile = spans[:3].tolist()
+    eyes = _openness(right_height, right_width), _openness(left_height, left_width)
+    return Lengths([*eyes, right_brow, left_brow, max(opening, 0.0), width, smile - resting_smile], spans)

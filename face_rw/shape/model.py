@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import zipfile
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from face_rw.core.files import replacing
-from face_rw.core.linear import solve
 from face_rw.shape.procrustes import as_shapes, as_weights, generalised_mean, register, tangent_coordinates
 
 FORMAT_VERSION = 1
 _FIELDS = 'mean', 'components', 'variances', 'total_variance'
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
+# In ``posterior``, the standard deviation of shift, size and turn: large enough to leave them free.
+_FREE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class ShapeModel:
     def fit(cls, shapes: ArrayLike, modes: int | None = None, weights: ArrayLike | None = None) -> ShapeModel:
         """Return the model of (n, k, m) shapes, with all the modes that vary or the first ``modes``.
 
-        With (n, k) ``weights`` from 0 to 1, a doubtful point is drawn toward where the model expects it.
+        With (n, k) ``weights`` from 0 to 1, a point of low weight is drawn toward where the mean has it.
         One of weight 0 may be NaN.
         """
         batch = as_shapes(shapes, weights)
@@ -56,16 +58,18 @@ class ShapeModel:
             raise ValueError(f'a model needs at least one mode, not {modes}')
         mean = generalised_mean(batch, weights)
         if weights is not None:
-            trust = np.minimum(as_weights(weights, batch.shape[1]), 1)[..., None]
+            share = np.minimum(as_weights(weights, batch.shape[1]), 1)[..., None]
             aligned = register(batch, mean, weights).aligned
-            batch = trust * aligned + (1 - trust) * register(mean, aligned, weights).aligned
+            batch = share * aligned + (1 - share) * register(mean, aligned, weights).aligned
         tangent = tangent_coordinates(register(batch, mean).aligned, mean)
         tangent -= tangent.mean(0)
         # The triangular factor has the same singular values, and is small however many shapes there are.
         _, singular, components = np.linalg.svd(_triangular(tangent), full_matrices=False)
         variances = singular**2 / (len(batch) - 1)
-        kept = min(int((variances > max(variances[0] * 1e-12, 1e-26)).sum()), modes or len(variances))
+        varying = np.count_nonzero(variances > max(variances[0] * 1e-12, 1e-26))
+        kept = min(varying, modes or varying)
         components = components[:kept]
+        # A mode's sign is arbitrary. Making its largest entry positive gives the same model on every machine.
         components *= np.sign(components[np.arange(kept), np.abs(components).argmax(1)])[:, None]
         return cls(mean, components, variances[:kept], float(variances.sum()))
 
@@ -85,33 +89,26 @@ class ShapeModel:
         return (tangent + along * self.mean.ravel()).reshape(*values.shape[:-1], *self.mean.shape)
 
     def posterior(self, points: ArrayLike, weights: ArrayLike, noise: float = 0.002) -> np.ndarray:
-        """Return the most probable (k, m) points, in their own frame, given the model and how far each is trusted.
+        """Return the most probable (k, m) points, in their own frame, given the model and each point's (k,) weight.
 
         A point of weight 1 is off by about ``noise`` of the shape's size. One of weight 0 is filled in, and may be NaN.
         """
         count, dimensions = self.mean.shape
-        trust, given = as_weights(weights, count), np.asarray(points, float)
-        if given.shape != self.mean.shape or trust.ndim != 1:
+        weights = as_weights(weights, count)
+        given = np.asarray(points, float)
+        if given.shape != self.mean.shape or weights.ndim != 1:
             raise ValueError(
                 f'the shapes do not match: the model has {self.mean.shape} points and dimensions, not {given.shape}'
             )
-        seen = register(np.where(trust[:, None] > 0, given, 0), self.mean, trust)
+        found = register(np.where(weights[:, None] > 0, given, 0), self.mean, weights)
         # Part of a shape has another centre, size and turn than the whole, so those are free too.
-        turns = [
-            self.mean[:, [j if n == i else i for n in range(dimensions)]]
-            * (np.eye(dimensions)[i] - np.eye(dimensions)[j])
-            for i in range(dimensions)
-            for j in range(i)
-        ]
-        free = np.vstack([self.mean.ravel(), np.tile(np.eye(dimensions), count), *(turn.ravel() for turn in turns)])
-        basis = np.vstack([10 * free, self.components * np.sqrt(self.variances)[:, None]])
-        weighted = basis * np.repeat(trust, dimensions) / noise**2
+        basis = np.vstack([_FREE * _similarities(self.mean), self.components * np.sqrt(self.variances)[:, None]])
+        weighted = basis * np.repeat(weights, dimensions) / noise**2
         # einsum, since a matrix product of this size would wake BLAS's threads.
-        amounts = np.einsum('ik,k->i', weighted, (seen.aligned - self.mean).ravel())
-        solve(np.ascontiguousarray(np.einsum('ik,jk->ij', weighted, basis)) + np.eye(len(basis)), amounts)
-        return (
-            seen.scale * (self.mean + (amounts @ basis).reshape(count, dimensions)) @ seen.rotation.T + seen.translation
-        )
+        normal = np.einsum('ik,jk->ij', weighted, basis) + np.eye(len(basis))
+        amounts = np.linalg.solve(normal, np.einsum('ik,k->i', weighted, (found.aligned - self.mean).ravel()))
+        shape = self.mean + (amounts @ basis).reshape(count, dimensions)
+        return found.scale * shape @ found.rotation.T + found.translation
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an npz file. A file that is already there stays whole until the new one is."""
@@ -123,7 +120,7 @@ class ShapeModel:
         """Read a saved model. Nothing is unpickled."""
         try:
             with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > _MOST_BYTES:
+                if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
                     raise ValueError('it holds more than 1 GiB')
             with np.load(path, allow_pickle=False) as file:
                 version = int(file['format_version'])
@@ -141,6 +138,14 @@ class ShapeModel:
         except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, MemoryError) as error:
             raise ValueError(f'{path} cannot be read as a shape model: {error}') from error
         return cls(mean, components, variances, float(total))
+
+
+def _similarities(shape: np.ndarray) -> np.ndarray:
+    """Return how scaling, each shift and each small turn move a (k, m) shape, as rows of length k·m."""
+    count, dimensions = shape.shape
+    axes = np.eye(dimensions)
+    turns = [shape @ (np.outer(a, b) - np.outer(b, a)) for a, b in itertools.combinations(axes, 2)]
+    return np.vstack([shape.ravel(), np.tile(axes, count), *(turn.ravel() for turn in turns)])
 
 
 def _triangular(rows: np.ndarray) -> np.ndarray:

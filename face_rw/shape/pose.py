@@ -18,14 +18,16 @@ from face_rw.core.rotations import DOWN, angles_of, look_at
 from face_rw.core.scheme import NOSE_TIP, POINTS
 from face_rw.jit import kernel
 from face_rw.nn.network import model_file
-from face_rw.shape.fitting import fit
+from face_rw.shape.fitting import fit_model
 
-# Radians by which the networks' rotation errs, on top of what it shares with their landmarks.
+# The error of the networks' rotation in radians, beyond the error that it shares with their landmarks.
 _HINT_ERROR = math.radians(1.0)
-# What a point of no confidence still counts for in a face's middle.
-_LEAST_WEIGHT = 1e-6
+# The weight that a point of no confidence keeps, so that a wholly hidden face still has a centre.
+_MIN_WEIGHT = 1e-6
+# The face's frame (x out, z up) in the model's.
 _FACING = np.array([[0.0, 1.0, 0.0], [0.0, 0.0, -1.0], [-1.0, 0.0, 0.0]])
-_FROM_THE_FRONT, _ALL_SEEN = np.eye(3), np.ones(POINTS)
+_FROM_THE_FRONT = np.eye(3)
+_ALL_VISIBLE = np.ones(POINTS)
 
 
 class HeadModel(NamedTuple):
@@ -33,7 +35,7 @@ class HeadModel(NamedTuple):
 
     means: np.ndarray  #: (yaws, 3, 68), evenly from -90° to 90°: some points slide over the face as it turns
     modes: np.ndarray  #: (modes, 3, 68) standard deviations of identity and expression
-    fading: float = 0.0  #: how far a turned face's points are drawn toward the mean, over the yaw's squared sine
+    fading: float = 0.0  #: the networks shrink a turned face's departure from the mean by this times sin²(yaw)
 
 
 @cache
@@ -89,8 +91,9 @@ class Pose(NamedTuple):
 
 @kernel
 def _out_of_view(view: np.ndarray, origin: tuple[float, ...], rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return ``view @ origin`` and ``view @ rotation @ _FACING``. BLAS, once a frame, would take longer to wake."""
-    position, axes = np.zeros(3), np.zeros((3, 3))
+    """Return ``view @ origin`` and ``view @ rotation @ _FACING``. Between frames, numpy's BLAS is slower to start."""
+    position = np.zeros(3)
+    axes = np.zeros((3, 3))
     for i in range(3):
         for j in range(3):
             position[i] += view[i, j] * origin[j]
@@ -106,22 +109,25 @@ def as_complex(points: ArrayLike) -> np.ndarray:
 
 
 @kernel
-def _checked_middle(pixels: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Return the (2,) mean of (68, 2) points by their confidences, or raise ValueError if they are no shape."""
-    middle, total, apart = np.zeros(2), 0.0, False
+def _checked_centre(pixels: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Return the (2,) mean of (68, 2) points, weighted by confidence. Raise ValueError if they are no shape."""
+    centre = np.zeros(2)
+    total = 0.0
+    has_size = False
     for i in range(POINTS):
-        if not 0 <= trust[i] < np.inf:
+        if not 0 <= confidence[i] < np.inf:
             raise ValueError('the confidences must be 68 finite numbers, none below 0')
-        for a in range(2):
-            if not abs(pixels[i, a]) < np.inf:
+        for axis in range(2):
+            if not abs(pixels[i, axis]) < np.inf:
                 raise ValueError('the points must be finite, but some are NaN or infinite')
-            middle[a] += pixels[i, a] * (trust[i] + _LEAST_WEIGHT)
-            apart |= pixels[i, a] != pixels[0, a]
-        total += trust[i] + _LEAST_WEIGHT
-    if not apart:
+            centre[axis] += pixels[i, axis] * (confidence[i] + _MIN_WEIGHT)
+            has_size |= pixels[i, axis] != pixels[0, axis]
+        total += confidence[i] + _MIN_WEIGHT
+    if not has_size:
         raise ValueError('the points of a shape all coincide, so it has no size')
-    middle[0], middle[1] = middle[0] / total, middle[1] / total
-    return middle
+    for axis in range(2):
+        centre[axis] /= total
+    return centre
 
 
 def _as_rotation(matrix: np.ndarray) -> np.ndarray:
@@ -132,13 +138,16 @@ def _as_rotation(matrix: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _stretch(seen: np.ndarray, aimed: np.ndarray) -> float:
-    """Return by how much, as a share, the image is stretched one way about a face, given its points in both."""
-    cross, own, other = 0j, 0.0, 0.0
+def _stretch(in_image: np.ndarray, in_view: np.ndarray) -> float:
+    """Return the share by which the image stretches a face along one direction, given its points in both."""
+    cross = 0j
+    image_squares = view_squares = 0.0
     for i in range(POINTS):
-        a, b = seen[i] - seen[NOSE_TIP], aimed[i] - aimed[NOSE_TIP]
-        cross, own, other = cross + a.conjugate() * b, own + a.real**2 + a.imag**2, other + b.real**2 + b.imag**2
-    return 2 * np.sqrt(max(1 - (cross.real**2 + cross.imag**2) / (own * other), 0.0))
+        a, b = in_image[i] - in_image[NOSE_TIP], in_view[i] - in_view[NOSE_TIP]
+        cross += a.conjugate() * b
+        image_squares += a.real**2 + a.imag**2
+        view_squares += b.real**2 + b.imag**2
+    return 2 * np.sqrt(max(1 - (cross.real**2 + cross.imag**2) / (image_squares * view_squares), 0.0))
 
 
 def fit_pose(
@@ -155,7 +164,7 @@ def fit_pose(
     landmarks
         (68, 2) pixels, in iBUG order.
     confidence
-        (68,) from 0 to 1. Doubtful points count for less, and are filled in by the model.
+        (68,) from 0 to 1. Points of low confidence count for less, and are filled in by the model.
     camera
         The calibration, if there is one. The fit is then made in a view aimed at the face, which undoes the lens,
         pixels that are not square, and the stretch toward a wide image's edge.
@@ -171,19 +180,23 @@ def fit_pose(
     True
     """
     pixels = np.array(landmarks, float, order='C')
-    trust = _ALL_SEEN if confidence is None else np.array(confidence, float)
+    weights = _ALL_VISIBLE if confidence is None else np.array(confidence, float)
     if pixels.shape != (POINTS, 2):
         raise ValueError(f'expected a Face or its (68, 2) landmarks, not shape {pixels.shape}')
-    if trust.shape != (POINTS,):
-        raise ValueError(f'the confidences must be 68 finite numbers, not shape {trust.shape}')
-    middle, points, view, doubt = _checked_middle(pixels, trust), as_complex(pixels), None, _HINT_ERROR
-    if camera is not None:
-        view = Intrinsics.of(camera).checked().aimed_at(middle)
-        seen, points = points, as_complex(view.from_image(pixels))
+    if weights.shape != (POINTS,):
+        raise ValueError(f'the confidences must be 68 finite numbers, not shape {weights.shape}')
+    centre = _checked_centre(pixels, weights)
+    view = None if camera is None else Intrinsics.of(camera).checked().aimed_at(centre)
+    points = as_complex(pixels if view is None else view.from_image(pixels))
+    if hint is None:
+        start, precision = _FROM_THE_FRONT, 0.0
+    else:
         # The networks saw the stretched picture, and may have taken the stretch for a turn.
-        doubt = math.hypot(doubt, _stretch(seen, points)) if hint is not None else doubt
-    start, precision = (_FROM_THE_FRONT, 0.0) if hint is None else (_as_rotation(hint), doubt**-2)
-    rotation, scale, place, frontal, turned, amounts = fit(points, trust, start, precision, *(head or head_model()))
+        stretch = 0.0 if view is None else _stretch(as_complex(pixels), points)
+        start, precision = _as_rotation(hint), math.hypot(_HINT_ERROR, stretch) ** -2
+    rotation, scale, place, frontal, turned, amounts = fit_model(
+        points, weights, start, precision, *(head or head_model())
+    )
     return Pose(rotation, scale, place, frontal, turned, amounts, view)
 
 

@@ -7,6 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+# The mean is iterated until no coordinate moves by more than the tolerance.
+_TOLERANCE = 1e-12
+_MAX_ITERATIONS = 500
+
 
 class Registration(NamedTuple):
     """Where a shape lies: ``points = scale * aligned @ rotation.T + translation``."""
@@ -69,12 +73,14 @@ def _best_rotation(cross: np.ndarray, reflect: bool) -> np.ndarray:
 def _register(
     points: ArrayLike, reference: ArrayLike, weights: ArrayLike | None, reflect: bool
 ) -> tuple[Registration, np.ndarray, np.ndarray]:
+    """Return the registration, the reference centred and of size 1, and the (..., k, 1) weights scaled to mean 1."""
     shapes, target = as_shapes(points, weights), as_shapes(reference, weights)
     if shapes.shape[-2:] != target.shape[-2:]:
         raise ValueError(f'the shapes do not match: {shapes.shape[-2:]} and {target.shape[-2:]} points and dimensions')
     share = np.ones(shapes.shape[-2]) if weights is None else as_weights(weights, shapes.shape[-2])
     share = (share / share.mean(-1, keepdims=True))[..., None]
-    (unit, centre, size), target = _preshape(shapes, share), _preshape(target, share)[0]
+    unit, centre, size = _preshape(shapes, share)
+    target, _, _ = _preshape(target, share)
     rotation = _best_rotation(unit.swapaxes(-1, -2) @ (target * share), reflect)
     return Registration(centre, size, rotation, unit @ rotation), target, share
 
@@ -104,7 +110,7 @@ def register(
     >>> found.rotation.round().astype(int).tolist()
     [[0, -1], [1, 0]]
     """
-    found = _register(points, reference, weights, reflect)[0]
+    found, _, _ = _register(points, reference, weights, reflect)
     if weights is None:
         return found
     known = np.isfinite(np.asarray(points, float)).all(-1, keepdims=True)
@@ -146,7 +152,7 @@ def procrustes_distance(
     partial = np.sqrt(_product(gap * share, gap))
     # The arccos of eq. 7 would lose half the digits between near shapes.
     angle = 2 * np.arcsin(partial / 2)
-    return partial if kind == 'partial' else np.sin(angle) if kind == 'full' else angle
+    return {'riemannian': angle, 'partial': partial, 'full': np.sin(angle)}[kind]
 
 
 def generalised_mean(shapes: ArrayLike, weights: ArrayLike | None = None, reflect: bool = False) -> np.ndarray:
@@ -173,22 +179,24 @@ def generalised_mean(shapes: ArrayLike, weights: ArrayLike | None = None, reflec
     if batch.ndim != 3 or not len(batch):
         raise ValueError(f'expected one or more shapes as (n, k, m), got {batch.shape}')
     start, _, share = _register(batch, batch[0], weights, reflect)
-    unit, even = start.aligned, np.ones((batch.shape[1], 1))
+    unit = start.aligned
+    even = np.ones((batch.shape[1], 1))
     weighted = unit * share
     counted = np.broadcast_to(share, (*batch.shape[:2], 1)).sum(0)
     if not counted.all():
         raise ValueError('a point has weight zero in every shape, so it has no mean')
     first = share if share.ndim == 2 else share[0]
-    mean = _preshape(unit[0] * (first > 0), even)[0]
-    for _ in range(500):
+    mean, _, _ = _preshape(np.where(first > 0, unit[0], 0), even)
+    for _ in range(_MAX_ITERATIONS):
         cross = weighted.swapaxes(1, 2) @ mean
         rotation = _best_rotation(cross, reflect)
         fitted = unit @ (rotation * (_product(cross, rotation) / batch.shape[1])[:, None, None])
         if weights is not None:
             fitted = fitted * batch.shape[1] + share.swapaxes(-1, -2) @ mean / batch.shape[1]
             fitted *= share / counted
-        previous, mean = mean, _preshape(fitted.sum(0), even)[0]
-        if np.abs(mean - previous).max() < 1e-12:
+        previous = mean
+        mean, _, _ = _preshape(fitted.sum(0), even)
+        if np.abs(mean - previous).max() < _TOLERANCE:
             break
     return mean @ register(mean, batch[0], first[:, 0]).rotation
 
