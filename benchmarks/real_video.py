@@ -10,7 +10,7 @@ import numpy as np
 
 from face_rw.io.video import frame_rate, open_video
 
-#: One person talks throughout. ``talk_long`` lasts 200 s and has no sound; the others last 5 to 8 s.
+#: One person who talks, for 5 to 8 s. ``talk_long`` lasts 200 s, has no sound, and mostly listens.
 TALKERS = (*(f'talk_{number}' for number in range(1, 8)), 'talk_long')
 #: Two people, side by side, who talk at once.
 TWO_TALKERS = ('two_talk_1', 'two_talk_2')
