@@ -15,8 +15,8 @@ from benchmarks import depth_sets
 from benchmarks.depth_sets import POSES, Frame, Outcome, Studio, nearest_point, outcome
 from benchmarks.report import Table, judged, percent, verdict
 from face_rw import DepthLocator
-from face_rw.depth import matching, pipeline
-from face_rw.depth.curvature import Surface, describe
+from face_rw.depth import finding, matching
+from face_rw.depth.curvature import SurfaceSamples, sample_surface
 from face_rw.depth.matching import DIVISORS, Landmark, shipped_landmark
 
 _RENDERS_A_POSE, _SCANS_A_POSE = 100, 20
@@ -173,11 +173,11 @@ def reach(data: Path) -> Iterator[Table]:
 
 
 def _with_landmarks(change: Callable[[Landmark], Landmark]) -> AbstractContextManager[Any]:
-    return patch.object(pipeline, 'shipped_landmark', lambda *key: change(shipped_landmark(*key)))
+    return patch.object(finding, 'shipped_landmark', lambda *key: change(shipped_landmark(*key)))
 
 
-def _facing_the_sensor(*arguments: Any) -> Surface:
-    surface = describe(*arguments)
+def _facing_the_sensor(*arguments: Any) -> SurfaceSamples:
+    surface = sample_surface(*arguments)
     return surface._replace(normals=-surface.points / np.linalg.norm(surface.points, axis=1, keepdims=True))
 
 
@@ -185,7 +185,7 @@ def constant_stages() -> dict[bool, dict[str, AbstractContextManager[Any]]]:
     """Return, without the networks and with them, a context for each stage in which it is a constant."""
     return {
         False: {
-            'Normals': patch.object(matching, 'describe', _facing_the_sensor),
+            'Normals': patch.object(matching, 'sample_surface', _facing_the_sensor),
             'S, C and the SVM': _with_landmarks(lambda each: each._replace(svm=np.ones_like(each.svm))),
             "The head's width L": patch.object(matching, 'head_widths', lambda _, points: np.full(len(points), 0.17)),
             'Local maps': _with_landmarks(lambda each: each._replace(local=each.local._replace(gain=0.0, bias=0.0))),
@@ -193,10 +193,10 @@ def constant_stages() -> dict[bool, dict[str, AbstractContextManager[Any]]]:
             'Shifts': _with_landmarks(lambda each: each._replace(shifts=0 * each.shifts)),
         },
         True: {
-            'Maps as the start': patch.object(pipeline, 'nose_peaks', lambda *_: np.empty((0, 3))),
-            "The nose's maps": patch.object(pipeline, 'with_nose_map', lambda _, fit, __: fit),
-            "The corners' maps": patch.object(pipeline, 'with_eye_maps', lambda _, fit, __: fit),
-            'The measured surface': patch.object(pipeline, 'on_surface', lambda _, fit: fit),
+            'Maps as the start': patch.object(finding, 'nose_peaks', lambda *_: np.empty((0, 3))),
+            "The nose's maps": patch.object(finding, 'with_nose_map', lambda _, fit, __: fit),
+            "The corners' maps": patch.object(finding, 'with_eye_maps', lambda _, fit, __: fit),
+            'The measured surface': patch.object(finding, 'on_surface', lambda _, fit: fit),
         },
     }
 

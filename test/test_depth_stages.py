@@ -6,13 +6,13 @@ from scipy.spatial.transform import Rotation
 
 from face_rw import DepthLocator
 from face_rw.core.rotations import DOWN
-from face_rw.depth import corners, matching, pipeline, shape_map
+from face_rw.depth import corners, finding, matching, shape_map
 from face_rw.depth.candidates import is_candidate
-from face_rw.depth.curvature import describe
+from face_rw.depth.curvature import sample_surface
 from face_rw.depth.fit import Guess, HeadFit
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
-from face_rw.depth.refinement import glance, refine, screen
+from face_rw.depth.refinement import guess_heads, refine, screen
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 
 NOSE, EYE = matching.shipped_landmark('nose', 6), matching.shipped_landmark('eye', 6)
@@ -63,20 +63,22 @@ def face():
     ],
 )
 def test_spheres_cylinders_and_saddles_from_any_side(height, index, curvedness, turn):
-    surface = describe(relief(height, turn), AHEAD, 0)
+    surface = sample_surface(relief(height, turn), AHEAD, 0)
     assert surface.shape_index[0] == pytest.approx(index, abs=0.05)
     assert surface.curvedness[0] == pytest.approx(curvedness, rel=0.07)
 
 
 def test_a_plane_is_flat_and_its_normal_faces_the_sensor():
-    surface = describe(relief(lambda x, y: 0.2 * y - 0.5 * x), AHEAD, 0)
+    surface = sample_surface(relief(lambda x, y: 0.2 * y - 0.5 * x), AHEAD, 0)
     assert surface.curvedness[0] < 1
     np.testing.assert_allclose(surface.normals[0], np.array([0.5, -0.2, -1]) / np.sqrt(1.29), atol=0.01)
 
 
 def test_overlapping_squares_give_a_sample_once(face):
     image, marks = face
-    one, two = (describe(image, marks[0] + shifts, 0.03).points for shifts in ([[0, 0, 0]], [[0, 0, 0], [0.004, 0, 0]]))
+    one, two = (
+        sample_surface(image, marks[0] + shifts, 0.03).points for shifts in ([[0, 0, 0]], [[0, 0, 0], [0.004, 0, 0]])
+    )
     assert len(one) <= len(two) < 1.2 * len(one)
 
 
@@ -113,7 +115,7 @@ def test_the_radius_follows_the_heads_width_and_not_the_rooms(width, expected):
     depth = np.full((480, 640), 2000)
     depth[:, np.abs(np.arange(640) - CAMERA.cx) < width / 2 * CAMERA.fx] = 1000
     assert shape_map.head_widths(image_of(depth), AHEAD)[0] == pytest.approx(expected, abs=0.011)
-    surface = describe(image_of(depth), AHEAD, 0).where([0])
+    surface = sample_surface(image_of(depth), AHEAD, 0).where([0])
     direct = shape_map.local_shape_maps(image_of(depth), AHEAD, surface.normals, np.array([[expected / 5]]), 5, False)
     np.testing.assert_allclose(matching.local_maps(image_of(depth), surface, 5), direct, atol=0.3)
 
@@ -129,7 +131,7 @@ def test_proposals_cover_a_head_and_leave_a_wall(face):
 @pytest.mark.parametrize('landmark, own, other', [(NOSE, 0, 1), (EYE, 1, 0)])
 def test_an_svm_keeps_its_landmark_and_little_else(face, landmark, own, other):
     image, marks = face
-    surface = describe(image, marks[:1], 0.08)
+    surface = sample_surface(image, marks[:1], 0.08)
     kept = matching.select(surface, landmark.svm).points
     assert gaps(kept, marks[own]).min() < 4 and gaps(kept, marks[other]).min() > 10
     assert is_candidate(surface, landmark.svm).mean() < 0.25
@@ -138,7 +140,7 @@ def test_an_svm_keeps_its_landmark_and_little_else(face, landmark, own, other):
 @pytest.mark.parametrize('divisor', matching.DIVISORS)
 def test_the_local_maps_put_the_nose_first_among_the_faces_candidates(face, divisor):
     image, marks = face
-    peaks = pipeline.nose_peaks(image, marks[:1] + [0.02, 0.03, 0.01], PROPOSAL_RADIUS, divisor, 9)
+    peaks = finding.nose_peaks(image, marks[:1] + [0.02, 0.03, 0.01], PROPOSAL_RADIUS, divisor, 9)
     assert gaps(peaks[0], marks[0]) < 7
 
 
@@ -172,23 +174,25 @@ def test_a_lone_corner_gets_its_side_at_any_roll(yaw, near, roll):
 def test_the_networks_each_tell_the_face_from_the_knob(face):
     image, marks = face
     centre = screen(image, propose(image), 9)[0]
-    true, false = glance(image, np.array([marks[0] + 0.006, (-0.25, 0, 0.7)]))
+    true, false = guess_heads(image, np.array([marks[0] + 0.006, (-0.25, 0, 0.7)]))
     assert gaps(centre, marks[0]) < 20 and gaps(true.nose, marks[0]) < 6 and true.logit > 0 > false.logit
     assert gaps(refine(image, true).points, marks).max() < 3 and refine(image, Guess(false.nose, DOWN, 0)) is None
 
 
 def test_the_refinement_starts_from_the_maps(face, monkeypatch):
     image, marks = face
-    monkeypatch.setattr(pipeline, 'screen', lambda *_: marks[:1] + [0.02, 0.025, 0.015])
+    monkeypatch.setattr(finding, 'screen', lambda *_: marks[:1] + [0.02, 0.025, 0.015])
     started = []
-    monkeypatch.setattr(pipeline, 'glance', lambda image, starts: started.extend(starts) or glance(image, starts))
+    monkeypatch.setattr(
+        finding, 'guess_heads', lambda image, starts: started.extend(starts) or guess_heads(image, starts)
+    )
     assert DepthLocator().from_depth(image.depth, CAMERA) and gaps(np.array(started), marks[0]).min() < 7
 
 
 def located(image, monkeypatch, points, logits, face_logit):
     """Return the heads that the default pipeline gives when its close-up says this."""
     fit = HeadFit(points, np.array([[0, 0, -1.0], [0, 1, 0]]), np.array(logits, float), face_logit)
-    monkeypatch.setattr(pipeline, 'refine', lambda _, guess: fit._replace(face_logit=face_logit - guess.logit))
+    monkeypatch.setattr(finding, 'refine', lambda _, guess: fit._replace(face_logit=face_logit - guess.logit))
     return DepthLocator().from_depth(image.depth, CAMERA)
 
 

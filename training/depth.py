@@ -11,23 +11,23 @@ from torch import nn
 from torch.nn import functional
 
 from face_rw.core.rotations import DOWN, look_at
+from face_rw.depth.finding import nose_peaks
 from face_rw.depth.matching import USUAL_DIVISOR
-from face_rw.depth.patch import RangeImage, cut
-from face_rw.depth.pipeline import nose_peaks
+from face_rw.depth.patch import RangeImage, height_patch
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.depth.raster import rasterise
 from face_rw.depth.refinement import (
     CLOSE_UP,
     DOWN_IN_PATCH,
     FACE,
-    GLANCE,
     LOGIT,
     OVERVIEW,
     TO_NOSE,
     VECTORS,
+    VERIFIER,
     VISIBILITY,
-    Sight,
-    glance,
+    PatchNetwork,
+    guess_heads,
     network_input,
 )
 from face_rw.depth.synthetic import GRID_MM, NOSE_CELL
@@ -42,10 +42,10 @@ _SCENES = 44_000
 # Batches of a lesson that set the ranges of its 8-bit network.
 _CALIBRATION_BATCHES = 24
 # How far off each network's patch is centred, in metres, in the steady samples and in the others.
-_MISSES = {OVERVIEW: (0.02, 0.012), GLANCE: (0.006, 0.012), CLOSE_UP: (0.002, 0.0065)}
-# In metres: a candidate this far from a nose is a decoy, and stays one if the glance leaves it past the second.
-_DECOY_GAP, _GLANCED_GAP = 0.045, 0.035
-# The close-up learns from so many of the decoys that fool the glance most.
+_MISSES = {OVERVIEW: (0.02, 0.012), VERIFIER: (0.006, 0.012), CLOSE_UP: (0.002, 0.0065)}
+# In metres: a candidate this far from a nose is a decoy, and stays one if the verifier leaves it past the second.
+_DECOY_GAP, _VERIFIED_GAP = 0.045, 0.035
+# The close-up learns from so many of the decoys that fool the verifier most.
 _HARD_DECOYS = 60_000
 
 
@@ -91,7 +91,7 @@ def _view(
     if mirrored:
         frame[0] *= -1
     image = RangeImage(depth * np.float32(0.001), camera)
-    return network_input(cut(image, centre, frame, side, side, spacing), spacing), frame
+    return network_input(height_patch(image, centre, frame, side, side, spacing), spacing), frame
 
 
 @dataclass
@@ -105,17 +105,17 @@ class _Lesson:
     starts: list[tuple[Scene, np.ndarray]]
     decoys: np.ndarray  #: as ``_decoys`` gives them
     network: Network
-    sight: Sight
+    stage: PatchNetwork
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        self._close = self.sight is CLOSE_UP
+        self._close = self.stage is CLOSE_UP
         self._hardness = np.full(len(self.decoys), 0.05)
 
     def _view(
         self, scene: Scene, centre: np.ndarray, down: np.ndarray, roll: float, mirrored: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        return _view(scene.depth, scene.camera, centre, down, roll, mirrored, self.sight.side, self.sight.spacing)
+        return _view(scene.depth, scene.camera, centre, down, roll, mirrored, self.stage.side, self.stage.spacing)
 
     def _face(self, scene: Scene, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return an input, and its truth as the close-up's outputs are laid out."""
@@ -161,7 +161,7 @@ class _Lesson:
         if not self._close:
             return {
                 **losses,
-                'nose': 0.7 / self.sight.spacing * (face[:, TO_NOSE] - vectors[:, 0]).norm(dim=1).mean(),
+                'nose': 0.7 / self.stage.spacing * (face[:, TO_NOSE] - vectors[:, 0]).norm(dim=1).mean(),
                 'down': (face[:, DOWN_IN_PATCH] - functional.normalize(vectors[:, 4, :2])).norm(dim=1).mean(),
             }
         error = (face[:, VECTORS].view(-1, 5, 3) - vectors).norm(dim=2)
@@ -176,19 +176,19 @@ class _Lesson:
 
 
 def _surviving(scenes: list[Scene], decoys: np.ndarray, lesson: _Lesson) -> np.ndarray:
-    """Return the decoys that the glance likes best, moved and turned as it says."""
+    """Return the decoys that the verifier likes best, moved and turned as it says."""
     network = packed(lesson.network, lesson.calibration())
     groups = np.split(decoys, np.flatnonzero(np.diff(decoys[:, 0])) + 1)
     guesses = [
         guess
         for rows in groups
-        for guess in glance(scenes[int(rows[0, 0])].image, rows[:, 1:4].copy(), GLANCE, network)
+        for guess in guess_heads(scenes[int(rows[0, 0])].image, rows[:, 1:4].copy(), VERIFIER, network)
     ]
     places, downs, logits = map(np.array, zip(*guesses))
     index = decoys[:, 0].astype(int)
     noses = np.array([scene.marks[0] for scene in scenes])[index]
     facing = np.array([scene.facing for scene in scenes])[index]
-    wrong = (facing > AVERTED) | (np.linalg.norm(places - noses, axis=1) > _GLANCED_GAP)
+    wrong = (facing > AVERTED) | (np.linalg.norm(places - noses, axis=1) > _VERIFIED_GAP)
     return np.c_[index, places, downs][np.argsort(-np.where(wrong, logits, -np.inf))[:_HARD_DECOYS]]
 
 
@@ -239,7 +239,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     faces = [scene for scene in scenes if scene.facing < FACING_UP_TO and scene.seen.any()]
     decoys = _decoys(scenes, rng)
     first = Network(
-        (GLANCE.side, GLANCE.side, 2),
+        (VERIFIER.side, VERIFIER.side, 2),
         [
             conv(16, 6, 2, 2),
             conv(32, stride=2),
@@ -251,10 +251,10 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         ],
         scales=[np.array([3, 0.01, 0.01, 0.01, 1, 1])],
     )
-    glancing = _Lesson(
-        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, GLANCE, rng
+    verifying = _Lesson(
+        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, VERIFIER, rng
     )
-    fit(nn.ModuleDict({'glance': first}), glancing, steps // 2, work / 'depth_glance.pt')
+    fit(nn.ModuleDict({'verifier': first}), verifying, steps // 2, work / 'depth_verifier.pt')
     second = Network(
         (CLOSE_UP.side, CLOSE_UP.side, 2),
         [
@@ -273,13 +273,13 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
     lesson = _Lesson(
         scenes,
         [(scene, scene.marks[0]) for scene in faces],
-        _surviving(scenes, decoys, glancing),
+        _surviving(scenes, decoys, verifying),
         second,
         CLOSE_UP,
         rng,
     )
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')
-    lessons = {'overview': _overview(scenes, work, steps // 2), 'glance': glancing, 'close_up': lesson}
+    lessons = {'overview': _overview(scenes, work, steps // 2), 'verifier': verifying, 'close_up': lesson}
     networks = {name: each.network for name, each in lessons.items()}
     calibration = {name: each.calibration() for name, each in lessons.items()}
     save(

@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 from torch.nn import functional
 
 from face_rw.depth import matching
-from face_rw.depth.candidates import MOST_CURVEDNESS
-from face_rw.depth.corners import MOST_PEAKS, eye_region
-from face_rw.depth.curvature import SPACING, Surface, describe
+from face_rw.depth.candidates import MAX_CURVEDNESS
+from face_rw.depth.corners import MAX_PEAKS, eye_region
+from face_rw.depth.curvature import SPACING, SurfaceSamples, sample_surface
 from face_rw.depth.matching import COARSE, DIVISORS, LOCAL_SHARE, USUAL_DIVISOR, VIEWS, Landmark, TrainedMaps
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
@@ -42,16 +42,16 @@ class _Case(NamedTuple):
 
     image: RangeImage
     marks: np.ndarray  #: (m, 3) the landmark's true places that are in view
-    searched: Surface  #: the coarse samples
+    searched: SurfaceSamples  #: the coarse samples
 
     def gaps(self, points: np.ndarray) -> np.ndarray:
         """Return how far each of (n, 3) points is from a mark, in metres."""
         return np.linalg.norm(points[:, None] - self.marks, axis=2).min(1, initial=1.0)
 
     @property
-    def close(self) -> Surface:
+    def close(self) -> SurfaceSamples:
         """Every sample near a mark."""
-        return describe(self.image, self.marks, COARSE * SPACING)
+        return sample_surface(self.image, self.marks, COARSE * SPACING)
 
 
 def _cases(scenes: Iterable[Scene], name: str, stretches: int, rng: np.random.Generator) -> Iterator[_Case]:
@@ -61,14 +61,14 @@ def _cases(scenes: Iterable[Scene], name: str, stretches: int, rng: np.random.Ge
         shown = np.flatnonzero(scene.seen & is_face & ((np.arange(3) == 0) == (name == 'nose')))
         proposals = propose(image)
         if name == 'nose':
-            yield _Case(image, scene.marks[shown], describe(image, proposals, PROPOSAL_RADIUS, COARSE))
+            yield _Case(image, scene.marks[shown], sample_surface(image, proposals, PROPOSAL_RADIUS, COARSE))
         elif is_face or len(proposals):
             yield _Case(image, scene.marks[shown], eye_region(image, scene.marks[0] if is_face else proposals[0]))
         for factors in rng.normal(1, _STRETCH, (stretches * (is_face and scene.seen[0]), 3)):
             camera = image.camera * np.r_[factors[2] / factors[:2], 1, 1]
             copy, marks = RangeImage(image.depth * np.float32(factors[2]), camera), scene.marks * factors
             nose = marks[0] + rng.normal(0, 0.003, 3)
-            searched = describe(copy, nose[None], 0.016, COARSE) if name == 'nose' else eye_region(copy, nose)
+            searched = sample_surface(copy, nose[None], 0.016, COARSE) if name == 'nose' else eye_region(copy, nose)
             yield _Case(copy, marks[shown], searched)
 
 
@@ -84,7 +84,7 @@ def _svm(cases: list[_Case], rng: np.random.Generator) -> np.ndarray:
             rest.append((searched.shape_index[other], searched.curvedness[other]))
     # A landmark that is lost here is lost for good, while a false candidate only costs time.
     svm = SVC(gamma=6, class_weight={0: 1, 1: 3})
-    svm.fit(np.r_[near, rest] / [1, MOST_CURVEDNESS / 2], np.repeat([1, 0], len(near)))
+    svm.fit(np.r_[near, rest] / [1, MAX_CURVEDNESS / 2], np.repeat([1, 0], len(near)))
     grid = np.stack(np.meshgrid(np.linspace(-1, 1, _GRID), np.linspace(0, 2, _GRID), indexing='ij'), -1)
     return svm.decision_function(grid.reshape(-1, 2)).reshape(_GRID, _GRID).astype(np.float32)
 
@@ -158,7 +158,7 @@ def _wide(cases: Iterable[_Case], landmark: Landmark, rng: np.random.Generator) 
     """Return the wide maps and the shifts, trained on the peaks of a landmark's local maps."""
     rows = []
     for case in cases:
-        matches = matching.settle(case.image, matching.peaks(case.image, case.searched, landmark, MOST_PEAKS), landmark)
+        matches = matching.settle(case.image, matching.peaks(case.image, case.searched, landmark, MAX_PEAKS), landmark)
         offsets = np.vstack([case.marks, np.zeros(3)]) - matches.points[:, None]
         nearest = offsets[np.arange(len(offsets)), np.linalg.norm(offsets, axis=2).argmin(1)]
         wide = matching.wide_maps(case.image, matches, landmark.name)

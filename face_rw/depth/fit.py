@@ -1,4 +1,4 @@
-"""The records that the depth pipeline's last stages pass on, and what a human face's three points can be."""
+"""The records that the last stages pass on, and the limits on how a human face's three points lie."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import numpy as np
 
 from face_rw.depth.view import View
 
-#: In metres, from a child's to an adult's: between the inner eye corners, and from the nose tip to either.
-EYE_TO_EYE, NOSE_TO_EYE = (0.02, 0.05), (0.028, 0.075)
-#: In metres: how much the two corners' distances from the nose tip may differ.
-MOST_ASYMMETRY = 0.01
+#: The order of a head's points.
+NOSE, RIGHT, LEFT = range(3)
+CORNERS = [RIGHT, LEFT]
+#: From a child's to an adult's, in metres: the distance between the inner eye corners, and from the nose tip to each.
+EYE_TO_EYE = 0.02, 0.05
+NOSE_TO_EYE = 0.028, 0.075
+#: The two corners' distances from the nose tip differ by less than this, in metres.
+MAX_ASYMMETRY = 0.01
 #: Two people's noses are never nearer than this, in metres.
 NOSES_APART = 0.09
 #: The visibility logit of a point that has no surface or no candidate.
@@ -23,8 +27,8 @@ class Guess(NamedTuple):
     """Where a head may be, in the camera's frame."""
 
     nose: np.ndarray  #: (3,) metres
-    down: np.ndarray  #: (3,) about down the face
-    logit: float  #: what the stages so far add to the face's logit
+    down: np.ndarray  #: (3,) roughly down the face
+    logit: float  #: what the earlier stages add to the face's logit
 
 
 class HeadFit(NamedTuple):
@@ -38,10 +42,15 @@ class HeadFit(NamedTuple):
     @property
     def nose(self) -> np.ndarray:
         """The nose tip."""
-        return self.points[0]
+        return self.points[NOSE]
+
+    @property
+    def down(self) -> np.ndarray | None:
+        """The direction down the face, if it is known."""
+        return None if self.axes is None else self.axes[1]
 
     def in_input_frame(self, view: View) -> HeadFit:
-        """Return the fit, which is in a view's camera frame, in the frame of its input."""
+        """Return the fit moved from a view's camera frame to the frame of its input."""
         axes = None if self.axes is None else self.axes @ view.frame
         return HeadFit(view.to_input(self.points), axes, self.visibility_logits, self.face_logit)
 
@@ -54,10 +63,10 @@ def is_human(points: np.ndarray) -> bool:
         EYE_TO_EYE[0] < math.dist(right, left) < EYE_TO_EYE[1]
         and NOSE_TO_EYE[0] < shorter
         and longer < NOSE_TO_EYE[1]
-        and longer - shorter < MOST_ASYMMETRY
+        and longer - shorter < MAX_ASYMMETRY
     )
 
 
 def is_apart(nose: np.ndarray, fits: list[HeadFit], gap: float = NOSES_APART) -> bool:
-    """Return whether a nose is more than a gap, in metres, from those of some fits."""
+    """Return whether a nose is more than ``gap`` metres from the nose of every fit."""
     return all(math.dist(nose, fit.nose) > gap for fit in fits)

@@ -11,11 +11,11 @@ from face_rw.core.rotations import DOWN
 from face_rw.depth import synthetic
 from face_rw.depth.candidates import is_candidate
 from face_rw.depth.cloud import check_seen_from_origin, view_of_points
-from face_rw.depth.curvature import describe
-from face_rw.depth.fit import Guess, HeadFit
+from face_rw.depth.curvature import sample_surface
+from face_rw.depth.finding import Settings, find_heads, follow_head, is_new_head
+from face_rw.depth.fit import LEFT, RIGHT, Guess, HeadFit
 from face_rw.depth.matching import COARSE, DIVISORS, USUAL_DIVISOR, shipped_landmark
 from face_rw.depth.patch import NEAREST
-from face_rw.depth.pipeline import Settings, find_heads, follow_head, is_further
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.depth.scale import check_scale_by_heads
 from face_rw.depth.view import View, scale_of, view_of_depth
@@ -26,16 +26,21 @@ from face_rw.tracking.tracker import Track, Tracker
 
 # A head's size in metres.
 _HEAD = 0.2
-# While every head is accounted for, the proposals take turns: so many a frame with the networks, and without.
-_PROPOSALS_A_FRAME = {True: 6, False: 3}
+# While no head is missing, each frame searches only this many proposals, in turn.
+_PROPOSALS_WITH_NETWORKS = 6
+_PROPOSALS_WITH_MAPS = 3
 # What having been seen in the last frame adds to a head's logit.
 _FOLLOWED_LOGIT = 1.0
-# Moves of about this many metres are taken for the sensor's noise. The three points move as one group.
-_JITTER, _ONE_GROUP = 0.002, np.zeros(3, np.int64)
-# In a stream that has shown no head, other depth scales are tried once in so many frames.
+# Moves of about this many metres are smoothed as the sensor's noise.
+_JITTER = 0.002
+# The three points are smoothed as one group.
+_ONE_GROUP = np.zeros(3, np.int64)
+# In a stream that has shown no head, other depth scales are tried at this interval, in frames.
 _SCALE_CHECK_PERIOD = 30
 # ``curvature`` gives every sample for the nearest few proposals, and coarse ones for the rest.
 _FINE_PROPOSALS = 6
+# The values of its last column.
+_NOSE_CANDIDATE, _EYE_CANDIDATE = 1, 2
 
 
 class DepthLocator:
@@ -44,7 +49,7 @@ class DepthLocator:
     Parameters
     ----------
     max_heads
-        The most heads given for a frame.
+        The largest number of heads given for a frame.
     min_confidence
         The confidence that a new head needs. One that is followed needs half of it.
     radius_divisor
@@ -79,11 +84,14 @@ class DepthLocator:
     ) -> None:
         if max_heads < 1 or not 0 < min_confidence < 1 or radius_divisor not in DIVISORS:
             raise ValueError('need max_heads ≥ 1, min_confidence between 0 and 1, and radius_divisor 5, 6 or 7')
-        self.max_heads, self.min_confidence, self.radius_divisor = max_heads, min_confidence, radius_divisor
+        self.max_heads = max_heads
+        self.min_confidence = min_confidence
+        self.radius_divisor = radius_divisor
         self.networks = networks
         self.view: View | None = None
         self._tracker = Tracker(first_id)
-        self._frames = self._next_proposal = 0
+        self._frames = 0
+        self._next_proposal = 0
         self._proven_scale: float | None = None
 
     def reset(self) -> None:
@@ -93,7 +101,9 @@ class DepthLocator:
     @staticmethod
     def compile() -> None:
         """Compile the kernels now, so that the first frame is not late."""
-        locator, points = DepthLocator(), synthetic.mean_face((0, 0, 0.6))[0][::7]
+        locator = DepthLocator()
+        surface, _ = synthetic.mean_face((0, 0, 0.6))
+        points = surface[::7]
         for stamp in (0.0, 0.1):
             locator.from_points(points, stamp)
         locator.networks = False
@@ -126,7 +136,8 @@ class DepthLocator:
             For bad input, which includes values that only make sense at another scale.
         """
         depth = np.asarray(depth)
-        view, scale = view_of_depth(depth, intrinsics, scale), scale_of(depth, scale)
+        view = view_of_depth(depth, intrinsics, scale)
+        scale = scale_of(depth, scale)
         heads = self._locate(view, stamp)
         if heads:
             self._proven_scale = scale
@@ -179,13 +190,15 @@ class DepthLocator:
         (n, 6) ndarray
             x, y, z in the input's frame; S; C in 1/m; and 1 for a nose candidate, 2 for an eye candidate, or else 0.
         """
-        rows, svms = [np.empty((0, 6))], [shipped_landmark(name, USUAL_DIVISOR).svm for name in ('nose', 'eye')]
+        rows = [np.empty((0, 6))]
+        svms = [shipped_landmark(name, USUAL_DIVISOR).svm for name in ('nose', 'eye')]
         if self.view is not None:
             for centres, stride in zip(np.split(propose(self.view.image), [_FINE_PROPOSALS]), (1, COARSE)):
-                surface = describe(self.view.image, centres, PROPOSAL_RADIUS, stride)
+                surface = sample_surface(self.view.image, centres, PROPOSAL_RADIUS, stride)
                 nose, eye = (is_candidate(surface, svm) for svm in svms)
                 points = self.view.to_input(surface.points)
-                rows.append(np.c_[points, surface.shape_index, surface.curvedness, np.where(nose, 1, 2 * eye)])
+                kinds = np.select([nose, eye], [_NOSE_CANDIDATE, _EYE_CANDIDATE])
+                rows.append(np.c_[points, surface.shape_index, surface.curvedness, kinds])
         return np.concatenate(rows)
 
     @property
@@ -193,7 +206,8 @@ class DepthLocator:
         return Settings(self.max_heads, self.min_confidence, self.radius_divisor, bool(self.networks))
 
     def _locate(self, view: View | None, stamp: float | None) -> list[Head]:
-        self.view, self._frames = view, self._frames + 1
+        self.view = view
+        self._frames += 1
         tracker = Tracker() if stamp is None else self._tracker
         fits = tracker.find(float(stamp or 0), self.min_confidence, self._follow, self._search)
         fits = sorted(fits, key=lambda fit: -fit.face_logit)[: self.max_heads]
@@ -202,12 +216,12 @@ class DepthLocator:
         heads = [_head(fit, track, tracker.step) for fit, track in zip(fits, tracks)]
         return [head for head in heads if any(point is not None for point in head.points)]
 
-    def _follow(self, track: Track, least_confidence: float, found: list[HeadFit]) -> HeadFit | None:
+    def _follow(self, track: Track, min_confidence: float, found: list[HeadFit]) -> HeadFit | None:
         if self.view is None or (nose := self.view.to_camera(np.array(track.expected)))[2] < NEAREST:
             return None
-        down = DOWN if track.state.axes is None else self.view.frame @ track.state.axes[1]
+        down = DOWN if track.state.down is None else self.view.frame @ track.state.down
         fit = follow_head(self.view.image, Guess(nose, down, 0.0 if track.missed else _FOLLOWED_LOGIT), self._settings)
-        return fit if fit and sigmoid(fit.face_logit) >= least_confidence and is_further(fit, found) else None
+        return fit if fit and sigmoid(fit.face_logit) >= min_confidence and is_new_head(fit, found) else None
 
     def _search(self, budget: SearchBudget, found: list[HeadFit]) -> list[HeadFit]:
         if self.view is None:
@@ -215,7 +229,7 @@ class DepthLocator:
         proposals = propose(self.view.image)
         for fit in found:
             proposals = proposals[np.abs(proposals - fit.nose).max(1) > _HEAD / 2]
-        count = budget.pace * _PROPOSALS_A_FRAME[bool(self.networks)]
+        count = budget.pace * (_PROPOSALS_WITH_NETWORKS if self.networks else _PROPOSALS_WITH_MAPS)
         if budget.relaxed and count < len(proposals):
             proposals = proposals.take(range(self._next_proposal, self._next_proposal + count), 0, mode='wrap')
             self._next_proposal += count
@@ -223,17 +237,18 @@ class DepthLocator:
 
 
 def _head(fit: HeadFit, track: Track, step: float) -> Head:
-    """Return what users see of a fit, smoothed against its track's last one, and make it the track's state."""
+    """Smooth a fit against its track's last one, store it in the track, and return it as a Head."""
     if track.state is not None:
         # A point that was hidden had no place to be smoothed from.
         before = np.where(track.state.visibility_logits[:, None] > 0, track.state.points, fit.points)
         fit = fit._replace(points=smooth(before, fit.points, _ONE_GROUP, _JITTER, step))
-    track.state, points, logits = fit, fit.points.copy(), fit.visibility_logits.tolist()
+    track.state = fit
+    points = fit.points.copy()
+    logits = fit.visibility_logits.tolist()
     nose, right, left = (point if logit > 0 else None for point, logit in zip(points, logits))
     pose = None
-    if fit.axes is not None and logits[0] > 0 and max(logits[1:]) > 0:
-        pose = (points[1] + points[2]) / 2, face_frame(*fit.axes)
+    if fit.axes is not None and nose is not None and (right is not None or left is not None):
+        pose = (points[RIGHT] + points[LEFT]) / 2, face_frame(*fit.axes)
     confidence = sigmoid(fit.face_logit)
-    return Head(
-        track.id, confidence, nose, right, left, confidence * np.array([sigmoid(each) for each in logits]), pose
-    )
+    point_confidence = confidence * np.array([sigmoid(logit) for logit in logits])
+    return Head(track.id, confidence, nose, right, left, point_confidence, pose)

@@ -16,7 +16,8 @@ def rasterise(vertices: np.ndarray, triangles: np.ndarray, out: np.ndarray) -> N
     height, width, channels = out.shape
     for t in range(len(triangles)):
         i, j, k = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-        ax, ay, bx, by = vertices[i, 0], vertices[i, 1], vertices[j, 0], vertices[j, 1]
+        ax, ay = vertices[i, 0], vertices[i, 1]
+        bx, by = vertices[j, 0], vertices[j, 1]
         cx, cy = vertices[k, 0], vertices[k, 1]
         left, right = max(int(np.ceil(min(ax, bx, cx))), 0), min(int(np.floor(max(ax, bx, cx))), width - 1)
         top, bottom = max(int(np.ceil(min(ay, by, cy))), 0), min(int(np.floor(max(ay, by, cy))), height - 1)

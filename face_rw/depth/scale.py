@@ -6,17 +6,18 @@ import math
 
 import numpy as np
 
+from face_rw.depth.finding import Settings, find_heads
 from face_rw.depth.patch import RangeImage
-from face_rw.depth.pipeline import Settings, find_heads
 from face_rw.depth.proposals import REACH, propose
 from face_rw.nn.network import sigmoid
 
 # Metres a unit: millimetres, the L515's quarters, the TUM and ICL sets' fifths, the D405's tenths, and centimetres.
 _KNOWN_SCALES = 0.001, 0.00025, 0.0002, 0.0001, 0.01
-# Sensors see from about 0.3 m, so in a unit four times too large nothing is nearer than the second of these metres.
-# The first is nearer than they see.
-_LIKELY_NEAREST = 0.15, 1.2
-# A wrong message costs more than a missed head.
+# The scale is plausible if the nearest surface lies between these, in metres. Sensors see from about 0.3 m, so in a
+# unit four times too large nothing is nearer than 1.2 m.
+_MIN_NEAREST = 0.15
+_MAX_NEAREST = 1.2
+# A head at another scale needs this confidence, since a wrong message costs more than a missed head.
 _SURE = 0.995
 
 
@@ -27,17 +28,18 @@ def check_scale_by_heads(image: RangeImage, scale: float, settings: Settings) ->
     if not len(sample):
         return
     nearest = float(np.partition(sample, len(sample) // 100)[len(sample) // 100])
-    if _LIKELY_NEAREST[0] < nearest < _LIKELY_NEAREST[1]:
+    if _MIN_NEAREST < nearest < _MAX_NEAREST:
         return
     heads = []
     for other in _KNOWN_SCALES:
-        if not math.isclose(other, scale, rel_tol=0.5) and _LIKELY_NEAREST[0] < nearest * other / scale < REACH:
+        if not math.isclose(other, scale, rel_tol=0.5) and _MIN_NEAREST < nearest * other / scale < REACH:
             with np.errstate(over='ignore'):
                 rescaled = RangeImage(image.depth * np.float32(other / scale), image.camera)
             fits = find_heads(rescaled, propose(rescaled), [], settings._replace(networks=True))
             heads += [(fit.face_logit, other) for fit in fits]
-    if heads and sigmoid(max(heads)[0]) > _SURE:
+    logit, likeliest = max(heads, default=(0.0, scale))
+    if sigmoid(logit) > _SURE:
         raise ValueError(
             f'the depth scale seems wrong: at {scale:g} m a unit nothing is nearer than {nearest:.2g} m and there is '
-            f"no head, but at {max(heads)[1]:g} there is one; give the sensor's depth scale"
+            f"no head, but at {likeliest:g} there is one; give the sensor's depth scale"
         )

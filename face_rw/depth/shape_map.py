@@ -6,17 +6,21 @@ import numpy as np
 
 from face_rw.core.linear import dot_of_rows
 from face_rw.core.rotations import DOWN, look_at
-from face_rw.depth.patch import RangeImage, cut, length, slopes, to_patch
+from face_rw.depth.patch import RangeImage, height_patch, length, slopes, to_patch
 from face_rw.jit import kernel, subroutine
 
 #: Bins of a map: distance from the point, and height over its tangent plane.
-RINGS, LEVELS = 8, 16
+RINGS = 8
+LEVELS = 16
 BINS = RINGS * LEVELS
 #: Human heads, from a child's breadth to an adult's length, in metres.
-NARROWEST, WIDEST = 0.13, 0.21
-# The level section is sampled this far apart. It ends where the surface is so far before or behind the point,
-# for longer than an eye is wide. All in metres.
-_SECTION_SPACING, _SECTION_DEPTH, _LONGEST_GAP = 0.01, 0.13, 0.04
+MIN_HEAD_WIDTH = 0.13
+MAX_HEAD_WIDTH = 0.21
+# A level section's samples lie this many metres apart.
+_SECTION_SPACING = 0.01
+# The section ends where the surface is this many metres before or behind the point, over a gap wider than an eye.
+_SECTION_DEPTH = 0.13
+_MAX_GAP = 0.04
 
 
 @subroutine
@@ -34,18 +38,19 @@ def displacement(x: float, y: float, z: float, normal: tuple[float, float, float
 @kernel
 def head_widths(image: RangeImage, points: np.ndarray) -> np.ndarray:
     """Return L for (n, 3) points: the width of the surface's level section through each, bounded by human sizes."""
-    widths, half = np.empty(len(points)), round(WIDEST / _SECTION_SPACING)
+    widths = np.empty(len(points))
+    half = round(MAX_HEAD_WIDTH / _SECTION_SPACING)
     for k in range(len(points)):
-        section = cut(image, points[k], look_at(points[k], DOWN), 1, 2 * half + 1, _SECTION_SPACING)
+        section = height_patch(image, points[k], look_at(points[k], DOWN), 1, 2 * half + 1, _SECTION_SPACING)
         samples = 1
         for direction in (-1, 1):
             last = 0
             for step in range(1, half + 1):
                 near = abs(section[0, half + direction * step]) < _SECTION_DEPTH
-                if near and (step - last) * _SECTION_SPACING <= _LONGEST_GAP:
+                if near and (step - last) * _SECTION_SPACING <= _MAX_GAP:
                     last = step
             samples += last
-        widths[k] = min(max(samples * _SECTION_SPACING, NARROWEST), WIDEST)
+        widths[k] = min(max(samples * _SECTION_SPACING, MIN_HEAD_WIDTH), MAX_HEAD_WIDTH)
     return widths
 
 
@@ -53,7 +58,8 @@ def head_widths(image: RangeImage, points: np.ndarray) -> np.ndarray:
 def _add(bins: np.ndarray, at: int, ring: float, height: float, area: float) -> None:
     """Share an area between the four bins round a ring and a height from -1 to 1, in the map that starts ``at``."""
     level = min(max(height + 1, 0.0), 1.9999) * ((LEVELS - 1) / 2)
-    outer, upper = area * (ring - int(ring)), level - int(level)
+    outer = area * (ring - int(ring))
+    upper = level - int(level)
     first = np.uint64(at + int(ring) * LEVELS + int(level))
     bins[first] += (area - outer) * (1 - upper)
     bins[first + np.uint64(1)] += (area - outer) * upper
@@ -71,12 +77,17 @@ def local_shape_maps(
     every side. With ``both``, each map is followed by one whose d is taken along the line of sight.
     """
     size = 2 * BINS if both else BINS
-    maps, count = np.zeros(radii.size * size, np.float32), radii.shape[1]
+    maps = np.zeros(radii.size * size, np.float32)
+    per_point = radii.shape[1]
     for k in range(radii.size):
-        point, radius = points[k // count], radii[k // count, k % count]
-        frame, spacing, scale = look_at(point, DOWN), radius / (steps + 0.5), 1 / radius
-        heights, growth = cut(image, point, frame, 2 * steps + 3, 2 * steps + 3, spacing), spacing / length(point)
-        normal = to_patch(frame, normals[k // count, 0], normals[k // count, 1], normals[k // count, 2])
+        n = k // per_point
+        radius = radii[n, k % per_point]
+        spacing = radius / (steps + 0.5)
+        scale = 1 / radius
+        growth = spacing / length(points[n])
+        frame = look_at(points[n], DOWN)
+        heights = height_patch(image, points[n], frame, 2 * steps + 3, 2 * steps + 3, spacing)
+        normal = to_patch(frame, normals[n, 0], normals[n, 1], normals[n, 2])
         for row in range(1, 2 * steps + 2):
             for column in range(1, 2 * steps + 2):
                 step = spacing + growth * heights[row, column]
@@ -88,7 +99,7 @@ def local_shape_maps(
                     _add(maps, k * size, ring, displacement(x, y, z, normal) * scale, area)
                     if both:
                         _add(maps, k * size + BINS, ring, -z * scale, area)
-    return maps.reshape(len(points), count * size)
+    return maps.reshape(len(points), per_point * size)
 
 
 @kernel
@@ -98,7 +109,8 @@ def correlations(maps: np.ndarray, trained: np.ndarray) -> np.ndarray:
     Those have mean 0 and length 1, so the covariance (eq. 6) is their product, and their variance (eq. 7) drops out.
     The root keeps the large outer rings from drowning the small inner ones.
     """
-    out, bins = np.empty((len(maps), len(trained)), np.float32), maps.shape[1]
+    out = np.empty((len(maps), len(trained)), np.float32)
+    bins = maps.shape[1]
     roots = np.empty((1, bins), np.float32)
     for k in range(len(maps)):
         total = squares = np.float32(0)

@@ -10,10 +10,14 @@ from face_rw.nn.network import model_file
 
 #: A Kinect v1's.
 CAMERA = Intrinsics(525.0, 525.0, 319.5, 239.5)
-#: The mean face is stored as heights in mm on a grid of this spacing, with the nose tip at this column and row.
-GRID_MM, NOSE_CELL = 2, (50, 70)
-# It is made so many times finer, and ends so many mm behind the nose tip.
-_FINER, _FACE_DEPTH_MM = 4, 130
+#: The mean face is stored as heights in mm, on a grid of this spacing.
+GRID_MM = 2
+#: The nose tip's column and row in that grid.
+NOSE_CELL = 50, 70
+# The grid is made finer by this factor, so that its points fill a depth image.
+_FINER = 4
+# The face ends this far behind the nose tip.
+_FACE_DEPTH_MM = 130
 # In metres: the points of a pixel that lie within this of its nearest are one surface.
 _ONE_SURFACE = 0.008
 
@@ -39,7 +43,8 @@ def render(
     """Return a uint16 depth image in mm of dense (n, 3) points before a wall."""
     column, row = np.round(camera.project(points)).astype(int).T
     inside = (column >= 0) & (column < shape[1]) & (row >= 0) & (row < shape[0])
-    pixel, z = (row * shape[1] + column)[inside], points[inside, 2]
+    pixel = (row * shape[1] + column)[inside]
+    z = points[inside, 2]
     front = np.full(shape[0] * shape[1], wall)
     order = np.argsort(-z)
     front[pixel[order]] = z[order]

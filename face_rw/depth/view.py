@@ -1,4 +1,4 @@
-"""The one form that every input takes: the range image of a pinhole camera, and where that camera is."""
+"""Turns every depth input into one form: the range image of a pinhole camera, and where that camera is."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from face_rw.depth.patch import FARTHEST, NEAREST, RangeImage
 # Metres per unit: REP 118 has integer depth in millimetres, and float depth in metres.
 _USUAL_SCALE = {'u': 0.001, 'f': 1.0}
 #: The tangent of the widest half angle that a view takes in: 65°.
-WIDEST = 2.2
+MAX_TANGENT = 2.2
 # Straightening a fisheye's image stretches its rim. It may grow by this factor, and to this many pixels a side.
-_MOST_GROWTH, _MOST_SIDE = 2.0, 4096
+_MAX_GROWTH = 2.0
+_MAX_SIDE = 4096
 
 
 class View(NamedTuple):
@@ -62,10 +63,11 @@ def _check_scale(depth: np.ndarray, scale: float) -> None:
 def _rectification(camera: Intrinsics, height: int, width: int) -> tuple[Intrinsics, np.ndarray]:
     """Return a pinhole camera that sees all that a real one does, and the real pixel for each of its own."""
     border = np.stack(np.meshgrid(np.linspace(0, width - 1, 17), np.linspace(0, height - 1, 17)), -1).reshape(-1, 2)
-    plane = camera.rays(border)[:, :2].clip(-WIDEST, WIDEST)
-    low, span = plane.min(0), np.ptp(plane, axis=0) + 1e-6
-    most = np.minimum(_MOST_GROWTH * np.array([width, height]), _MOST_SIDE)
-    focal = np.minimum((camera.fx, camera.fy), most / span)
+    plane = camera.rays(border)[:, :2].clip(-MAX_TANGENT, MAX_TANGENT)
+    low = plane.min(0)
+    span = np.ptp(plane, axis=0) + 1e-6
+    max_size = np.minimum(_MAX_GROWTH * np.array([width, height]), _MAX_SIDE)
+    focal = np.minimum((camera.fx, camera.fy), max_size / span)
     pinhole = Intrinsics(*focal, *np.round(-low * focal))
     columns, rows = (np.arange(int(side) + 1) for side in span * focal)
     pixels = np.array([camera.project(pinhole.rays(np.c_[columns, np.full(len(columns), row)])) for row in rows])

@@ -10,7 +10,7 @@ import numpy as np
 
 from face_rw.core.rotations import look_at
 from face_rw.depth.raster import rasterise
-from face_rw.depth.view import WIDEST
+from face_rw.depth.view import MAX_TANGENT
 from face_rw.io.scans import Scan
 
 #: In metres: the least size of a face, the most of a whole person, and the most of a place.
@@ -108,7 +108,7 @@ def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
     if not ahead.any():
         return np.zeros((0, 3))
     tangents = local[:, :2] / np.where(ahead, local[:, 2], np.nan)[:, None]
-    low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -WIDEST, WIDEST)
+    low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -MAX_TANGENT, MAX_TANGENT)
     pixel = _PIXEL if len(scan.triangles) else _CELL
     focal = min(np.percentile(ranges, 5) / pixel, _MOST_SIDE / ((high - low).max() + 1e-9))
     nearness = np.zeros(((high - low) * focal + 2).astype(int)[::-1])

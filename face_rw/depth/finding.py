@@ -1,4 +1,4 @@
-"""The depth pipeline, from proposals to heads: by the shape maps alone, or with the networks round them."""
+"""Turns proposals into heads, by the shape maps alone or together with the networks."""
 
 from __future__ import annotations
 
@@ -9,36 +9,41 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.depth.corners import with_corners
-from face_rw.depth.curvature import describe
+from face_rw.depth.curvature import sample_surface
 from face_rw.depth.evidence import FAR_FOR_MAPS, FAR_FOR_NETWORKS, far_penalty, on_surface, with_eye_maps, with_nose_map
 from face_rw.depth.fit import NOSES_APART, Guess, HeadFit, is_apart, is_human
 from face_rw.depth.matching import COARSE, match, peaks, shipped_landmark
 from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS
-from face_rw.depth.refinement import glance, refine, screen
+from face_rw.depth.refinement import guess_heads, refine, screen
 from face_rw.nn.network import sigmoid
 
-# In metres: how far a nose may be from where the overview puts it, and from where a track expects it.
-_SCREENED_RADIUS, _FOLLOWED_RADIUS = 0.032, 0.04
-# Peaks of the nose's map that are looked at for each place searched; lips, chin and ears give some too.
-_PEAKS_A_PROPOSAL, _PEAKS_A_NOSE = 5, 2
+# A nose is searched for within these radii, in metres, of where the overview puts it and where a track expects it.
+_SCREENED_RADIUS = 0.032
+_FOLLOWED_RADIUS = 0.04
+# The peaks of the nose's map that are tried in each place. Lips, chin and ears give peaks too.
+_PEAKS_PER_PROPOSAL = 5
+_PEAKS_PER_NOSE = 2
 # A nose with a lower logit would not make a head even with both eye corners.
-_LEAST_NOSE = -3.0
-# Added to the maps' evidence, so that the default confidence lets a nose in profile through, with no eye corner.
+_MIN_NOSE_LOGIT = -3.0
+# This is added to the maps' logit, so that a nose in profile with no eye corner passes the default confidence.
 _MAPS_PRIOR = 0.9
-# Within this of a nose, in metres, lie the same person's ears, hair and chin, which the maps may take for a nose in
-# profile. A further head there must show both eye corners.
+# A person's ears, hair and chin lie within this many metres of their nose, and the maps may take them for a nose in
+# profile. So a second head that is this near must show both eye corners.
 _ONE_HEAD = 0.25
-# The overview may keep so many more places than there are heads to give.
+# The overview keeps up to this many more places than ``max_heads``.
 _SPARE_NOSES = 8
-# The glance's logit that earns a close-up. It tells much the same as the close-up, so it counts by half, less a bias.
-_LEAST_GLANCE, _GLANCE_SHARE, _GLANCE_BIAS = -1.5, 0.5, -1.8
+# A guess needs this logit from the verifier to go on to the close-up.
+_MIN_VERIFIER_LOGIT = -1.5
+# The verifier sees much the same as the close-up, so only half of its logit is added, with a bias.
+_VERIFIER_SHARE = 0.5
+_VERIFIER_BIAS = -1.8
 # Guesses this close, in metres, would settle on the same place.
 _SAME_GUESS = 0.012
 
 
 class Settings(NamedTuple):
-    """The arguments of ``DepthLocator`` that bear on a frame."""
+    """The arguments of ``DepthLocator`` that affect one frame."""
 
     max_heads: int
     min_confidence: float
@@ -54,13 +59,13 @@ def find_heads(image: RangeImage, proposals: np.ndarray, known: list[HeadFit], s
     else:
         found = _by_maps(image, proposals, PROPOSAL_RADIUS, settings.radius_divisor)
     for fit in found:
-        if sigmoid(fit.face_logit) >= settings.min_confidence and is_further(fit, fits):
+        if sigmoid(fit.face_logit) >= settings.min_confidence and is_new_head(fit, fits):
             fits.append(fit)
     return fits[len(known) :]
 
 
-def is_further(fit: HeadFit, fits: list[HeadFit]) -> bool:
-    """Return whether a fit is another person's than those found."""
+def is_new_head(fit: HeadFit, fits: list[HeadFit]) -> bool:
+    """Return whether a fit is of a different person from all of ``fits``."""
     return is_apart(fit.nose, fits, _ONE_HEAD if fit.axes is None else NOSES_APART)
 
 
@@ -72,20 +77,20 @@ def follow_head(image: RangeImage, guess: Guess, settings: Settings) -> HeadFit 
     return fit and fit._replace(face_logit=fit.face_logit + guess.logit)
 
 
-def nose_peaks(image: RangeImage, centres: np.ndarray, radius: float, divisor: int, most: int) -> np.ndarray:
+def nose_peaks(image: RangeImage, centres: np.ndarray, radius: float, divisor: int, max_peaks: int) -> np.ndarray:
     """Return the (n, 3) places near some centres that S and C, the SVM and the local maps take for a nose tip."""
-    return peaks(image, describe(image, centres, radius, COARSE), shipped_landmark('nose', divisor), most)
+    return peaks(image, sample_surface(image, centres, radius, COARSE), shipped_landmark('nose', divisor), max_peaks)
 
 
 def _by_maps(image: RangeImage, centres: np.ndarray, radius: float, divisor: int) -> Iterator[HeadFit]:
-    """Give the heads that the paper's method finds near some centres, likeliest first."""
-    starts = nose_peaks(image, centres, radius, divisor, _PEAKS_A_PROPOSAL * len(centres))
+    """Yield the heads that the paper's method finds near some centres, likeliest first."""
+    starts = nose_peaks(image, centres, radius, divisor, _PEAKS_PER_PROPOSAL * len(centres))
     noses = match(image, starts, shipped_landmark('nose', divisor))
     logits = [logit - far_penalty(point, FAR_FOR_MAPS) for point, logit in zip(noses.points, noses.logits)]
     fits = [
         with_corners(image, point, logit + _MAPS_PRIOR, shipped_landmark('eye', divisor))
         for point, logit in zip(noses.points, logits)
-        if logit > _LEAST_NOSE
+        if logit > _MIN_NOSE_LOGIT
     ]
     return iter(sorted(fits, key=lambda fit: -fit.face_logit))
 
@@ -93,20 +98,22 @@ def _by_maps(image: RangeImage, centres: np.ndarray, radius: float, divisor: int
 def _by_networks(
     image: RangeImage, proposals: np.ndarray, found: list[HeadFit], settings: Settings
 ) -> Iterator[HeadFit]:
-    """Give the heads that the networks confirm, starting from the maps' noses. ``found`` may grow meanwhile."""
+    """Yield the heads that the networks confirm, starting from the maps' noses. ``found`` may grow meanwhile."""
     centres = screen(image, proposals, settings.max_heads + _SPARE_NOSES)
     centres = centres[[is_apart(centre, found) for centre in centres]]
     if not len(centres):
         return
-    starts = nose_peaks(image, centres, _SCREENED_RADIUS, settings.radius_divisor, _PEAKS_A_NOSE * len(centres))
+    starts = nose_peaks(image, centres, _SCREENED_RADIUS, settings.radius_divisor, _PEAKS_PER_NOSE * len(centres))
     # A far or covered nose may have no peak. There the overview's own place is the start.
     bare = np.abs(centres[:, None] - starts).max(2).min(1, initial=math.inf) > _SAME_GUESS
-    guesses = sorted(glance(image, np.concatenate([starts, centres[bare]])), key=lambda guess: -guess.logit)
+    guesses = sorted(guess_heads(image, np.concatenate([starts, centres[bare]])), key=lambda guess: -guess.logit)
     tried: list[np.ndarray] = []
     for nose, down, logit in guesses:
-        if logit > _LEAST_GLANCE and is_apart(nose, found) and all(math.dist(nose, at) > _SAME_GUESS for at in tried):
+        is_untried = all(math.dist(nose, other) > _SAME_GUESS for other in tried)
+        if logit > _MIN_VERIFIER_LOGIT and is_untried and is_apart(nose, found):
             tried.append(nose)
-            if fit := _confirm(image, Guess(nose, down, _GLANCE_SHARE * logit + _GLANCE_BIAS), settings.radius_divisor):
+            guess = Guess(nose, down, _VERIFIER_SHARE * logit + _VERIFIER_BIAS)
+            if fit := _confirm(image, guess, settings.radius_divisor):
                 yield fit
 
 
