@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>face_rw</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Face parts from images, 3D landmarks from depth, and Procrustes shape features.</description>
   <maintainer email="maintainers@example.invalid">The face_rw maintainers</maintainer>
   <license>Apache-2.0</license>

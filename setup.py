@@ -6,7 +6,9 @@ from glob import glob
 from setuptools import find_packages, setup
 
 _NODES = 'image_landmarks', 'depth_landmarks', 'shape_features', 'face_nodes', 'video_source'
-_REQUIREMENTS = ['numpy>=1.21', 'scipy>=1.8', 'numba>=0.55', 'opencv-python-headless>=4.5', 'pillow', 'pyyaml', 'tqdm']
+# face_rw.jit uses numba's internals, so a release of numba is admitted once it has been tested.
+_NUMBA = 'numba>=0.55,<0.69'
+_REQUIREMENTS = ['numpy>=1.21', 'scipy>=1.8', _NUMBA, 'opencv-python-headless>=4.5', 'pillow', 'pyyaml', 'tqdm']
 # colcon runs these commands, while pip reads the requirements through others. The scripts that they write make
 # pkg_resources look every requirement up at each start, which fails for apt's OpenCV, as it has no metadata.
 # There, package.xml and rosdep provide the dependencies.
@@ -14,12 +16,12 @@ _FROM_COLCON = not {'install', 'develop'}.isdisjoint(sys.argv)
 
 setup(
     name='face_rw',
-    version='0.2.0',
+    version='0.3.0',
     description='Face parts from images, 3D landmarks from depth, and Procrustes shape features, for ROS 2',
     license='Apache-2.0',
     python_requires='>=3.10',
     packages=find_packages(include=['face_rw', 'face_rw.*']),
-    package_data={'face_rw': ['models/*.npz', 'models/README.md', 'ros/*.xml']},
+    package_data={'face_rw': ['models/*.npz', 'models/README.md', 'py.typed', 'ros/config/*.xml']},
     data_files=[
         ('share/ament_index/resource_index/packages', ['resource/face_rw']),
         ('share/face_rw', ['package.xml']),

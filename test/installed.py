@@ -10,7 +10,9 @@ from wire import ask_table, camera_info, depth_image, image
 from ament_index_python.packages import get_package_prefix
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
+import face_rw
 from face_rw.depth.synthetic import CAMERA, mean_face, render
+from face_rw.ros.middleware import CONFIG
 
 
 @pytest.fixture
@@ -43,3 +45,8 @@ def test_the_launch_file_has_all_that_it_reads():
     for folder in ('launch', 'config'):
         source = {path.name for path in (Path(__file__).parents[1] / folder).iterdir() if path.is_file()}
         assert source <= set(os.listdir(share / folder))
+    assert {path.name for path in (share / 'config').glob('*.xml')} <= set(os.listdir(CONFIG))
+
+
+def test_type_checkers_are_told_of_the_annotations():
+    assert Path(face_rw.__file__).with_name('py.typed').is_file()

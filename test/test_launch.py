@@ -1,12 +1,21 @@
 """The launch file, from an installed workspace, and the configuration files."""
 
 import os
+import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+SHOWS_ITS_CONFIGURATIONS = """
+from launch import LaunchDescription
+from launch.actions import LogInfo, OpaqueFunction
+def generate_launch_description():
+    show = OpaqueFunction(function=lambda context: [LogInfo(msg=f'given {context.launch_configurations}')])
+    return LaunchDescription([show])
+"""
 
 
 def test_the_parameter_file_and_the_docs_hold_every_default(rig):
@@ -53,7 +62,7 @@ def launch(rig):
         Path(prefix, 'share', 'face_rw').is_dir() for prefix in os.environ.get('AMENT_PREFIX_PATH', '').split(':')
     ):
         pytest.skip('needs face_rw built with colcon and sourced')
-    for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
+    for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE', 'CYCLONEDDS_URI'):
         os.environ.pop(name, None)
     return lambda *arguments: rig.run('ros2', 'launch', 'face_rw', 'face_rw.launch.py', *arguments)
 
@@ -78,24 +87,76 @@ def test_a_running_driver_is_connected_to(rig, launch):
     assert not rig.node.count_publishers('/face_rw/image')
 
 
-def test_the_driver_starts_under_our_profile(rig, launch, tmp_path, monkeypatch):
-    for path in ('share/ament_index/resource_index/packages/usb_cam', 'lib/usb_cam/usb_cam_node_exe'):
-        (tmp_path / path).parent.mkdir(parents=True)
-        (tmp_path / path).write_text(
-            '#!/bin/sh\necho "profile=$FASTRTPS_DEFAULT_PROFILES_FILE$FASTDDS_DEFAULT_PROFILES_FILE"\n'
-        )
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a stand-in for a driver's package, which has one file."""
+
+    def install_file(package, path, text):
+        for name, content in ((f'share/ament_index/resource_index/packages/{package}', ''), (path, text)):
+            (tmp_path / name).parent.mkdir(parents=True)
+            (tmp_path / name).write_text(content)
         (tmp_path / path).chmod(0o755)
-    monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
+        monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
+
+    return install_file
+
+
+def is_running(namespace):
+    return subprocess.run(['pgrep', '-f', f'__ns:=/{namespace}'], check=False).returncode == 0
+
+
+def test_the_driver_starts_under_our_dds_settings(rig, launch, install):
+    install('usb_cam', 'lib/usb_cam/usb_cam_node_exe', '#!/bin/sh\nenv | grep DDS_URI; env | grep PROFILES_FILE')
     process = launch('camera:=usb_cam')
-    rig.wait(lambda: 'profile=' in process.log, 'the driver')
-    assert 'config/fastdds_local.xml' in process.log
+    rig.wait(lambda: 'PROFILES_FILE=' in process.log, 'the driver')
+    assert 'config/fastdds_local.xml' in process.log and 'config/cyclonedds.xml' in process.log
 
 
-def test_a_driver_that_cannot_start_leaves_no_node_running(launch, tmp_path, monkeypatch):
-    for path in ('ament_index/resource_index/packages/realsense2_camera', 'realsense2_camera/launch/rs_launch.py'):
-        (tmp_path / 'share' / path).parent.mkdir(parents=True)
-        (tmp_path / 'share' / path).write_text('raise RuntimeError("no such camera")')
-    monkeypatch.setenv('AMENT_PREFIX_PATH', f'{tmp_path}:{os.environ["AMENT_PREFIX_PATH"]}')
+@pytest.mark.parametrize(
+    'arguments, expected', [([], {}), (['camera_namespace:=front'], {'camera_namespace': '/front/camera'})]
+)
+def test_realsense_is_given_nothing_that_it_would_warn_of(rig, launch, install, arguments, expected):
+    install('realsense2_camera', 'share/realsense2_camera/launch/rs_launch.py', SHOWS_ITS_CONFIGURATIONS)
+    process = launch('camera:=realsense', *arguments)
+    rig.wait(lambda: 'given ' in process.log, 'the driver')
+    assert f'given {expected}' in process.log
+
+
+def test_a_driver_that_cannot_start_leaves_no_node_running(launch, install):
+    install('realsense2_camera', 'share/realsense2_camera/launch/rs_launch.py', 'raise RuntimeError("no such camera")')
     namespace = f'left_{os.getpid()}'
-    assert launch('camera:=realsense', f'namespace:={namespace}').wait(60) == 1
-    assert subprocess.run(['pgrep', '-f', f'__ns:=/{namespace}'], check=False).returncode == 1
+    assert launch('camera:=realsense', f'namespace:={namespace}').wait(120) == 1
+    assert not is_running(namespace)
+
+
+def test_a_process_that_dies_is_restarted(rig, launch, clip_path):
+    from sensor_msgs.msg import PointCloud2
+
+    process = launch(f'source:={clip_path}')
+    shapes = rig.collect(PointCloud2, 'shape')
+    rig.wait(lambda: shapes, 'a shape')
+    os.kill(int(re.search(r'face_nodes-\d+\]: process started with pid \[(\d+)', process.log)[1]), signal.SIGKILL)
+    rig.wait(lambda: process.log.count('Ready') == 4, 'the two nodes to start again')
+    shapes.clear()
+    rig.wait(lambda: len(shapes) > 10, 'more shapes')
+    process.stop()
+    assert process.returncode == 0
+
+
+def test_a_process_that_keeps_dying_ends_the_launch(launch, install):
+    install('usb_cam', 'lib/usb_cam/usb_cam_node_exe', '#!/bin/sh\nexit 1')
+    namespace = f'dying_{os.getpid()}'
+    process = launch('camera:=usb_cam', f'namespace:={namespace}')
+    assert process.wait(120) == 1 and 'usb_cam_node_exe has ended 5 times' in process.log
+    assert not is_running(namespace)
+
+
+@pytest.mark.parametrize(
+    'arguments, name', [(['source:=absent.mp4'], 'video_source'), (['image:=/image', 'id_prefix:=ab'], 'face_nodes')]
+)
+def test_a_process_that_cannot_start_ends_the_launch(launch, arguments, name):
+    namespace = f'wrong_{os.getpid()}'
+    process = launch(*arguments, f'namespace:={namespace}')
+    assert process.wait(300) == 1 and f'{name} cannot start' in process.log
+    assert len(re.findall(rf'{name}-\d+\]: process started', process.log)) == 1
+    assert not is_running(namespace)

@@ -23,6 +23,8 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import Header
 
+from face_rw.ros.middleware import dds_settings
+
 # Robots seldom use these, and their ports lie below the range that Linux hands out.
 _DOMAINS = range(20, 100)
 # What could make a middleware reach beyond this machine.
@@ -34,6 +36,7 @@ _OUTWARD = (
     'ZENOH_SESSION_CONFIG_URI',
     'FASTRTPS_DEFAULT_PROFILES_FILE',
     'FASTDDS_DEFAULT_PROFILES_FILE',
+    'FASTDDS_BUILTIN_TRANSPORTS',
 )
 
 
@@ -43,11 +46,8 @@ def _keep_traffic_local(domain: int) -> None:
         os.environ.pop(name, None)
     if os.environ.get('ROS_DISTRO') == 'humble':
         os.environ['ROS_LOCALHOST_ONLY'] = '1'
-    # Fast DDS 3 renamed the variable along with its package. The wheels set no ROS_DISTRO to tell it by.
-    prefixes = [sys.prefix, *os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep)]
-    dds = 'FASTDDS' if any(Path(prefix, 'share', 'fastdds').is_dir() for prefix in prefixes) else 'FASTRTPS'
-    os.environ[f'{dds}_DEFAULT_PROFILES_FILE'] = str(Path(__file__).with_name('fastdds_local.xml'))
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE='LOCALHOST', ROS_DOMAIN_ID=str(domain))
+    os.environ.update(dds_settings(os.environ))
 
 
 def _restore_environment(saved: dict[str, str]) -> None:
