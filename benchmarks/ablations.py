@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from face_rw.image.layout import SURE
+from face_rw.image.regions import RIM_LOGIT
 
 
 class Ablation(NamedTuple):
@@ -24,23 +25,26 @@ def _stage(name: str, stand_in: Callable[..., Any]) -> Ablation:
     return Ablation(f'face_rw.image.pipeline.{name}', stand_in)
 
 
-def _without_beta(term: int) -> Ablation:
-    kept = np.float32(np.arange(3) != term)
-    return _stage('build_graph', lambda build, planes, boxes, betas: build(planes, boxes, betas * kept))
+def _without_cost(build: Callable[..., np.ndarray], planes: np.ndarray, boxes: np.ndarray, settings: np.ndarray) -> Any:
+    settings = settings.copy()
+    settings['cost_beta'] = 0
+    return build(planes, boxes, settings)
 
 
-def _equal_weights(build: Callable[..., np.ndarray], planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> Any:
+def _equal_weights(
+    build: Callable[..., np.ndarray], planes: np.ndarray, boxes: np.ndarray, settings: np.ndarray
+) -> Any:
     """Each edge gets its box's mean weight, so that the walks go as far as before."""
-    weights = build(planes, boxes, betas)
-    for start, columns, rows in boxes:
+    weights = build(planes, boxes, settings)
+    for start, columns, rows in boxes[['start', 'columns', 'rows']]:
         own = weights[:, start : start + columns * rows]
         own[:] = own.mean()
     return weights
 
 
-def _rim_seeds(select: Callable[..., Any], odds: np.ndarray) -> Any:
+def _rim_seeds(select: Callable[..., Any], logits: np.ndarray) -> Any:
     """Only the rim of each box, which the walks need, is left as seeds."""
-    return select(odds)._replace(sure=odds == -2 * SURE)
+    return select(logits)._replace(sure=logits == RIM_LOGIT)
 
 
 #: The two rows against which the graph's own share is measured.
@@ -48,12 +52,14 @@ EQUAL_WEIGHTS, NO_WALK = 'Graph: all edge weights equal', 'Walks: the odds alone
 
 ABLATIONS = {
     EQUAL_WEIGHTS: _stage('build_graph', _equal_weights),
-    "Graph: no cost of eq. 9, only the steps' terms": _without_beta(0),
-    'Graph: no motion term': _stage('aligned_crops', lambda _, last, prior: tuple(view.crop for view in prior.views)),
+    "Graph: no cost of eq. 9, only the steps' terms": _stage('build_graph', _without_cost),
+    'Graph: no motion term': _stage(
+        'aligned_crops', lambda _, last, prior: tuple(each.crop for each in prior.readings)
+    ),
     'Seeds: no walk ends early': _stage('select_seeds', _rim_seeds),
-    NO_WALK: _stage('assign_parts', lambda _, odds, *rest: odds),
+    NO_WALK: _stage('assign_parts', lambda _, prior, *rest: prior),
     'Bayes network: the walks alone': _stage(
-        'assign_parts', lambda _, odds, boxes, frames, arrivals, trust: SURE * arrivals
+        'assign_parts', lambda _, prior, boxes, arrivals, settings: SURE * arrivals
     ),
     "Contours: the prior's": _stage('follow_masks', lambda _, contours, *rest: np.zeros_like(contours)),
 }

@@ -10,7 +10,8 @@ from face_rw.fusion import FacePlacer
 from face_rw.image.drawing import draw_parts
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
-from face_rw.image.prior import look_closer, networks, whole_face
+from face_rw.image.prior import read_face, with_close_ups
+from face_rw.image.quality import FAST
 from face_rw.io.point_tables import point_rows
 from face_rw.shape import Describer
 from face_rw.shape.describer import WEBCAM, average_face
@@ -22,8 +23,8 @@ def finding() -> None:
     blank, extractor = np.zeros((CROP, CROP, 3), np.uint8), FaceExtractor()
     for stamp in (0.0, 0.1):
         extractor.process(blank, stamp)
-    prior = look_closer(blank, whole_face(blank, networks('quick'), Window(0j, complex(CROP))), None, still=False)
-    describe(blank, prior.points, prior.shown)
+    prior = with_close_ups(blank, read_face(blank, 'quick', Window(0j, complex(CROP))), None, FAST)
+    describe(blank, prior.points, prior.visibility)
 
 
 def image() -> None:

@@ -88,7 +88,7 @@ def test_the_outline_ends_at_the_hairline_and_leaves_out_what_covers_it(face, ba
     assert set(np.unique(labels)) == set(range(8)) and (labels[bar & mask] > 0).mean() < 0.1
 
 
-def test_the_walk_finds_a_covers_edge_better_than_the_odds_alone(face, barred):
+def test_the_walk_finds_a_covers_edge_better_than_the_prior_alone(face, barred):
     assert wrong_about_the_bar(face, barred) < 0.8 * wrong_about_the_bar(face, barred, walk=False)
 
 
@@ -110,9 +110,9 @@ def test_contours_lie_on_their_masks_edges(face, portrait, monkeypatch):
 def test_the_motion_term_sees_what_moves_against_a_moving_head(portrait, barred, monkeypatch):
     changes, build_graph = [], pipeline.build_graph
 
-    def spy(planes, boxes, betas):
-        changes.append(planes[3, : boxes[1, 0]].mean())
-        return build_graph(planes, boxes, betas)
+    def spy(planes, boxes, settings):
+        changes.append(planes[3, : boxes['start'][1]].mean())
+        return build_graph(planes, boxes, settings)
 
     def change(second):
         extractor = face_rw.FaceExtractor()
@@ -123,7 +123,7 @@ def test_the_motion_term_sees_what_moves_against_a_moving_head(portrait, barred,
     monkeypatch.setattr(pipeline, 'build_graph', spy)
     aligned = change(portrait)
     assert change(barred[0]) > 1.25 * aligned > 0
-    monkeypatch.setattr(pipeline, 'aligned_crops', lambda last, prior: tuple(view.crop for view in last.views))
+    monkeypatch.setattr(pipeline, 'aligned_crops', lambda last, prior: tuple(each.crop for each in last.readings))
     assert aligned < 0.6 * change(portrait)
 
 
@@ -200,6 +200,27 @@ def test_bad_input_names_its_cause(image, cause):
 def test_a_real_clip_keeps_one_id(clip):
     extractor = face_rw.FaceExtractor()
     assert {tuple(face.id for face in extractor.process(frame, k / 30)) for k, frame in enumerate(clip)} == {(1,)}
+
+
+def test_exact_quality_reads_each_frame_as_a_still_and_keeps_the_id(clip):
+    extractors = [face_rw.FaceExtractor(smoothing=0, quality=quality) for quality in ('fast', 'exact')]
+    gaps = []
+    for k, frame in enumerate(clip[:20]):
+        (still,), (fast,), (exact,) = face_rw.extract_faces(frame), *(e.process(frame, k / 30) for e in extractors)
+        assert exact.id == 1 and exact.parts['mouth'].mask.across == pytest.approx(
+            still.parts['mouth'].mask.across, 0.1
+        )
+        gaps.append([gap(face.landmarks, still.landmarks) for face in (fast, exact)])
+    assert np.mean(gaps, 0)[1] < 0.6 * np.mean(gaps, 0)[0]
+
+
+def test_quality_may_change_between_frames_and_a_wrong_one_is_named(portrait):
+    extractor, large = face_rw.FaceExtractor(), cv2.resize(portrait, None, fx=2, fy=2)
+    for k, quality in enumerate(['fast', 'exact', 'exact', 'fast']):
+        extractor.quality = quality
+        assert [face.id for face in extractor.process(large, k / 30)] == [1]
+    with pytest.raises(ValueError, match="'fast' or 'exact', not 'best'"):
+        face_rw.FaceExtractor(quality='best')
 
 
 def test_every_grid_frame_has_its_face(shared):

@@ -15,9 +15,25 @@ from face_rw.core.mask import Mask
 from face_rw.core.window import Window
 from face_rw.image import contours, detector, drawing, graph, layout, parts, regions, sampling, walk
 from face_rw.nn.network import run, shipped
-from face_rw.tracking.descriptor import Descriptor, unlikeness
+from face_rw.tracking.descriptor import Descriptor, descriptor_distance
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
+
+
+def boxes_of(*grids):
+    """Boxes from their first pixel, columns, rows, and perhaps their origin and step."""
+
+    def box(start, columns, rows, origin=0, step=1):
+        return start, columns, rows, 0, 0, origin, step, 1j * step
+
+    return np.array([box(*grid) for grid in grids], regions.BOX)
+
+
+def settings_of(**fields):
+    table = np.zeros(7, walk.SETTINGS)
+    for name, values in fields.items():
+        table[name][: np.size(values)] = values
+    return table
 
 
 def edges(height, width):
@@ -29,19 +45,20 @@ def edges(height, width):
 
 @pytest.mark.parametrize('seed', range(3))
 def test_weights_are_equation_9_and_the_steps_in_level_and_hue(seed):
-    rng, betas = np.random.default_rng(seed), np.float32([[0.4, 1.5, 3]])
+    rng, betas = np.random.default_rng(seed), dict(cost_beta=0.4, level_beta=1.5, hue_beta=3)
     planes = np.float32(rng.uniform([0.7, -0.05, -0.05, 0, 0], [1.2, 0.05, 0.05, 0.1, 1], (99, 5)).T.copy())
     level, hue, change = planes[0].reshape(9, 11), planes[1:3], planes[3]
     pull = (
         np.maximum(ndimage.maximum_filter(level, 3) - level, level - ndimage.minimum_filter(level, 3)).ravel() + change
     )
-    weights, inner = graph.build_graph(planes, np.array([[0, 11, 9]]), betas), np.pad(np.ones((7, 9), bool), 1).ravel()
+    weights = graph.build_graph(planes, boxes_of((0, 11, 9)), settings_of(**betas))
+    inner = np.pad(np.ones((7, 9), bool), 1).ravel()
     for k, i, j in (edge for edge in edges(9, 11) if inner[[*edge[1:]]].all()):
         hue_step = np.abs(hue[:, i] - hue[:, j]).sum()
         cost = (np.abs(hue[:, [i, j]]).sum() + 2 * graph.HUE_FLOOR + hue_step) / (
             graph.CONTRAST_FLOOR + pull[[i, j]].sum()
         )
-        expected = np.exp(-betas[0] @ [cost, abs(level.flat[i] - level.flat[j]), hue_step])
+        expected = np.exp(-np.dot([*betas.values()], [cost, abs(level.flat[i] - level.flat[j]), hue_step]))
         assert weights[k, i] == pytest.approx(expected, abs=0.02)
 
 
@@ -51,20 +68,20 @@ def test_the_walk_equals_an_enumeration_of_its_paths(seed, steps):
     weights, around = rng.uniform(0.01, 1, (4, height * width)).astype('f4'), {}
     for k, i, j in edges(height, width):
         around.setdefault(i, {})[j] = around.setdefault(j, {})[i] = weights[k, i]
-    odds = np.pad(rng.normal(0, 3.5, (height - 2, width - 2)), 1, constant_values=-9).astype('f4').ravel()
-    seeds = walk.select_seeds(odds)
+    logits = np.pad(rng.normal(0, 3.5, (height - 2, width - 2)), 1, constant_values=-9).astype('f4').ravel()
+    seeds = walk.select_seeds(logits)
 
     def expected(pixel, left):
-        if abs(odds[pixel]) >= layout.SURE or not left:
-            return np.clip(odds[pixel] / layout.SURE, -1, 1)
+        if abs(logits[pixel]) >= layout.SURE or not left:
+            return np.clip(logits[pixel] / layout.SURE, -1, 1)
         onward = sum(weight * expected(other, left - 1) for other, weight in around[pixel].items())
         return (onward + rest * expected(pixel, 0)) / (rest + sum(around[pixel].values()))
 
-    found = walk.random_walk(weights, np.array([[0, width, height]]), *seeds, np.float32([rest]), steps)
-    np.testing.assert_allclose(found, [expected(pixel, steps) for pixel in range(len(odds))], atol=1e-5)
+    found = walk.random_walk(weights, boxes_of((0, width, height)), *seeds, settings_of(rest=rest), steps)
+    np.testing.assert_allclose(found, [expected(pixel, steps) for pixel in range(len(logits))], atol=1e-5)
 
 
-def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
+def test_regions_hold_the_pixels_and_logits_that_lie_at_their_places():
     rng = np.random.default_rng(0)
     image = cv2.GaussianBlur(rng.integers(0, 256, (200, 200, 3), np.uint8), (0, 0), 2)
     centres, axes = (100 + 100j, 80 + 80j, 120 + 80j, 100 + 130j), (96 + 20j, 48 + 0j, 48j, 40 - 9j)
@@ -73,15 +90,16 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
         sampling.crop_window(image, window, side, k == 2)
         for k, (window, side) in enumerate(zip(windows, (96, 48, 48, 48)))
     )
-    odds = tuple(np.float32(rng.uniform(-3, 3, (2, layout.CELLS, layout.CELLS))) for _ in range(4))
+    logits = tuple(np.float32(rng.uniform(-3, 3, (2, layout.CELLS, layout.CELLS))) for _ in range(4))
     outlines = [
         centres[view] + axes[view] * 0.3 * np.exp(1j * np.arange(count))
-        for (view, _), count in zip(layout.PART_LOGITS, scheme.CONTOUR_SIZES.values())
+        for view, count in zip(layout.PART_VIEWS, scheme.CONTOUR_SIZES.values())
     ]
-    planes, boxes, frames = regions.cut_regions(
-        crops, tuple(crop // 2 for crop in crops), odds, centres, axes, np.concatenate(outlines)
+    planes, boxes = regions.cut_regions(
+        crops, tuple(crop // 2 for crop in crops), logits, centres, axes, np.concatenate(outlines)
     )
-    for (view, mask), (start, columns, rows), (origin, across, down) in zip(layout.PART_LOGITS, boxes, frames):
+    for view, mask, box in zip(layout.PART_VIEWS, layout.PART_MASKS, boxes):
+        start, columns, rows, _, _, origin, across, down = box
         places = origin + across * np.arange(columns) + down * np.arange(rows)[:, None]
         own = planes[:, start : start + columns * rows].reshape(5, rows, columns)
         blue, green, red = (
@@ -92,14 +110,15 @@ def test_regions_hold_the_pixels_and_odds_that_lie_at_their_places():
         assert np.corrcoef(own[regions.CHANGE].ravel(), green.ravel())[0, 1] > 0.98
         cells = (places - centres[view]) / axes[view] * layout.CELLS
         at = np.array([cells.imag, cells.real * (-1 if view == 2 else 1)]) + (layout.CELLS - 1) / 2
-        expected = ndimage.map_coordinates(odds[view][mask], at, order=1, mode='nearest')
-        np.testing.assert_allclose(own[regions.ODDS, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.02)
+        expected = ndimage.map_coordinates(logits[view][mask], at, order=1, mode='nearest')
+        np.testing.assert_allclose(own[regions.LOGIT, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.02)
 
 
 def test_a_pixel_is_a_parts_by_prior_and_walks_but_only_on_the_face():
-    boxes, frames = np.array([[0, 4, 2], [8, 4, 1]]), np.array([[0, 2, 2j], [1.6, 1, 1j]])
-    odds, arrivals = np.float32([9, 9, -9, -9] * 2 + [1, -1, 1, 1]), np.float32([0] * 8 + [-0.2, 0.8, 1, 1])
-    logits = parts.assign_parts(odds, boxes, frames, arrivals, np.float32([[1, 0, 0], [0.5, 4, 0.1]]))
+    boxes = boxes_of((0, 4, 2, 0, 2), (8, 4, 1, 1.6))
+    settings = settings_of(prior_weight=(1, 0.5), walk_weight=(0, 4), bias=(0, 0.1))
+    logits, arrivals = np.float32([9, 9, -9, -9] * 2 + [1, -1, 1, 1]), np.float32([0] * 8 + [-0.2, 0.8, 1, 1])
+    logits = parts.assign_parts(logits, boxes, arrivals, settings)
     np.testing.assert_allclose(logits[8:10], [-0.2, 2.8], atol=1e-6)
     assert logits[10:].max() < 0
 
@@ -141,14 +160,12 @@ def test_a_mask_of_certainties_has_its_edge_midway():
     assert np.array_equal(canvas, logits > 0)
 
 
-@pytest.mark.parametrize('radius, shown, expected', [(11.2, 1, 1.2), (9, 1, -1), (11.2, 0, 0), (3, 1, 0)])
-def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(radius, shown, expected):
+@pytest.mark.parametrize('radius, visibility, expected', [(11.2, 1, 1.2), (9, 1, -1), (11.2, 0, 0), (3, 1, 0)])
+def test_a_contour_follows_its_mask_unless_it_is_hidden_or_the_edge_is_a_covers(radius, visibility, expected):
     circles = np.concatenate([10 * np.exp(2j * np.pi * np.arange(n) / n) for n in scheme.CONTOUR_SIZES.values()])
-    boxes, frames = np.tile([0, 41, 41], (7, 1)), np.tile([-20 - 20j, 1, 1j], (7, 1))
+    boxes = boxes_of(*[(0, 41, 41, -20 - 20j)] * 7)
     points, errors = 10 * np.exp(1j * np.arange(layout.PRIOR_POINTS)), np.full(68, 1.0)
-    moves = contours.follow_masks(
-        circles, points, errors, np.full(68, float(shown)), disc(radius).ravel(), boxes, frames
-    )
+    moves = contours.follow_masks(circles, points, errors, np.full(68, float(visibility)), disc(radius).ravel(), boxes)
     np.testing.assert_allclose(np.abs(circles + moves)[contours.JAW + 1 :] - 10, expected, atol=0.1)
 
 
@@ -196,7 +213,7 @@ def test_a_part_without_a_mask_holds_the_pixel_centres_inside_its_contour(seed):
     assert Part(contour, 1.0).full_mask((28, 32)).tolist() == expected
 
 
-def test_proposals_are_the_peaks_of_the_networks_log_odds(portrait):
+def test_proposals_are_the_peaks_of_the_networks_logits(portrait):
     network, pixels = shipped('detector', 'proposal'), cv2.resize(portrait, (76, 68))
     out = run(network, np.float32(np.log(pixels + 10.0) * 2 - 9))
     logits, least = out[..., 0], np.median(out[..., 0])
@@ -218,12 +235,12 @@ def test_a_line_is_drawn_by_each_pixels_distance_from_it(seed):
 
 
 @pytest.mark.parametrize('hidden', [0, 5, 11])
-def test_unlikeness_is_over_the_best_three_quarters_of_the_blocks_in_view(hidden):
+def test_the_descriptors_distance_is_over_the_best_three_quarters_of_the_blocks_in_view(hidden):
     first, second = np.random.default_rng(hidden).normal(0, 0.2, (2, 16, 25)).astype('f4')
     first[:hidden] = 0
     cosines = np.sort((first * second).sum(1)[hidden:])[::-1]
     expected = pytest.approx(1 - cosines[: len(cosines) * 3 // 4].mean(), abs=1e-5) if hidden < 11 else None
-    assert unlikeness(Descriptor(first, 0j), Descriptor(second, 0j)) == expected
+    assert descriptor_distance(Descriptor(first, 0j), Descriptor(second, 0j)) == expected
 
 
 def test_action_units_are_a_plain_networks_answer():

@@ -9,9 +9,9 @@ import pytest
 import face_rw
 from face_rw.image import detector
 from face_rw.tracking.clock import Clock
-from face_rw.tracking.descriptor import describe, unlikeness
+from face_rw.tracking.descriptor import describe, descriptor_distance
+from face_rw.tracking.history import SAME_PERSON
 from face_rw.tracking.ids import FIRST_DEPTH_ID, default_prefix, first_id, string_id
-from face_rw.tracking.likeness import SAME_PERSON
 from face_rw.tracking.matching import match_greedily
 from face_rw.tracking.sweep import Sweep
 from face_rw.tracking.tracker import Tracker
@@ -146,10 +146,10 @@ def test_the_descriptor_leaves_out_what_is_hidden(heads):
     covered, left = heads[0].copy(), points.real < 80
     covered[:, 84:] = np.random.default_rng(0).integers(0, 256, covered[:, 84:].shape)
     whole = describe(heads[0], points, np.ones(68))
-    assert unlikeness(whole, describe(covered, points, left)) < 0.02
-    assert unlikeness(whole, describe(covered, points, np.ones(68))) > 0.1
-    assert unlikeness(whole, describe(heads[1], points, np.ones(68))) > SAME_PERSON
-    assert unlikeness(whole, describe(covered, points, np.zeros(68))) is None
+    assert descriptor_distance(whole, describe(covered, points, left)) < 0.02
+    assert descriptor_distance(whole, describe(covered, points, np.ones(68))) > 0.1
+    assert descriptor_distance(whole, describe(heads[1], points, np.ones(68))) > SAME_PERSON
+    assert descriptor_distance(whole, describe(covered, points, np.zeros(68))) is None
     assert np.isfinite(describe(covered, points * 50 - 900j, np.ones(68)).blocks).all()
 
 

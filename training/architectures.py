@@ -5,7 +5,15 @@ from __future__ import annotations
 import numpy as np
 from torch import nn
 
-from face_rw.image.layout import CLOSE_UP, CROP, EYE_OUTPUTS, FACE_OUTPUTS, GLANCE, MOUTH_OUTPUTS, PROPOSAL_WINDOW
+from face_rw.image.layout import (
+    CLOSE_UP,
+    CROP,
+    EYE_OUTPUTS,
+    FACE_OUTPUTS,
+    MOUTH_OUTPUTS,
+    PROPOSAL_WINDOW,
+    VERIFIER_CROP,
+)
 from training.networks import Layer, Network, conv, dense, upsample
 
 # Each kind of output starts at the first number, and moves by about the second.
@@ -13,7 +21,7 @@ _RANGES = {
     'points': (0, 0.06),
     'errors': (-3.5, 0.5),
     'expression': (-2.5, 1.5),
-    'shown': (2, 2),
+    'visibility': (2, 2),
     'rotation': (0, 0.3),
     'window': (0, 0.08),
     'face': (2, 2),
@@ -78,7 +86,7 @@ def image_networks() -> nn.ModuleDict:
     return nn.ModuleDict(
         {
             'proposal': Network((PROPOSAL_WINDOW, PROPOSAL_WINDOW, 3), proposal, [window[1]], [window[2]]),
-            'glance': Network((GLANCE, GLANCE, 3), glance, [window[1]], [window[2]]),
+            'glance': Network((VERIFIER_CROP, VERIFIER_CROP, 3), glance, [window[1]], [window[2]]),
             'thorough_face': _face((64, 128, 192, 224), (1, 2, 1), 384),
             'thorough_eye': _close_up((64, 96, 128, 256), 3, EYE_OUTPUTS, 2),
             'thorough_mouth': _close_up((64, 96, 128, 256), 3, MOUTH_OUTPUTS, 1),

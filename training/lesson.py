@@ -23,7 +23,7 @@ _WORTH = {
     'errors': 0.2,
     'expression': 8,
     'masks': 8,
-    'shown': 2.5,
+    'visibility': 2.5,
     'rotation': 4,
     'window': 8,
     'face': 2,
@@ -158,7 +158,7 @@ class Lesson:
         losses = {}
         for name, side, span, shift, zoom, upright in (
             ('proposal', layout.PROPOSAL_WINDOW, layout.PROPOSAL_WINDOW / layout.PROPOSAL_FACE, 0.11, 0.4, 0.62),
-            ('glance', layout.GLANCE, layout.GLANCE_SPAN, 0.15, 0.3, 0.75),
+            ('glance', layout.VERIFIER_CROP, layout.VERIFIER_SPAN, 0.15, 0.3, 0.75),
         ):
             roll = sometimes(scenes, upright, normal(scenes, 0.27), uniform(scenes, -math.pi, math.pi))
             zoom, offset = (
@@ -218,7 +218,7 @@ class Lesson:
                 labels['point_weight'] * self._worth,
             ),
             'expression': (labels['expression'], labels['expression_weight']),
-            'shown': (labels['shown'], labels['shown_weight']),
+            'visibility': (labels['shown'], labels['shown_weight']),
             'rotation': (
                 _unturned(labels['rotation'].unflatten(1, (3, 3)), axis).flatten(1),
                 labels['pose_weight'][:, 0],

@@ -9,10 +9,13 @@ import cv2
 import numpy as np
 
 from face_rw.core.mask import Mask
+from face_rw.core.polygons import fill_outline, segments
 from face_rw.core.scheme import PARTS
 
 #: A point or part whose confidence is below this counts as hidden.
 HIDDEN = 0.3
+# A contour with a point farther out than this, or with a NaN, is not painted.
+_MAX_COORDINATE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +45,8 @@ class Part:
         """Set the part's pixels of a (height, width) array to a value."""
         if self.mask:
             self.mask.paint(canvas, value)
-            return
-        left, top = np.maximum(np.ceil(self.contour.min(0)), 0).astype(int)
-        right, bottom = np.minimum(np.floor(self.contour.max(0)) + 1, canvas.shape[::-1]).astype(int)
-        if right <= left or bottom <= top:
-            return
-        # OpenCV's polygons include every pixel that an edge touches, which swells a thin part. So count crossings.
-        (x0, y0), (x1, y1) = self.contour.T, np.roll(self.contour, -1, 0).T
-        rows = np.arange(top, bottom)[:, None]
-        row, edge = np.nonzero((y0 <= rows) != (y1 <= rows))
-        x = x0[edge] + (row + top - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
-        crossings = np.zeros((bottom - top, right - left + 1), np.uint8)
-        np.bitwise_xor.at(crossings, (row, np.clip(np.ceil(x) - left, 0, right - left).astype(int)), 1)
-        canvas[top:bottom, left:right][np.bitwise_xor.accumulate(crossings, 1)[:, :-1].view(bool)] = value
+        elif (np.abs(self.contour) < _MAX_COORDINATE).all():
+            fill_outline(canvas, segments(self.contour, np.roll(self.contour, 1, 0)), value)
 
 
 class Appearance(NamedTuple):
@@ -87,9 +79,19 @@ def _area(face: Face) -> float:
 
 
 def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:
-    """Return a uint8 (height, width) image of part labels. What is not seen is left out."""
+    """Return a uint8 (height, width) image with the label of the part that each pixel shows.
+
+    The labels are 1 for the rest of the face, 2 and 3 for the right and left brow, 4 and 5 for the right and left eye,
+    6 for the nose and 7 for the mouth. The background, and whatever covers a face, is 0.
+
+    Parameters
+    ----------
+    faces
+        The faces of one image. Where two overlap, the larger is in front.
+    shape
+        That image's shape.
+    """
     labels = np.zeros(shape[:2], np.uint8)
-    # The larger face is the nearer, and is painted last.
     for face in sorted(faces, key=_area) if len(faces) > 1 else faces:
         for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
             # Behind a mask the whole jaw is hidden, yet the rest of the face shows.

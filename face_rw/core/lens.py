@@ -19,7 +19,7 @@ _COEFFICIENTS = {'plumb_bob': 8, 'rational_polynomial': 8, 'equidistant': 4}
 _ANGLES = np.linspace(0, math.radians(89.5), 4096)
 # A polynomial folds back outside the field that it was fitted on. It is trusted while the radius grows by at least
 # this much a radian, and goes on straight from there, so that every pixel has one ray.
-_LEAST_GROWTH = 0.2
+_MIN_GROWTH = 0.2
 # The tangential term is a small correction within about 70° of the axis, and is held from there on.
 _TANGENTIAL_RADIUS = 3.0
 # Each pass cuts the error of undoing the tangential term some thirty times.
@@ -50,7 +50,8 @@ class Lens:
     def __init__(self, model: str, coefficients: Iterable[float] = ()) -> None:
         if model not in _COEFFICIENTS:
             raise ValueError(f'the distortion model {model!r} is not one of {", ".join(_COEFFICIENTS)}')
-        given, count = tuple(map(float, coefficients)), _COEFFICIENTS[model]
+        given = tuple(map(float, coefficients))
+        count = _COEFFICIENTS[model]
         if any(given[count:]) or not all(map(math.isfinite, given)):
             raise ValueError(f'the {model} model takes up to {count} finite coefficients, not {list(given)}')
         object.__setattr__(self, 'model', model)
@@ -79,9 +80,12 @@ def _tangential(ideal: complex, p: complex) -> complex:
 @inlined
 def _rescaled(point: complex, old_radii: np.ndarray, new_radii: np.ndarray) -> complex:
     """Return a point with its radius looked up in a table of ``_ANGLES``, and held past the table's end."""
-    radius, below, reach = np.sqrt(point.real**2 + point.imag**2) + 1e-300, 0, len(old_radii) // 2
+    radius = np.sqrt(point.real**2 + point.imag**2) + 1e-300
+    below = 0
+    reach = len(old_radii) // 2
     while reach:
-        below, reach = below + reach * (old_radii[below + reach] < radius), reach // 2
+        below += reach if old_radii[below + reach] < radius else 0
+        reach //= 2
     below = min(below, len(old_radii) - 2)
     share = min((radius - old_radii[below]) / (old_radii[below + 1] - old_radii[below]), 1.0)
     return point * ((new_radii[below] + share * (new_radii[below + 1] - new_radii[below])) / radius)
@@ -89,10 +93,11 @@ def _rescaled(point: complex, old_radii: np.ndarray, new_radii: np.ndarray) -> c
 
 @kernel
 def _bend(points: np.ndarray, old_radii: np.ndarray, new_radii: np.ndarray, decentring: complex, back: bool) -> None:
+    passes = 1 + _TANGENTIAL_PASSES if back and decentring != 0 else 1
     for i in range(len(points)):
         given = complex(points[i, 0], points[i, 1])
-        moved, ideal = 0j, 0j if back else given
-        for _ in range(1 + _TANGENTIAL_PASSES * (back and decentring != 0)):
+        moved = ideal = 0j if back else given
+        for _ in range(passes):
             term = _tangential(ideal, decentring)
             ideal = _rescaled(given - term if back else given, old_radii, new_radii)
             moved = ideal if back else ideal + term
@@ -102,13 +107,14 @@ def _bend(points: np.ndarray, old_radii: np.ndarray, new_radii: np.ndarray, dece
 @lru_cache(maxsize=16)
 def _radial_law(lens: Lens) -> tuple[np.ndarray, np.ndarray]:
     """Return rising radii on the plane z = 1, and the rising radii to which a lens moves them."""
-    radii, k = np.tan(_ANGLES), lens.coefficients
+    radii = np.tan(_ANGLES)
+    k = lens.coefficients
     with np.errstate(all='ignore'):
         if lens.model == 'equidistant':
             bent = _ANGLES * polyval(_ANGLES**2, (1, *k))
         else:
             bent = radii * polyval(radii**2, (1, k[0], k[1], k[4])) / polyval(radii**2, (1, *k[5:]))
-        (folds,) = np.nonzero(~(np.diff(bent) > _LEAST_GROWTH * _ANGLES[1]))
+        (folds,) = np.nonzero(~(np.diff(bent) > _MIN_GROWTH * _ANGLES[1]))
     if len(folds):
         # Going on at the mean growth so far keeps the image's corners near where the calibration ends.
         last = max(folds[0], 1)

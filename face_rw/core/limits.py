@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-#: Pixels along a side, and in all: above 8K video and a 100-megapixel photo.
-MAX_SIDE, MAX_PIXELS = 16_384, 128_000_000
+#: Pixels along an image's side: above 8K video.
+MAX_SIDE = 16_384
+#: Pixels in an image: above a 100-megapixel photo.
+MAX_PIXELS = 128_000_000
+#: Points in a cloud.
 MAX_POINTS = 12_000_000
 #: Faces in one table.
 MAX_FACES = 1000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.jit import subroutine
+from face_rw.jit import inlined, subroutine
 
 
 class Alignment(NamedTuple):
@@ -22,20 +22,31 @@ class Alignment(NamedTuple):
     distance: float  #: Riemannian, in radians
 
 
+@inlined
+def _centroid(points: np.ndarray) -> complex:
+    total = 0j
+    for point in points:
+        total += point
+    return total * (1 / len(points))
+
+
 @subroutine
 def align(points: np.ndarray, reference: np.ndarray) -> Alignment:
     """Return how (n,) complex points lie with respect to a reference. A mirror image is not allowed."""
-    count, centre, middle = len(points), 0j, 0j
-    for i in range(count):
-        centre, middle = centre + points[i] * (1 / count), middle + reference[i] * (1 / count)
-    cross, own, other = 0j, 1e-300, 1e-300
-    for i in range(count):
+    centre, middle = _centroid(points), _centroid(reference)
+    cross = 0j
+    own = other = 1e-300
+    for i in range(len(points)):
         a, b = points[i] - centre, reference[i] - middle
-        cross, own, other = cross + a * b.conjugate(), own + a.real**2 + a.imag**2, other + b.real**2 + b.imag**2
+        cross += a * b.conjugate()
+        own += a.real**2 + a.imag**2
+        other += b.real**2 + b.imag**2
     turn = cross * (1 / abs(cross)) if cross else 1 + 0j
     # The arccos of eq. 7 would lose half the digits between near shapes, so the gap is summed.
-    back, shrink, gap = turn.conjugate() * (1 / np.sqrt(own)), 1 / np.sqrt(other), 0.0
-    for i in range(count):
+    back = turn.conjugate() * (1 / np.sqrt(own))
+    shrink = 1 / np.sqrt(other)
+    gap = 0.0
+    for i in range(len(points)):
         miss = (points[i] - centre) * back - (reference[i] - middle) * shrink
         gap += miss.real**2 + miss.imag**2
     factor = cross * (1 / other)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 POINTS = 68
-NOSE_TIP, RIGHT_INNER_EYE, LEFT_INNER_EYE = 30, 39, 42
+NOSE_TIP = 30
+RIGHT_INNER_EYE, LEFT_INNER_EYE = 39, 42
 RIGHT_OUTER_EYE, LEFT_OUTER_EYE = 36, 45
-RIGHT_NOSTRIL, UNDER_NOSE, RIGHT_MOUTH_CORNER, MENTON = 31, 33, 48, 8
-#: The first so many landmarks are the jaw's; the rest are the inner points.
+RIGHT_NOSTRIL = 31
+UNDER_NOSE = 33
+RIGHT_MOUTH_CORNER = 48
+MENTON = 8
+#: The landmarks of the jaw come first; the rest are the inner points.
 JAW_POINTS = 17
 
 #: Groups of landmarks, for indexing. Those of the right side run from the outside in; ``MIRROR`` gives their twins.
@@ -32,6 +36,7 @@ PART_POINTS = {
     'mouth': slice(48, 68),
 }
 PARTS = tuple(PART_POINTS)
+PART_COUNT = len(PARTS)
 
 #: The label of the part that each landmark belongs to.
 POINT_LABELS = np.zeros(POINTS, np.uint8)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# Two windows are about the same face only while neither is more than so many times the other's size.
-_MOST_ZOOM = 2.5
+# Two windows hold the same face only while the ratio of their sizes is below this.
+_MAX_ZOOM = 2.5
 # A change of zoom or turn moves a window's typical point by this share of what an equal shift does.
 _TYPICAL_RADIUS = 0.4
 
@@ -34,6 +34,6 @@ class Window(NamedTuple):
         """Return whether one of the others is of about this size, with its centre within a share of the larger side."""
         side = abs(self.axis)
         return any(
-            abs(self.centre - centre) < share * max(side, abs(axis)) and 1 / _MOST_ZOOM < side / abs(axis) < _MOST_ZOOM
+            abs(self.centre - centre) < share * max(side, abs(axis)) and 1 / _MAX_ZOOM < side / abs(axis) < _MAX_ZOOM
             for centre, axis in others
         )

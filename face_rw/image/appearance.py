@@ -6,21 +6,26 @@ import numpy as np
 
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
-from face_rw.image.layout import EYE_OUTPUTS, FACE_OUTPUTS, MOUTH_OUTPUTS
+from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH_OUTPUTS, RIGHT_EYE
 from face_rw.image.prior import Prior
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import sigmoid
 
 _LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
-# How much the face, each eye and the mouth count toward each blendshape, as far as a landmark of theirs is in view.
-_VOTES = np.array([np.ones(len(_LOWER_FACE)), 0.5 * ~_LOWER_FACE, 0.5 * ~_LOWER_FACE, _LOWER_FACE])
-_VOTERS = np.array([-1, 36, 45, 51])
+_EYE_VOTES = np.where(_LOWER_FACE, 0.0, 0.5)
+# How much each of the four views counts toward each blendshape.
+_VOTES = np.array([np.ones(len(_LOWER_FACE)), _EYE_VOTES, _EYE_VOTES, np.where(_LOWER_FACE, 1.0, 0.0)])
+# A close-up counts only as far as this landmark of its own is in view. The face's entry is not used.
+_VIEW_LANDMARKS = np.array([-1, scheme.RIGHT_OUTER_EYE, scheme.LEFT_OUTER_EYE, scheme.UPPER_LIP_TOP[1]])
+# Where each output starts. Kernels cannot read a dict.
 _EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)])
-_ROTATION, _GAZE, _CLOSURE = FACE_OUTPUTS['rotation'].start, EYE_OUTPUTS['gaze'].start, EYE_OUTPUTS['closure'].start
+_ROTATION = FACE_OUTPUTS['rotation'].start
+_GAZE = EYE_OUTPUTS['gaze'].start
+_CLOSURE = EYE_OUTPUTS['closure'].start
 
 
 @inlined
-def _nearest_rotation(matrix: np.ndarray) -> None:
+def _make_rotation(matrix: np.ndarray) -> None:
     """Make a matrix the nearest rotation, in place, by taking the mean with its inverse transpose a few times."""
     cofactors = np.empty((3, 3))
     for _ in range(5):
@@ -37,31 +42,53 @@ def _nearest_rotation(matrix: np.ndarray) -> None:
                 matrix[i, j] = (matrix[i, j] + cofactors[i, j] * scale) * scale / 2
 
 
-@kernel
-def _join(outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], shown: np.ndarray) -> tuple[np.ndarray, ...]:
-    rotation, expression, gaze, closure = np.empty((3, 3)), np.empty(_VOTES.shape[1]), np.empty((2, 3)), np.empty(2)
-    read = outputs[0][_ROTATION:]
+@inlined
+def _head_rotation(outputs: np.ndarray, axis: complex) -> np.ndarray:
+    """Return the head's rotation, with the roll of the face's window added to what was read in it."""
+    rotation = np.empty((3, 3))
     for j in range(3):
-        flat = complex(read[j], read[3 + j]) * axes[0] / abs(axes[0])
-        rotation[0, j], rotation[1, j], rotation[2, j] = flat.real, flat.imag, read[6 + j]
-    _nearest_rotation(rotation)
-    for k in range(len(expression)):
+        in_image = complex(outputs[_ROTATION + j], outputs[_ROTATION + 3 + j]) * axis / abs(axis)
+        rotation[0, j], rotation[1, j], rotation[2, j] = in_image.real, in_image.imag, outputs[_ROTATION + 6 + j]
+    _make_rotation(rotation)
+    return rotation
+
+
+@inlined
+def _expression(outputs: tuple[np.ndarray, ...], visibility: np.ndarray) -> np.ndarray:
+    """Return the blendshapes' weights, from a weighted mean of the views' logits."""
+    weights = np.empty(_VOTES.shape[1])
+    for k in range(len(weights)):
         total = votes = 0.0
-        for view in range(4):
-            vote = _VOTES[view, k] * (shown[_VOTERS[view]] if view else 1.0)
-            total, votes = total + vote * outputs[view][_EXPRESSION[view] + k], votes + vote
-        expression[k] = sigmoid(total / votes)
+        for view in range(len(outputs)):
+            vote = _VOTES[view, k] * (1.0 if view == FACE else visibility[_VIEW_LANDMARKS[view]])
+            total += vote * outputs[view][_EXPRESSION[view] + k]
+            votes += vote
+        weights[k] = sigmoid(total / votes)
+    return weights
+
+
+@inlined
+def _gaze(outputs: np.ndarray, axis: complex, mirrored: bool) -> tuple[float, float, float]:
+    """Return the unit vector along which an eye looks, with the roll of its window added."""
+    across = -outputs[_GAZE] if mirrored else outputs[_GAZE]
+    in_image = complex(across, outputs[_GAZE + 1]) * axis / abs(axis)
+    depth = outputs[_GAZE + 2]
+    length = np.sqrt(in_image.real**2 + in_image.imag**2 + depth**2) + 1e-12
+    return in_image.real / length, in_image.imag / length, depth / length
+
+
+@kernel
+def _join(outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], visibility: np.ndarray) -> tuple[np.ndarray, ...]:
+    gaze, closure = np.empty((2, 3)), np.empty(2)
     for eye in range(2):
-        read, axis = outputs[1 + eye], axes[1 + eye]
-        # The left eye's view is mirrored.
-        flat, depth = complex((1 - 2 * eye) * read[_GAZE], read[_GAZE + 1]) * axis / abs(axis), read[_GAZE + 2]
-        length = np.sqrt(flat.real**2 + flat.imag**2 + depth**2) + 1e-12
-        gaze[eye, 0], gaze[eye, 1], gaze[eye, 2] = flat.real / length, flat.imag / length, depth / length
-        closure[eye] = sigmoid(read[_CLOSURE])
-    return rotation, expression, gaze, closure
+        view = RIGHT_EYE + eye
+        gaze[eye, 0], gaze[eye, 1], gaze[eye, 2] = _gaze(outputs[view], axes[view], view == LEFT_EYE)
+        closure[eye] = sigmoid(outputs[view][_CLOSURE])
+    return _head_rotation(outputs[FACE], axes[FACE]), _expression(outputs, visibility), gaze, closure
 
 
 def appearance(prior: Prior) -> Appearance:
     """Return the appearance of a prior that has its close-ups."""
-    windows, _, outputs, _, _ = zip(*prior.views)
-    return Appearance(*_join(outputs, tuple([window.axis for window in windows]), prior.shown))
+    outputs = tuple([reading.outputs for reading in prior.readings])
+    axes = tuple([reading.window.axis for reading in prior.readings])
+    return Appearance(*_join(outputs, axes, prior.visibility))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from face_rw.core.face import HIDDEN, Face
+from face_rw.core.polygons import segments
 from face_rw.image.sampling import Picture
 from face_rw.jit import kernel
 
@@ -19,17 +20,21 @@ COLOURS = {
     'nose': (0, 235, 255),
     'mouth': (0, 210, 0),
 }
-_WHITE, _SEED, _REACHED = (255, 255, 255), (0, 0, 255), (255, 0, 0)
-# A landmark's dot is so many lines wide, and a pixel more.
+_WHITE = 255, 255, 255
+_SEED_COLOUR = 0, 0, 255
+_WON_COLOUR = 255, 0, 0
+# A landmark's dot is this many lines wide, and a pixel more.
 _DOT = 1.2
-# A line is a pixel wide for every so many of its face's height. Viewers shrink a large picture to a panel by dropping
-# pixels, which breaks a thin line into specks, so it is also a pixel for each panel's width of the picture, as far as
-# that leaves a small face to be seen.
-_FACE_PER_LINE, _PANEL, _LEAST_FACE_PER_LINE = 170, 640, 30
+# A line is a pixel wide for each this many pixels of its face's height.
+_FACE_PER_LINE = 170
+# Viewers shrink a picture to a panel about this wide by dropping pixels, which breaks a thin line into specks.
+_PANEL = 640
+# A line is widened to survive that, but only while its face stays this many lines high.
+_MIN_FACE_PER_LINE = 30
 
 
 def canvas_of(picture: Picture, step: int = 1) -> np.ndarray:
-    """Return a BGR copy of a picture, or of every so many of its pixels. ``step`` is odd."""
+    """Return a BGR copy of a picture, or of every ``step``-th pixel of it. ``step`` is odd."""
     if step > 1 and isinstance(picture, np.ndarray):
         pixels = cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
     else:
@@ -59,10 +64,6 @@ def _stroke(canvas: np.ndarray, pieces: np.ndarray, step: int, width: float, col
                     canvas[np.uint64(y), np.uint64(x), channel] = level + (cover * (colour[channel] - level) >> 8)
 
 
-def _pieces(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    return np.concatenate((starts, ends), 1, dtype=float).view(complex)
-
-
 def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict[int, str] | None = None) -> np.ndarray:
     """Draw each face's id, the edges of its masks and the landmarks that are in view on a BGR image, and return it.
 
@@ -70,15 +71,15 @@ def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict
     """
     for face in faces:
         left, top, _, height = (side // step for side in cv2.boundingRect(face.parts['outline'].contour.astype('i4')))
-        visible = min(round(max(canvas.shape) / _PANEL), height // _LEAST_FACE_PER_LINE)
+        visible = min(round(max(canvas.shape) / _PANEL), height // _MIN_FACE_PER_LINE)
         weight = max(round(height / _FACE_PER_LINE), visible, 1)
         for name, part in face.parts.items():
             if part.mask:
                 _stroke(canvas, part.mask.edge(), step, float(weight), COLOURS[name])
             elif part.confidence >= HIDDEN:
-                _stroke(canvas, _pieces(part.contour, np.roll(part.contour, 1, 0)), step, float(weight), COLOURS[name])
+                _stroke(canvas, segments(part.contour, np.roll(part.contour, 1, 0)), step, float(weight), COLOURS[name])
         seen = face.landmarks[face.landmark_confidence >= HIDDEN]
-        _stroke(canvas, _pieces(seen, seen), step, _DOT * weight + 1, _WHITE)
+        _stroke(canvas, segments(seen, seen), step, _DOT * weight + 1, _WHITE)
         name = names[face.id] if names else str(face.id)
         cv2.putText(canvas, name, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.45 * weight, _WHITE, weight)
     return canvas
@@ -87,10 +88,11 @@ def draw_parts(canvas: np.ndarray, faces: list[Face], step: int = 1, names: dict
 def draw_walk(canvas: np.ndarray, faces: list[Face], step: int = 1) -> np.ndarray:
     """Draw in red each part's seeds that a walk can come to, in blue the pixels that they won, and return the image."""
     for mask in (part.mask for face in faces for part in face.parts.values() if part.mask):
-        inside, open_ = mask.logits > 0, ~mask.seeds
-        touched = cv2.dilate(open_.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        inside = mask.logits > 0
+        undecided = ~mask.seeds
+        touched = cv2.dilate(undecided.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         frame = {name: getattr(mask, name) / step for name in ('origin', 'across', 'down')}
-        for cells, colour in ((inside & open_, _REACHED), (inside & mask.seeds & touched, _SEED)):
+        for cells, colour in ((inside & undecided, _WON_COLOUR), (inside & mask.seeds & touched, _SEED_COLOUR)):
             own = np.zeros(canvas.shape[:2], np.uint8)
             mask._replace(logits=cells - np.float32(0.5), **frame).paint(own, 1)
             left, top, width, height = cv2.boundingRect(own)

@@ -14,39 +14,55 @@ from face_rw.core.limits import check_image_size
 from face_rw.core.window import Window
 from face_rw.image import pipeline
 from face_rw.image.detector import Candidate, Detector
-from face_rw.image.layout import CROP
-from face_rw.image.prior import Networks, Prior, look_closer, networks, whole_face, with_other_readings
+from face_rw.image.layout import CROP, FACE
+from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
+from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
 from face_rw.image.sampling import Picture
 from face_rw.nn.network import sigmoid
-from face_rw.tracking.descriptor import Descriptor, describe, unlikeness
+from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth_face
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
 _NOISE = 0.0035
-# The log odds that a face which was there a frame ago still is, and one that has been missed since.
-_FOLLOWED, _MISSED = 2.0, -1.0
-# How far a window may be off, as a share of its side: to stay where it is in the next frame, to be good enough for a
-# new face, and for one that is followed. Past those the face is read again, through the better window.
-_HELD, _NEW_TOLERANCE, _FOLLOWED_TOLERANCE = 0.02, 0.035, 0.07
-_MOST_READINGS = 3
-# Log odds under which a reading is not worth another, nor the thorough network's time.
-_HOPELESS = -5.0
-# Log odds over which no other way up is tried.
-_LIKELY = 2.0
-# Log odds over which a video's new face needs no further reading.
-_CERTAIN = 7.0
+# The prior logit that a face which was there a frame ago still is.
+_FOLLOWED_LOGIT = 2.0
+# The same for one that has been missed since.
+_MISSED_LOGIT = -1.0
+# A reading with this logit is the right way up, so no other way is tried.
+_UPRIGHT_LOGIT = 2.0
+# A window stays where it is in the next frame while it is less than this share of its side off.
+_WINDOW_SLACK = 0.02
+# A face is read again, through the better window, when a network's was off by more than this.
+_WINDOW_TOLERANCE = {'quick': 0.07, 'thorough': 0.035}
+_MAX_READINGS = 3
 # The smallest window, in pixels, that can hold a face.
-_LEAST_SIDE = 16
+_MIN_SIDE = 16
 # Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
 _SAME_FACE = 0.22
-# The proposals that get a second look in a frame: while all known faces are followed, and while none is or one is lost.
-_RELAXED_LOOKS, _URGENT_LOOKS = 3, 8
-# When one is lost all may have moved, so there are more for each face allowed, up to a number of faces.
-_LOOKS_PER_LOST, _MOST_LOST = 2, 16
-# Those of a whole search: some in any case, and more for each face allowed and for each tile.
-_FRESH_LOOKS, _LOOKS_PER_FACE, _LOOKS_PER_TILE = 40, 4, 14
+
+
+class _Proposals(NamedTuple):
+    """How many of the detector's proposals are verified in a frame."""
+
+    relaxed: int = 3  #: while all known faces are followed
+    urgent: int = 8  #: while none is, or one is lost
+    per_lost_face: int = 2  #: more when one is lost, for each face allowed, since all may have moved
+    max_lost_faces: int = 16
+    fresh: int = 40  #: in a search of the whole image
+    per_fresh_face: int = 4  #: more in that, for each face allowed
+    per_fresh_tile: int = 14  #: and for each tile
+
+    def allowed(self, budget: SearchBudget, max_faces: int, tiles: int) -> int:
+        """Return the number for this frame."""
+        if budget.fresh:
+            return self.fresh + self.per_fresh_face * max_faces + self.per_fresh_tile * tiles
+        extra = self.per_lost_face * min(max_faces, self.max_lost_faces) if budget.lost else 0
+        return budget.allow(self.relaxed, self.urgent) + extra
+
+
+_PROPOSALS = _Proposals()
 
 
 class _Found(NamedTuple):
@@ -54,7 +70,7 @@ class _Found(NamedTuple):
 
     confidence: float
     prior: Prior
-    descriptor: Descriptor | None = None  #: where following it has needed one
+    descriptor: Descriptor
 
 
 class _Memory(NamedTuple):
@@ -93,9 +109,12 @@ class FaceExtractor:
     smoothing
         Scales the size of the moves that are taken for noise; 0 turns smoothing off.
     walk
-        Whether the walks decide the masks. Without them the prior's coarse odds do.
+        Whether the walks decide the masks. Without them the prior's coarse masks are used.
     first_id
         The id of the first face.
+    quality
+        ``'fast'``, or ``'exact'``, which reads each frame as ``extract_faces`` reads a still and takes several times
+        as long. Faces are followed and smoothed alike in both.
 
     Examples
     --------
@@ -113,13 +132,19 @@ class FaceExtractor:
         smoothing: float = 1.0,
         walk: bool = True,
         first_id: int = 1,
+        quality: str = 'fast',
     ) -> None:
-        if max_faces < 1 or not min_face_size >= 16 or not 0 < min_confidence < 1 or not smoothing >= 0:
+        if max_faces < 1 or not min_face_size >= _MIN_SIDE or not 0 < min_confidence < 1 or not smoothing >= 0:
             raise ValueError(
                 'need max_faces ≥ 1, min_face_size ≥ 16, min_confidence between 0 and 1, and smoothing ≥ 0'
             )
-        self.max_faces, self.min_face_size, self.min_confidence = max_faces, min_face_size, min_confidence
-        self.smoothing, self.walk = smoothing, walk
+        quality_named(quality)
+        self.max_faces = max_faces
+        self.min_face_size = min_face_size
+        self.min_confidence = min_confidence
+        self.smoothing = smoothing
+        self.walk = walk
+        self.quality = quality
         self._tracker = Tracker(first_id)
         self._detector: Detector | None = None
 
@@ -129,17 +154,20 @@ class FaceExtractor:
 
     def compile(self) -> Face:
         """Compile the kernels now, so that the first frame is not late. Returns a face made of a blank image."""
-        blank, track = np.zeros((CROP, CROP, 3), np.uint8), Track(0, (0, 0), 1.0, (0, 0))
-        window, detector = Window(CROP * (0.5 + 0.5j), complex(CROP)), Detector(CROP, CROP, 40)
-        detector.look(blank, window)
+        blank = np.zeros((CROP, CROP, 3), np.uint8)
+        window = Window(CROP * (0.5 + 0.5j), complex(CROP))
+        detector = Detector(CROP, CROP, 40)
+        detector.verify(blank, window)
         detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
-        detector.search(blank, detector.whole, [], 0)
-        for kind in ('thorough', 'quick'):
-            found = _Found(0.0, whole_face(blank, networks(kind), window))
-            unlikeness(_descriptor(found.prior), _descriptor(found.prior))
+        detector.search(blank, detector.whole, [], 0, FAST.min_detector_logit)
+        track = Track(0, (0, 0), 1.0, (0, 0))
+        for networks in ('thorough', 'quick'):
+            prior = read_face(blank, networks, window)
+            found = _Found(0.0, prior, _descriptor(prior))
+            descriptor_distance(found.descriptor, found.descriptor)
             # Twice, so that the second is compared with the first.
             for _ in range(2):
-                face = self._finish(blank, found, track, False)
+                face = self._finish(blank, found, track, FAST)
         label_image([face], blank.shape)
         return face
 
@@ -153,137 +181,144 @@ class FaceExtractor:
         stamp
             Its time in seconds, by default now. One more than 1.5 s from the last, or a new size, starts afresh.
         """
-        return self._process(image, time.monotonic() if stamp is None else float(stamp), False)
-
-    def _process(self, image: Picture, stamp: float, still: bool) -> list[Face]:
+        stamp = time.monotonic() if stamp is None else float(stamp)
         picture = _checked(image)
+        quality = quality_named(self.quality)
         height, width = picture.shape[:2]
-        if min(height, width) < _LEAST_SIDE:
+        if min(height, width) < _MIN_SIDE:
             return []
         if self._detector is None or self._detector.key != (height, width, self.min_face_size):
             self._detector = Detector(height, width, self.min_face_size)
             self.reset()
-        search = partial(self._search, picture, self._detector, still)
-        faces = self._tracker.find(stamp, self.min_confidence, partial(self._follow, picture), search)
+        follow = partial(self._follow, picture, quality)
+        search = partial(self._search, picture, quality, self._detector)
+        faces = self._tracker.find(stamp, self.min_confidence, follow, search)
         faces = sorted(faces, key=lambda face: -face.prior.settled.side)[: self.max_faces]
         windows = [face.prior.settled for face in faces]
         tracks = self._tracker.assign(
             [(window.centre.real, window.centre.imag) for window in windows],
             [window.side for window in windows],
-            None if still else [face.descriptor or _descriptor(face.prior) for face in faces],
+            [face.descriptor for face in faces],
         )
-        return [self._finish(picture, face, track, still) for face, track in zip(faces, tracks)]
+        return [self._finish(picture, face, track, quality) for face, track in zip(faces, tracks)]
 
-    def _follow(self, picture: Picture, track: Track, least_confidence: float, found: list[_Found]) -> _Found | None:
+    def _follow(
+        self, picture: Picture, quality: Quality, track: Track, min_confidence: float, found: list[_Found]
+    ) -> _Found | None:
         """Return a known face, if it is still about where it is expected."""
         last: _Found = track.state.found
-        window, settled, expected = last.prior.views[0].window, last.prior.settled, complex(*track.expected)
-        if abs(expected - settled.centre) > 2 * _HELD * settled.side:
-            window = Window(expected, settled.axis)
-        elif window.offset(settled) > _HELD:
-            window = settled
-        prior = _read(picture, networks('quick'), window, _FOLLOWED_TOLERANCE, last.prior if self.smoothing else None)
-        descriptor = last.descriptor if last.descriptor and prior is last.prior else _descriptor(prior)
+        window = _next_window(last.prior, complex(*track.expected))
+        reusable = last.prior if self.smoothing and quality.uses_last_frame else None
+        prior = _settle(picture, quality.networks, window, reusable)
+        if quality.ensemble and prior.logit > HOPELESS_LOGIT:
+            prior = with_ensemble(picture, prior)
+        descriptor = last.descriptor if prior is last.prior else _descriptor(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
         if sigmoid(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
-        face = _Found(sigmoid(prior.logit + (_MISSED if track.missed else _FOLLOWED)), prior, descriptor)
-        return face if face.confidence >= least_confidence and _is_another(prior, found) else None
+        confidence = sigmoid(prior.logit + (_MISSED_LOGIT if track.missed else _FOLLOWED_LOGIT))
+        if confidence < min_confidence or not _is_another(prior, found):
+            return None
+        return _Found(confidence, prior, descriptor)
 
     def _search(
-        self, picture: Picture, detector: Detector, still: bool, budget: SearchBudget, found: list[_Found]
+        self, picture: Picture, quality: Quality, detector: Detector, budget: SearchBudget, found: list[_Found]
     ) -> list[_Found]:
         """Return new faces. While faces are followed, only a small share of the image is searched."""
-        faces = list(found)
-        known = [face.prior.settled for face in faces]
+        known = [face.prior.settled for face in found]
         tiles = detector.next_tiles(picture, budget, known)
         if not tiles:
             return []
-        if budget.fresh:
-            looks = _FRESH_LOOKS + _LOOKS_PER_FACE * self.max_faces + _LOOKS_PER_TILE * detector.tile_count
-        else:
-            looks = budget.allow(_RELAXED_LOOKS, _URGENT_LOOKS)
-            looks += _LOOKS_PER_LOST * min(self.max_faces, _MOST_LOST) * budget.lost
-        for candidate in detector.search(picture, tiles, known, looks, still):
-            if not candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
-                face = _confirmed(picture, candidate, faces, still)
-                if face.confidence >= self.min_confidence and _is_another(face.prior, faces):
-                    faces.append(face)
+        faces = list(found)
+        max_proposals = _PROPOSALS.allowed(budget, self.max_faces, detector.tile_count)
+        for candidate in detector.search(picture, tiles, known, max_proposals, quality.min_detector_logit):
+            if candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
+                continue
+            prior = _confirm(picture, candidate, faces, quality)
+            if prior and sigmoid(prior.logit) >= self.min_confidence and _is_another(prior, faces):
+                faces.append(_Found(sigmoid(prior.logit), prior, _descriptor(prior)))
         return faces[len(found) :]
 
-    def _finish(self, picture: Picture, found: _Found, track: Track, still: bool) -> Face:
+    def _finish(self, picture: Picture, found: _Found, track: Track, quality: Quality) -> Face:
+        """Read a face's close-ups, fit its parts, smooth its points, and leave all that with its track."""
         memory: _Memory | None = track.state
-        last = memory.fitted if memory else None
-        kept = last.prior if last and self.smoothing else None
-        prior = look_closer(picture, found.prior, kept, still)
-        fitted = pipeline.fit_parts(picture, prior, last, still, self.walk)
+        last = memory.fitted if memory and quality.uses_last_frame else None
+        prior = with_close_ups(picture, found.prior, last.prior if last and self.smoothing else None, quality)
+        fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
         points = fitted.points
         if memory and self.smoothing:
             noise = _NOISE * self.smoothing * track.size
             points = smooth_face(memory.points, points, pipeline.GROUPS, noise, self._tracker.step)
-        track.state, points = _Memory(found, fitted, points), points.copy()
-        confidence, of_parts = pipeline.confidences(
-            points,
-            prior.errors,
-            prior.settled.side,
-            prior.shown,
-            fitted.appearance.rotation[2, 2],
-            found.confidence,
-            (picture.shape[0], picture.shape[1]),
-        )
-        parts = zip(scheme.PARTS, pipeline.CONTOURS, of_parts.tolist(), fitted.masks)
-        return Face(
-            track.id,
-            found.confidence,
-            points[: scheme.POINTS],
-            confidence,
-            points[pipeline.PUPILS],
-            {name: Part(points[rows], value, mask) for name, rows, value, mask in parts},
-            fitted.appearance,
-        )
+        track.state = _Memory(found, fitted, points)
+        return _face(track.id, found.confidence, fitted, points.copy(), (picture.shape[0], picture.shape[1]))
 
 
-def _read(picture: Picture, nets: Networks, window: Window, tolerance: float, kept: Prior | None = None) -> Prior:
-    """Return the prior of the face about there, reading again while the window is more than ``tolerance`` off."""
-    for _ in range(_MOST_READINGS):
-        prior = whole_face(picture, nets, window, kept)
-        if prior.logit < _HOPELESS or window.offset(prior.settled) < tolerance:
+def _face(face_id: int, confidence: float, fitted: pipeline.Fitted, points: np.ndarray, size: tuple[int, int]) -> Face:
+    prior = fitted.prior
+    facing = fitted.appearance.rotation[2, 2]
+    of_points, of_parts = pipeline.confidences(
+        points, prior.errors, prior.settled.side, prior.visibility, facing, confidence, size
+    )
+    parts = {
+        name: Part(points[rows], value, mask)
+        for name, rows, value, mask in zip(scheme.PARTS, pipeline.CONTOURS, of_parts.tolist(), fitted.masks)
+    }
+    landmarks, pupils = points[: scheme.POINTS], points[pipeline.PUPILS]
+    return Face(face_id, confidence, landmarks, of_points, pupils, parts, fitted.appearance)
+
+
+def _next_window(last: Prior, expected: complex) -> Window:
+    """Return the window in which to read a followed face. One that stays put adds no jitter of its own."""
+    window, settled = last.readings[FACE].window, last.settled
+    if abs(expected - settled.centre) > 2 * _WINDOW_SLACK * settled.side:
+        return Window(expected, settled.axis)
+    return settled if window.offset(settled) > _WINDOW_SLACK else window
+
+
+def _settle(picture: Picture, networks: str, window: Window, last: Prior | None = None) -> Prior:
+    """Return the prior of the face about a window, reading again while the window turns out to be too far off."""
+    for _ in range(_MAX_READINGS):
+        prior = read_face(picture, networks, window, last)
+        if prior.logit < HOPELESS_LOGIT or window.offset(prior.settled) < _WINDOW_TOLERANCE[networks]:
             break
         window = prior.settled
     return prior
 
 
-def _confirmed(picture: Picture, candidate: Candidate, faces: list[_Found], still: bool) -> _Found:
-    """Return a new face as the thorough network reads it, unless the quick one leaves no doubt."""
-    (centre, axis), priors = candidate.window, []
-    # The detector sometimes has a likely face upside down; in a still there is also time for an upright one askew.
+def _best_way_up(picture: Picture, candidate: Candidate, quality: Quality) -> Prior:
+    """Return the quick network's prior of a candidate. The detector sometimes has a likely face upside down."""
+    centre, axis = candidate.window
     axes = [axis]
     if candidate.logit > 0:
-        axes += [-axis, complex(abs(axis))] if still else [-axis]
+        axes += [-axis, complex(abs(axis))] if quality.retries_upright else [-axis]
+    priors = []
     for start in axes:
-        priors.append(_read(picture, networks('quick'), Window(centre, start), _FOLLOWED_TOLERANCE))
-        if priors[-1].logit > _LIKELY:
+        priors.append(_settle(picture, 'quick', Window(centre, start)))
+        if priors[-1].logit > _UPRIGHT_LOGIT:
             break
-    prior = max(priors, key=lambda each: each.logit)
-    if prior.logit < (_HOPELESS if still else 0) or not _is_another(prior, faces):
-        return _Found(0.0, prior)
-    certain = np.inf if still else _CERTAIN
-    if prior.logit > certain:
-        return _Found(sigmoid(prior.logit), prior)
-    prior = _read(picture, networks('thorough'), prior.settled, _NEW_TOLERANCE)
-    if _HOPELESS < prior.logit < certain:
-        prior = with_other_readings(picture, prior)
-    return _Found(sigmoid(prior.logit), prior)
+    return max(priors, key=lambda each: each.logit)
+
+
+def _confirm(picture: Picture, candidate: Candidate, faces: list[_Found], quality: Quality) -> Prior | None:
+    """Return the prior of a new face, by ever more costly networks until one is certain; None if it is no new face."""
+    prior = _best_way_up(picture, candidate, quality)
+    if prior.logit < quality.min_quick_logit or not _is_another(prior, faces):
+        return None
+    if prior.logit > quality.certain_logit:
+        return prior
+    prior = _settle(picture, 'thorough', prior.settled)
+    return with_ensemble(picture, prior) if HOPELESS_LOGIT < prior.logit < quality.certain_logit else prior
 
 
 def _is_another(prior: Prior, faces: list[_Found]) -> bool:
     """Return whether a prior is of a face's size, and of none of these."""
     others = (face.prior.settled for face in faces)
-    return prior.settled.side > _LEAST_SIDE and not prior.settled.overlaps(others, _SAME_FACE)
+    return prior.settled.side > _MIN_SIDE and not prior.settled.overlaps(others, _SAME_FACE)
 
 
 def _descriptor(prior: Prior) -> Descriptor:
-    return describe(prior.views[0].crop, prior.points, prior.shown, prior.views[0].window)
+    face = prior.readings[FACE]
+    return describe(face.crop, prior.points, prior.visibility, face.window)
 
 
 def extract_faces(
@@ -304,4 +339,4 @@ def extract_faces(
     >>> for face in extract_faces(cv2.imread('photo.jpg')):  # doctest: +SKIP
     ...     print(face.landmarks[30], face.parts['mouth'].confidence)
     """
-    return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk)._process(image, 0.0, True)
+    return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk, quality='exact').process(image, 0.0)

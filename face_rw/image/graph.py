@@ -5,8 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.image.regions import CHANGE, LEVEL, REDNESS, YELLOWNESS
-from face_rw.jit import kernel, subroutine
+from face_rw.jit import inlined, kernel, subroutine
 
+#: A pixel's own edges, which are the rows of the weights. Its other four belong to its neighbours.
+EDGES = 4
+RIGHT, BELOW_LEFT, BELOW, BELOW_RIGHT = range(EDGES)
 #: In a grey image every hue is the face's own. This much is added to each, so that contrast and motion then decide.
 HUE_FLOOR = np.float32(0.01)
 #: The 1 of eq. 9's denominator, where levels are square roots and the skin's is 1.
@@ -15,8 +18,8 @@ CONTRAST_FLOOR = np.float32(0.05)
 
 @subroutine
 def neighbour(edge: int, columns: int) -> int:
-    """Return how many pixels on a pixel's edge ends: right, below left, below, or below right."""
-    return 1 if edge == 0 else columns + edge - 2
+    """Return the offset in a box of the pixel at the other end of an edge."""
+    return 1 if edge == RIGHT else columns + edge - BELOW
 
 
 @subroutine
@@ -35,36 +38,45 @@ def edge_weight(cost: np.float32) -> np.float32:
     return weight * weight
 
 
+@inlined
+def _raise_to_contrast(level: np.ndarray, start: np.uint64, end: np.uint64, columns: int, contrast: np.ndarray) -> None:
+    """Raise each pixel's ``contrast`` to its greatest step in level to a neighbour."""
+    for edge in range(EDGES):
+        step = np.uint64(neighbour(edge, columns))
+        for i in range(start, end - step):
+            contrast[i] = max(contrast[i], abs(level[i] - level[i + step]))
+        for i in range(start + step, end):
+            contrast[i] = max(contrast[i], abs(level[i] - level[i - step]))
+
+
 @kernel
-def build_graph(planes: np.ndarray, boxes: np.ndarray, betas: np.ndarray) -> np.ndarray:
+def build_graph(planes: np.ndarray, boxes: np.ndarray, settings: np.ndarray) -> np.ndarray:
     """Return the (4, pixels) float32 weights of each pixel's edges to its ``neighbour``s in ``Regions``.
 
     Eq. 9 favours edges along a contour. To fill a region, a walk must also not cross one, so the steps in level and
-    in hue are costs too. ``betas`` (7, 3) weighs those three terms for each part.
+    in hue are costs too. Each part's ``walk.SETTINGS`` has a β for each of those three terms.
     """
-    weights = np.zeros((4, planes.shape[1]), np.float32)
+    weights = np.zeros((EDGES, planes.shape[1]), np.float32)
     level, redness, yellowness = planes[LEVEL], planes[REDNESS], planes[YELLOWNESS]
-    contrast, distance = np.zeros(len(level), np.float32), np.empty_like(level)
+    contrast = np.zeros(len(level), np.float32)
+    hue_distance = np.empty_like(level)
     for part in range(len(boxes)):
+        box, own = boxes[part], settings[part]
+        cost_beta, level_beta, hue_beta = own.cost_beta, own.level_beta, own.hue_beta
         # Indices are unsigned, so that the loops vectorise.
-        start, end = np.uint64(boxes[part, 0]), np.uint64(boxes[part, 0] + boxes[part, 1] * boxes[part, 2])
-        by_cost, by_level, by_hue = betas[part, 0], betas[part, 1], betas[part, 2]
-        for edge in range(4):
-            step = np.uint64(neighbour(edge, boxes[part, 1]))
-            for i in range(start, end - step):
-                contrast[i] = max(contrast[i], abs(level[i] - level[i + step]))
-            for i in range(start + step, end):
-                contrast[i] = max(contrast[i], abs(level[i] - level[i - step]))
+        start, end = np.uint64(box.start), np.uint64(box.start + box.columns * box.rows)
+        _raise_to_contrast(level, start, end, box.columns, contrast)
         for i in range(start, end):
             contrast[i] += planes[CHANGE, i]
-            distance[i] = abs(redness[i]) + abs(yellowness[i]) + HUE_FLOOR
-        for edge in range(4):
-            step = np.uint64(neighbour(edge, boxes[part, 1]))
-            # The step in hue waits in the weight's place.
+            hue_distance[i] = abs(redness[i]) + abs(yellowness[i]) + HUE_FLOOR
+        for edge in range(EDGES):
+            step = np.uint64(neighbour(edge, box.columns))
+            # The step in hue waits in the weight's place: one loop over this many arrays would not vectorise.
             for i in range(start, end - step):
                 weights[edge, i] = abs(redness[i] - redness[i + step]) + abs(yellowness[i] - yellowness[i + step])
             for i in range(start, end - step):
-                j, hue_step = i + step, weights[edge, i]
-                cost = edge_cost(distance[i] + distance[j], hue_step, contrast[i] + contrast[j])
-                weights[edge, i] = edge_weight(by_cost * cost + by_level * abs(level[i] - level[j]) + by_hue * hue_step)
+                j = i + step
+                hue_step, level_step = weights[edge, i], abs(level[i] - level[j])
+                cost = edge_cost(hue_distance[i] + hue_distance[j], hue_step, contrast[i] + contrast[j])
+                weights[edge, i] = edge_weight(cost_beta * cost + level_beta * level_step + hue_beta * hue_step)
     return weights

@@ -11,24 +11,37 @@ import numpy as np
 
 from face_rw.core import scheme
 
-#: Sides in pixels of the face's crop, of a close-up, and of the detector's second look.
-CROP, CLOSE_UP, GLANCE = 96, 48, 40
-#: The sides of the second look, of an eye's close-up and of the mouth's, as shares of the face's window.
-GLANCE_SPAN, EYE_SPAN, MOUTH_SPAN = 1.2, 0.34, 0.4
-#: In a pyramid level's pixels: what the proposal network sees, its step, and a typical face's window.
-PROPOSAL_WINDOW, PROPOSAL_STRIDE, PROPOSAL_FACE = 32, 4, 27.0
-#: A standardised crop is cut off at so many spreads, so that its 256 steps are fine ones.
+#: The side in pixels of the face's crop.
+CROP = 96
+#: That of the close-up of an eye or the mouth.
+CLOSE_UP = 48
+#: That of the crop in which the detector's second network verifies a proposal.
+VERIFIER_CROP = 40
+#: The side of the verifier's window, as a share of the face's.
+VERIFIER_SPAN = 1.2
+#: That of an eye's close-up, and of the mouth's.
+EYE_SPAN = 0.34
+MOUTH_SPAN = 0.4
+#: In a pyramid level's pixels: the square that the proposal network sees for one proposal.
+PROPOSAL_WINDOW = 32
+#: The step from one proposal to the next.
+PROPOSAL_STRIDE = 4
+#: The window of a typical face at that level.
+PROPOSAL_FACE = 27.0
+#: A standardised crop is clipped at this many standard deviations, so that its 256 steps are fine ones.
 MAX_DEVIATIONS = 3.0
 #: Added to the variance of a crop's square-rooted levels, so that the noise of a blank one is not blown up.
 VARIANCE_FLOOR = 0.02
-#: The cells along each side of a view's coarse odds.
+#: The cells along each side of a view's coarse masks.
 CELLS = 24
-#: The log odds at which the prior is sure of a pixel.
+#: The logit at which the prior is sure of a pixel.
 SURE = 4.0
-#: Where each part's coarse odds come from: which view (face, right eye, left eye, mouth), and which of its masks.
-PART_LOGITS = np.array([(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (0, 1), (3, 0)])
-#: The one of those views that is mirrored.
-LEFT_EYE_CLOSE_UP = 2
+#: The four views of a face. The left eye's is mirrored.
+FACE, RIGHT_EYE, LEFT_EYE, MOUTH = range(4)
+#: For each of ``scheme.PARTS``, the view that gives its coarse mask.
+PART_VIEWS = np.array([FACE, RIGHT_EYE, LEFT_EYE, RIGHT_EYE, LEFT_EYE, FACE, MOUTH])
+#: Which of that view's masks it is.
+PART_MASKS = np.array([0, 0, 0, 1, 1, 1, 0])
 
 # After the 68 landmarks come the pupils, the forehead, and the other parts' control points.
 _FOREHEAD = np.arange(70, 81)
@@ -76,12 +89,12 @@ def consecutive(**sizes: int) -> dict[str, slice]:
 
 
 #: The networks' dense outputs. Points are offsets from the window's middle, in its sides, and errors are their logs.
-#: A window is a shift, the log of a zoom, and a turn. ``shown``, ``face`` and ``closure`` are logits.
+#: A window is a shift, the log of a zoom, and a turn. ``visibility``, ``face`` and ``closure`` are logits.
 FACE_OUTPUTS = consecutive(
     points=2 * PRIOR_POINTS,
     errors=scheme.POINTS,
     expression=len(scheme.EXPRESSIONS),
-    shown=scheme.POINTS,
+    visibility=scheme.POINTS,
     rotation=9,
     window=4,
     face=1,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,186 +10,145 @@ from face_rw.core import scheme
 from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
-from face_rw.image.sampling import Picture, crop_window, standardise
-from face_rw.jit import kernel, subroutine
-from face_rw.nn.network import Network, run_all, shipped, sigmoid
+from face_rw.image.quality import Quality
+from face_rw.image.reading import Reading, read
+from face_rw.image.sampling import Picture
+from face_rw.jit import inlined, kernel
+from face_rw.nn.network import Network, shipped, sigmoid
 
-# A close-up stays where it was while it is within this share of its side of where it should be: one that stays put
-# adds no jitter of its own. The networks were trained on windows so far off.
-_HELD = 0.03
-# A view has not changed while no block of 4 × 4 pixels has, by this share of the mean level. That is above a camera's
-# noise, and is what a quarter of a pixel's move does at the edge of an iris.
-_UNCHANGED = 0.045
-_CLOSE_UPS = (
-    (layout.RIGHT_EYE_VIEW, layout.EYE_SPAN, False),
-    (layout.LEFT_EYE_VIEW, layout.EYE_SPAN, True),
-    (layout.MOUTH_VIEW, layout.MOUTH_SPAN, False),
-)
-# The inner points' expected error, as a share of the window, that speaks neither for a face nor against it; and the log
-# odds for each unit below and above. Above counts for less, since a masked face's points are unsure too.
-_USUAL_ERROR, _FOR_SURE, _AGAINST_UNSURE = 0.011, 400, 150
-# The face must show this share of the way from a point of the jaw to the nose.
+# A close-up stays where it was while it is within this share of its side of where it should be, so that it adds no
+# jitter of its own. The networks were trained on windows that far off.
+_CLOSE_UP_SLACK = 0.03
+# The inner points' mean expected error, as a share of the window, that speaks neither for a face nor against it.
+_USUAL_ERROR = 0.011
+# What each unit of error below that adds to the face's logit.
+_LOW_ERROR_GAIN = 400
+# What each unit above takes off. It is less, because a masked face's points are uncertain too.
+_HIGH_ERROR_GAIN = 150
+# A point of the jaw is in view only if the face's mask holds the place this share of the way from it to the nose.
 _INSIDE_THE_JAW = 0.16
-# A still's close-ups are also read at these zooms.
-_ZOOMS = 0.93, 1.07
-# The quick network is the less exact, but what it wrongly takes for face is partly other things. So it has this share
-# in the masks, and in the outputs that judge what is there.
+# The quick network is the less exact, but it makes other mistakes than the thorough one. So in an ensemble it has this
+# share in the masks, the visibility and the face's logit.
 _QUICK_SHARE = 0.35
-_JUDGEMENTS = np.isin(np.arange(FACE_OUTPUTS['face'].stop), np.r_[FACE_OUTPUTS['shown'], FACE_OUTPUTS['face']])
-_FLIP = np.array([-1.0, 1.0, 1.0])
-_POINTS, _ERRORS, _SHOWN, _WINDOW, _FACE = (
-    FACE_OUTPUTS[name].start for name in ('points', 'errors', 'shown', 'window', 'face')
-)
+_IS_LOGIT = np.isin(np.arange(FACE_OUTPUTS['face'].stop), np.r_[FACE_OUTPUTS['visibility'], FACE_OUTPUTS['face']])
 # The log of the most by which one reading changes a window's size.
-_MOST_ZOOM = 1.0
+_MAX_LOG_ZOOM = 1.0
+_FLIP = np.array([-1.0, 1.0, 1.0])
+# Where each of the face network's outputs starts. Kernels cannot read a dict.
+_POINTS = FACE_OUTPUTS['points'].start
+_ERRORS = FACE_OUTPUTS['errors'].start
+_VISIBILITY = FACE_OUTPUTS['visibility'].start
+_WINDOW = FACE_OUTPUTS['window'].start
+_FACE = FACE_OUTPUTS['face'].start
 
 
-class Networks(NamedTuple):
-    """The networks that read a whole face, an eye with its brow, and a mouth."""
-
-    face: Network
-    eye: Network
-    mouth: Network
-
-
-@cache
-def networks(kind: str) -> Networks:
-    """Return the ``'quick'`` networks, which follow a face, or the ``'thorough'`` ones, five times as costly."""
-    return Networks(*(shipped(kind, part) for part in Networks._fields))
+class _CloseUp(NamedTuple):
+    network: str
+    points: np.ndarray  #: the indices of the prior's points that it gives
+    span: float  #: its side, as a share of the face's window
+    mirrored: bool = False
 
 
-class Reading(NamedTuple):
-    """A window of the image, and what a network read there."""
-
-    window: Window
-    crop: np.ndarray  #: (side, side, 3) uint8, mirrored for the left eye
-    outputs: np.ndarray  #: float32, as ``layout`` names them
-    odds: np.ndarray  #: (masks, CELLS, CELLS) float32 log odds
-    network: Network
+_CLOSE_UPS = (
+    _CloseUp('eye', layout.RIGHT_EYE_VIEW, layout.EYE_SPAN),
+    _CloseUp('eye', layout.LEFT_EYE_VIEW, layout.EYE_SPAN, mirrored=True),
+    _CloseUp('mouth', layout.MOUTH_VIEW, layout.MOUTH_SPAN),
+)
 
 
 class Prior(NamedTuple):
     """What the networks make of a face. Points are complex pixels of the image."""
 
-    views: tuple[Reading, ...]  #: the whole face, and after ``look_closer`` the right eye, the left eye and the mouth
+    readings: tuple[Reading, ...]  #: the face, and after ``with_close_ups`` the right eye, the left eye and the mouth
     settled: Window  #: where the face's window should be
     logit: float  #: that this is a face
     points: np.ndarray  #: (PRIOR_POINTS,)
     errors: np.ndarray  #: (68,) the pixels by which each landmark is expected to be off
-    shown: np.ndarray  #: (68,) the chance that each is in view
+    visibility: np.ndarray  #: (68,) the probability that each is in view
 
 
-@subroutine
-def _add_change(sums: np.ndarray, now: np.ndarray, then: np.ndarray, start: np.uint64) -> None:
-    for i in range(np.uint64(len(sums))):
-        sums[i] += np.int32(now[start + i]) - np.int32(then[start + i])
+@inlined
+def _face_logit(outputs: np.ndarray, inner_error: float) -> float:
+    """Return the logit of a face. A look-alike may pass for a covered face, but its points stay uncertain."""
+    margin = _USUAL_ERROR - inner_error
+    return outputs[_FACE] + margin * (_LOW_ERROR_GAIN if margin > 0 else _HIGH_ERROR_GAIN)
 
 
-@kernel
-def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
-    """Return whether some block of a crop has changed by more than noise."""
-    now, then, width = crop.ravel(), before.ravel(), 3 * len(crop)
-    sums, total = np.empty(width, np.int32), 0
-    for top in range(0, len(crop), 4):
-        for left in range(0, len(crop), 4):
-            total += crop[top, left, 1]
-    for top in range(0, len(crop), 4):
-        sums[:], most = 0, 0
-        for row in range(top, top + 4):
-            _add_change(sums, now, then, np.uint64(row * width))
-        for block in range(0, width, 12):
-            for i in range(np.uint64(block), np.uint64(block + 3)):
-                most = max(most, abs(sums[i] + sums[i + 3] + sums[i + 6] + sums[i + 9]))
-        if most > _UNCHANGED * total * (16 / len(crop)) ** 2:
-            return True
-    return False
+@inlined
+def _window_change(outputs: np.ndarray) -> tuple[complex, complex]:
+    """Return the arguments of ``Window.moved`` that settle the face's window."""
+    zoom = np.exp(min(max(outputs[_WINDOW + 2], -_MAX_LOG_ZOOM), _MAX_LOG_ZOOM))
+    turn = np.float64(outputs[_WINDOW + 3])
+    return complex(outputs[_WINDOW], outputs[_WINDOW + 1]), zoom * complex(np.cos(turn), np.sin(turn))
 
 
 @kernel
-def _read(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a view's outputs and odds. A close-up's network gives 2 × 2 odds of each mask in each of its cells."""
-    found = run_all(network, levels)
-    cells, split = found[1], CELLS // len(found[1])
-    odds = np.empty((cells.shape[2] // split**2, CELLS, CELLS), np.float32)
-    for channel in range(cells.shape[2]):
-        mask, down, across = channel // split**2, channel // split % split, channel % split
-        for row in range(len(cells)):
-            for column in range(len(cells)):
-                odds[mask, row * split + down, column * split + across] = cells[row, column, channel]
-    return found[0][0, 0], odds
-
-
-def _view(
-    picture: Picture, network: Network, window: Window, side: int, mirrored: bool, kept: Reading | None
-) -> Reading:
-    """Return a view; the one ``kept`` from an earlier frame, if it shows the same to the same network."""
-    crop = crop_window(picture, window, side, mirrored)
-    if kept and kept.network is network and kept.window == window and not _changed(crop, kept.crop):
-        return kept
-    outputs, odds = _read(network, standardise(crop))
-    return Reading(window, crop, outputs, odds, network)
-
-
-@kernel
-def _decoded(
+def _decode(
     outputs: np.ndarray, centre: complex, axis: complex
 ) -> tuple[complex, complex, float, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the shift and the change that settle a whole face's window, then the rest of its ``Prior``'s fields."""
-    points, errors, shown = np.empty(PRIOR_POINTS, np.complex128), np.empty(scheme.POINTS), np.empty(scheme.POINTS)
+    """Return the shift and the change that settle a face's window, then the rest of its ``Prior``'s fields."""
+    points = np.empty(PRIOR_POINTS, np.complex128)
     for i in range(PRIOR_POINTS):
         points[i] = centre + axis * complex(outputs[_POINTS + 2 * i], outputs[_POINTS + 2 * i + 1])
-    # A look-alike may pass for a face behind a cover, but then the network is seldom sure where its points are.
-    sureness, side = _USUAL_ERROR, abs(axis)
+    errors, visibility = np.empty(scheme.POINTS), np.empty(scheme.POINTS)
+    side = abs(axis)
     for i in range(scheme.POINTS):
-        error = np.exp(np.float64(outputs[_ERRORS + i]))
-        errors[i], shown[i] = side * error, sigmoid(outputs[_SHOWN + i])
-        sureness -= (i >= scheme.JAW_POINTS) * error / (scheme.POINTS - scheme.JAW_POINTS)
-    logit = outputs[_FACE] + sureness * (_FOR_SURE if sureness > 0 else _AGAINST_UNSURE)
-    shift, turn = complex(outputs[_WINDOW], outputs[_WINDOW + 1]), np.float64(outputs[_WINDOW + 3])
-    zoom = np.exp(min(max(outputs[_WINDOW + 2], -_MOST_ZOOM), _MOST_ZOOM))
-    return shift, zoom * complex(np.cos(turn), np.sin(turn)), logit, points, errors, shown
+        errors[i] = side * np.exp(np.float64(outputs[_ERRORS + i]))
+        visibility[i] = sigmoid(outputs[_VISIBILITY + i])
+    inner_error = 0.0
+    for i in range(scheme.JAW_POINTS, scheme.POINTS):
+        inner_error += errors[i] / (side * (scheme.POINTS - scheme.JAW_POINTS))
+    shift, change = _window_change(outputs)
+    return shift, change, _face_logit(outputs, inner_error), points, errors, visibility
 
 
-def _prior_of(view: Reading) -> Prior:
-    shift, change, *rest = _decoded(view.outputs, *view.window)
-    return Prior((view,), view.window.moved(shift, change), *rest)
+def _prior_of(face: Reading) -> Prior:
+    shift, change, *rest = _decode(face.outputs, *face.window)
+    return Prior((face,), face.window.moved(shift, change), *rest)
 
 
-def whole_face(picture: Picture, nets: Networks, window: Window, kept: Prior | None = None) -> Prior:
-    """Return the prior of the face about a window. ``kept`` is the last frame's, before its close-ups."""
-    view = _view(picture, nets.face, window, CROP, False, kept.views[0] if kept else None)
-    return kept if kept and view is kept.views[0] else _prior_of(view)
+def read_face(picture: Picture, networks: str, window: Window, last: Prior | None = None) -> Prior:
+    """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one.
+
+    ``last`` is the last frame's, before its close-ups. It is returned if nothing has changed.
+    """
+    before = last.readings[0] if last else None
+    face = read(picture, shipped(networks, 'face'), window, CROP, last=before)
+    return last if last and face is before else _prior_of(face)
 
 
-def _unmirrored(view: Reading) -> Reading:
-    """Return what was read in the mirror image of a whole face's window, as it holds for the window itself."""
-    outputs = view.outputs.copy()
+def _read_mirrored(picture: Picture, network: Network, window: Window) -> Reading:
+    """Read the mirror image of a face's window, and return that reading as it holds for the window itself."""
+    reading = read(picture, network, window, CROP, mirrored=True)
+    outputs = reading.outputs.copy()
+    named = {name: outputs[where] for name, where in FACE_OUTPUTS.items()}
+    named['points'][:] = (named['points'].reshape(-1, 2)[layout.MIRROR] * _FLIP[:2]).ravel()
+    named['errors'][:] = named['errors'][scheme.MIRROR]
+    named['visibility'][:] = named['visibility'][scheme.MIRROR]
+    named['rotation'] *= np.outer(_FLIP, _FLIP).ravel()
+    # The shift across, and the turn.
+    named['window'][[0, 3]] *= -1
+    return reading._replace(outputs=outputs, logits=reading.logits[..., ::-1])
 
-    def part(name: str) -> np.ndarray:
-        return outputs[FACE_OUTPUTS[name]]
 
-    part('points')[:] = (part('points').reshape(-1, 2)[layout.MIRROR] * _FLIP[:2]).ravel()
-    part('errors')[:], part('shown')[:] = part('errors')[scheme.MIRROR], part('shown')[scheme.MIRROR]
-    part('rotation')[:] *= np.outer(_FLIP, _FLIP).ravel()
-    part('window')[[0, 3]] *= -1
-    return view._replace(outputs=outputs, odds=view.odds[..., ::-1])
-
-
-def with_other_readings(picture: Picture, prior: Prior) -> Prior:
-    """Return the mean of the thorough network's prior, of that of the mirror image, and of the quick network's two."""
-    own = prior.views[0]
-    quick, thorough = networks('quick').face, networks('thorough').face
-    views = [own, _view(picture, quick, own.window, CROP, False, None)]
-    views += [_unmirrored(_view(picture, network, own.window, CROP, True, None)) for network in (thorough, quick)]
+def with_ensemble(picture: Picture, prior: Prior) -> Prior:
+    """Return the thorough network's prior, averaged with that of the mirror image and with the quick network's two."""
+    own, quick = prior.readings[0], shipped('quick', 'face')
+    readings = [
+        own,
+        read(picture, quick, own.window, CROP),
+        _read_mirrored(picture, own.network, own.window),
+        _read_mirrored(picture, quick, own.window),
+    ]
     shares = [(1 - _QUICK_SHARE) / 2, _QUICK_SHARE / 2] * 2
-    readings = np.array([view.outputs for view in views])
-    outputs = np.where(_JUDGEMENTS, np.average(readings, 0, shares), readings[::2].mean(0)).astype(np.float32)
-    odds = np.average([view.odds for view in views], 0, shares).astype(np.float32)
-    return _prior_of(own._replace(outputs=outputs, odds=odds))
+    each = np.array([reading.outputs for reading in readings])
+    outputs = np.where(_IS_LOGIT, np.average(each, 0, shares), each[::2].mean(0))
+    logits = np.average([reading.logits for reading in readings], 0, shares)
+    return _prior_of(own._replace(outputs=outputs.astype(np.float32), logits=logits.astype(np.float32)))
 
 
 @kernel
-def _middle(points: np.ndarray, which: np.ndarray) -> complex:
+def _centroid(points: np.ndarray, which: np.ndarray) -> complex:
     total = 0j
     for k in which:
         total += points[k]
@@ -204,71 +162,74 @@ def _merge(
     which: np.ndarray,
     outputs: np.ndarray,
     centre: complex,
-    across: complex,
-    down: complex,
+    axis: complex,
+    mirrored: bool,
 ) -> None:
-    """Move some points toward a close-up's, in place, as far as it is surer of them than the whole face's network."""
-    near = far = 0.0
+    """Move some points toward a close-up's, in place, as far as it expects a smaller error than the face's network."""
+    close_up_error = face_error = 0.0
     for k in range(len(which)):
         if which[k] < scheme.POINTS:
-            error = np.exp(outputs[2 * len(which) + k]) * abs(across)
-            near, far = near + error, far + errors[which[k]]
+            error = np.exp(outputs[2 * len(which) + k]) * abs(axis)
+            close_up_error += error
+            face_error += errors[which[k]]
             errors[which[k]] = min(errors[which[k]], error)
     # The two networks' errors are partly the same, so the better one deserves more than inverse variance gives it.
-    share = far**4 / (far**4 + near**4 + 1e-12)
+    share = face_error**4 / (face_error**4 + close_up_error**4 + 1e-12)
+    across, down = -axis if mirrored else axis, 1j * axis
     for k in range(len(which)):
         points[which[k]] += share * (centre + across * outputs[2 * k] + down * outputs[2 * k + 1] - points[which[k]])
 
 
 @kernel
-def _borne_out(
-    shown: np.ndarray, points: np.ndarray, centre: complex, axis: complex, face: np.ndarray, lips: np.ndarray
+def _checked_visibility(
+    visibility: np.ndarray, points: np.ndarray, centre: complex, axis: complex, face: np.ndarray, lips: np.ndarray
 ) -> np.ndarray:
-    """Return the chances that the landmarks are in view, lowered where the coarse odds of the face or lips deny it.
+    """Return the landmarks' visibility, lowered where the coarse mask of the face or of the lips denies it.
 
     The photos' labels call a jaw under hair visible, and a plain light cover may pass for an overexposed chin.
     """
-    out, most = shown.copy(), lips[0, 0]
+    out = visibility.copy()
     for i in range(scheme.JAW_POINTS):
         inside = (points[i] + _INSIDE_THE_JAW * (points[scheme.NOSE_TIP] - points[i]) - centre) * (CELLS / axis)
-        row, column = int(inside.imag + CELLS / 2), int(inside.real + CELLS / 2)
-        out[i] *= sigmoid(face[min(max(row, 0), CELLS - 1), min(max(column, 0), CELLS - 1)] + layout.SURE / 2)
+        row = min(max(int(inside.imag + CELLS / 2), 0), CELLS - 1)
+        column = min(max(int(inside.real + CELLS / 2), 0), CELLS - 1)
+        out[i] *= sigmoid(face[row, column] + layout.SURE / 2)
+    peak = lips[0, 0]
     for logit in lips.ravel():
-        most = max(most, logit)
-    for i in range(48, scheme.POINTS):
-        out[i] *= sigmoid(most + layout.SURE / 2)
+        peak = max(peak, logit)
+    for i in range(scheme.RIGHT_MOUTH_CORNER, scheme.POINTS):
+        out[i] *= sigmoid(peak + layout.SURE / 2)
     return out
 
 
-def _with_zooms(picture: Picture, network: Network, view: Reading, mirrored: bool, count: int) -> Reading:
-    """Return a close-up of so many points whose dense outputs are the mean over a few zooms."""
-    readings = [view.outputs]
-    for zoom in _ZOOMS:
-        readings.append(_view(picture, network, view.window.moved(0, zoom), CLOSE_UP, mirrored, None).outputs)
-        readings[-1][: 2 * count] *= zoom
-    return view._replace(outputs=np.mean(readings, 0))
+def _read_close_up(
+    picture: Picture, prior: Prior, close_up: _CloseUp, last: Reading | None, quality: Quality
+) -> Reading:
+    """Return the reading of an eye or of the mouth. Its dense outputs are the mean over the quality's zooms."""
+    window = Window(_centroid(prior.points, close_up.points), prior.settled.axis * close_up.span)
+    if last and last.window.offset(window) < _CLOSE_UP_SLACK:
+        window = last.window
+    network = shipped(quality.networks, close_up.network)
+    reading = read(picture, network, window, CLOSE_UP, close_up.mirrored, last)
+    if not quality.zooms:
+        return reading
+    each = [reading.outputs]
+    for zoom in quality.zooms:
+        outputs = read(picture, network, window.moved(0, zoom), CLOSE_UP, close_up.mirrored).outputs
+        outputs[: 2 * len(close_up.points)] *= zoom
+        each.append(outputs)
+    return reading._replace(outputs=np.mean(each, 0))
 
 
-def look_closer(picture: Picture, prior: Prior, kept: Prior | None, still: bool) -> Prior:
-    """Return a prior improved by close-ups of the eyes, brows and mouth. ``kept`` is the last frame's."""
-    nets = networks('thorough' if still else 'quick')
-    points, errors, views = prior.points.copy(), prior.errors.copy(), [prior.views[0]]
-    for (which, span, mirrored), network in zip(_CLOSE_UPS, (nets.eye, nets.eye, nets.mouth)):
-        window = Window(_middle(prior.points, which), prior.settled.axis * span)
-        before = kept.views[len(views)] if kept else None
-        if before and before.window.offset(window) < _HELD:
-            window = before.window
-        views.append(_view(picture, network, window, CLOSE_UP, mirrored, before))
-        if still:
-            views[-1] = _with_zooms(picture, network, views[-1], mirrored, len(which))
-        _merge(
-            points,
-            errors,
-            which,
-            views[-1].outputs,
-            window.centre,
-            -window.axis if mirrored else window.axis,
-            1j * window.axis,
-        )
-    shown = _borne_out(prior.shown, points, *views[0].window, views[0].odds[0], views[-1].odds[0])
-    return Prior(tuple(views), prior.settled, prior.logit, points, errors, shown)
+def with_close_ups(picture: Picture, prior: Prior, last: Prior | None, quality: Quality) -> Prior:
+    """Return a prior improved by close-ups of the eyes, brows and mouth. ``last`` is the last frame's."""
+    points, errors = prior.points.copy(), prior.errors.copy()
+    face = prior.readings[0]
+    readings = [face]
+    for view, close_up in enumerate(_CLOSE_UPS, 1):
+        reading = _read_close_up(picture, prior, close_up, last.readings[view] if last else None, quality)
+        _merge(points, errors, close_up.points, reading.outputs, *reading.window, close_up.mirrored)
+        readings.append(reading)
+    lips = readings[layout.MOUTH].logits[0]
+    visibility = _checked_visibility(prior.visibility, points, *face.window, face.logits[0], lips)
+    return Prior(tuple(readings), prior.settled, prior.logit, points, errors, visibility)

@@ -11,17 +11,24 @@ from face_rw.image.layout import MAX_DEVIATIONS, VARIANCE_FLOOR
 from face_rw.jit import exact_kernel, inlined, kernel, subroutine
 from face_rw.jit.simd import load_word, touch
 
-# Square roots are summed in so many steps to 1.
+# Square roots are summed in fixed point, with this many steps to 1.
 _ROOT_STEPS = 1 << 20
-# So many of those fit 32 bits, in which they add up twice as fast.
-_SUMMED = 128
+# This many of those fit 32 bits, in which they add up twice as fast.
+_ROOTS_A_SUM = 128
 # The proposal network sees the logarithm, which makes a change of light a mere offset.
 _LOG = (np.log(np.arange(256) + 10.0) * 2 - 9).astype(np.float32)
+# The rows of a window that are sampled together.
 _STRIP = 4
+# Places in the image are in fixed point, with this many bits below a pixel.
+_FRACTION_BITS = 6
+_SUBPIXELS = 1 << _FRACTION_BITS
 # The first and the third channel of a packed pixel.
 _OUTER = 0xFF00FF
-# A window whose pixels are up to so many of the image's apart reads most of the cache lines under it.
-_DENSE_STEP, _CACHE_LINE = 6, 64
+# A window whose pixels lie closer than this in the image reads most of the cache lines under it.
+_DENSE_STEP = 6
+# One whose pixels lie farther apart than this averages four spread pixels, which keeps out more noise.
+_COARSE_STEP = 3
+_CACHE_LINE = 64
 
 
 class Picture(Protocol):
@@ -37,7 +44,9 @@ class Picture(Protocol):
 
 def crop_window(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
     """Return a window of a picture as (rows, columns, 3) uint8 BGR, by default square. Only what it needs is read."""
-    (centre, axis), rows, (pixels, red_first) = window, rows or columns, _packed(picture)
+    centre, axis = window
+    rows = rows or columns
+    pixels, red_first = _packed(picture)
     if pixels is None:
         pixels, corner, step = _region_under(picture, centre, axis, rows, columns)
         centre, axis = (centre - corner) / step, axis / step
@@ -63,10 +72,12 @@ def _region_under(
     picture: Picture, centre: complex, axis: complex, rows: int, columns: int
 ) -> tuple[np.ndarray, complex, int]:
     """Return the pixels under a window, the place of the first, and the step: a coarse window needs only a few."""
-    (height, width), shrink = picture.shape[:2], abs(axis) / columns
+    height, width = picture.shape[:2]
+    shrink = abs(axis) / columns
     # The largest odd step that leaves a pixel or more for each of the window's, and a region that can be converted.
     step = max(int(min(shrink, height / 8, width / 8) + 1e-6) - 1 | 1, 1)
-    tall, margin = rows / columns, shrink + 2 * step
+    tall = rows / columns
+    margin = shrink + 2 * step
     half_x = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin
     half_y = (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin
     left = max(min(int(centre.real - half_x), width - 4 * step), 0) & ~1
@@ -76,80 +87,114 @@ def _region_under(
 
 
 @inlined
-def _bring_in(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
+def _prefetch(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
     """Read the box round a window in order. A new frame is in no cache, and a slanted path misses line after line."""
     height, width, channels = image.shape
     half_x, half_y = (abs(wide.real) + abs(tall.real)) / 2, (abs(wide.imag) + abs(tall.imag)) / 2
     left, right = max(int(centre.real - half_x), 0), min(int(centre.real + half_x), width)
-    for y in range(max(int(centre.imag - half_y), 0), min(int(centre.imag + half_y), height) * (left < right)):
+    for y in range(max(int(centre.imag - half_y), 0), min(int(centre.imag + half_y), height)):
         for at in range((y * width + left) * channels, (y * width + right) * channels, _CACHE_LINE):
             touch(image, at)
+
+
+@inlined
+def _strip_offsets(across: complex, down: complex, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the x and the y of each pixel of a strip from its first, in subpixels of the image."""
+    xs, ys = np.empty(_STRIP * columns, np.float32), np.empty(_STRIP * columns, np.float32)
+    step_x, step_y = np.float32(across.real * _SUBPIXELS), np.float32(across.imag * _SUBPIXELS)
+    for row in range(_STRIP):
+        for column in range(columns):
+            xs[row * columns + column] = column * step_x + row * down.real * _SUBPIXELS
+            ys[row * columns + column] = column * step_y + row * down.imag * _SUBPIXELS
+    return xs, ys
+
+
+@inlined
+def _locate(
+    shape: tuple[int, ...],
+    start: complex,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    spread: int,
+    count: int,
+    addresses: np.ndarray,
+    shares: np.ndarray,
+) -> np.int64:
+    """Fill in the byte at which each sample's top left pixel lies, and its fractions across and down, a byte each.
+
+    Returns the highest of those addresses.
+    """
+    height, width, channels = shape
+    last_x, last_y = np.int32((width - spread) * _SUBPIXELS - 1), np.int32((height - spread) * _SUBPIXELS - 1)
+    line_bytes, pixel_bytes = np.uint32(width * channels), np.uint32(channels)
+    # Spread pixels count alike, so their fraction is always a half.
+    kept_bits = np.int32(0 if spread > 1 else _SUBPIXELS - 1)
+    set_bits = np.int32(_SUBPIXELS // 2 if spread > 1 else 0)
+    highest = np.uint32(0)
+    for i in range(count):
+        x = min(max(np.int32(np.float32(start.real) + xs[i]), np.int32(0)), last_x)
+        y = min(max(np.int32(np.float32(start.imag) + ys[i]), np.int32(0)), last_y)
+        row, column = np.uint32(y >> _FRACTION_BITS), np.uint32(x >> _FRACTION_BITS)
+        addresses[i] = np.uint32(row * line_bytes) + np.uint32(column * pixel_bytes)
+        shares[i] = (x & kept_bits | set_bits) | (y & kept_bits | set_bits) << 8
+        highest = max(highest, addresses[i])
+    return np.int64(highest)
+
+
+@inlined
+def _gather(
+    image: np.ndarray, addresses: np.ndarray, highest: np.int64, spread: int, count: int, taps: np.ndarray
+) -> None:
+    """Fill the four rows of ``taps`` with the packed pixels round each sample."""
+    beside = spread * image.shape[2]
+    below = beside * image.shape[1]
+    if highest + below + beside <= image.size - 4:
+        for i in range(count):
+            at = np.int64(addresses[i])
+            taps[0, i], taps[1, i] = load_word(image, at), load_word(image, at + beside)
+            taps[2, i], taps[3, i] = load_word(image, at + below), load_word(image, at + below + beside)
+    else:
+        for i in range(count):
+            for tap in range(4):
+                taps[tap, i] = _last_word(image, np.int64(addresses[i]) + tap // 2 * below + tap % 2 * beside)
+
+
+@inlined
+def _interpolate(
+    taps: np.ndarray, shares: np.ndarray, count: int, grey: bool, red_first: bool, out: np.ndarray
+) -> None:
+    """Write the samples between their ``taps`` as flat BGR bytes."""
+    for i in range(count):
+        first, second, third = _blend(taps[0, i], taps[1, i], taps[2, i], taps[3, i], shares[i])
+        out[3 * i] = third if red_first else first
+        out[3 * i + 1] = first if grey else second
+        out[3 * i + 2] = first if red_first or grey else third
 
 
 @kernel
 def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, red_first: bool, out: np.ndarray) -> None:
     """Fill the BGR ``out`` (rows, columns, 3) with a window of ``image`` (h, w, 1, 3 or 4), less its fourth channel.
 
-    Both are contiguous uint8, with h and w over 1.
-    ``axis`` spans the columns. The image's edge is repeated beyond it. A window that shrinks the image
-    much takes the mean of four spread pixels, which keeps out more noise than interpolation would.
+    Both are contiguous uint8, with h and w over 1. ``axis`` spans the columns. The image's edge is repeated beyond it.
     """
-    (rows, columns), (height, width, channels) = out.shape[:2], image.shape
-    down, across = 1j * axis / columns, (-axis if mirrored else axis) / columns
-    spread = min(int(abs(across) / 2 + 0.5) if abs(across) > 3 else 1, height - 1, width - 1)
-    corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2 + ((1 - spread) / 2 + 1 / 128) * (1 + 1j)
-    step_x, step_y = np.float32(across.real * 64), np.float32(across.imag * 64)
-    last_x, last_y, zero = np.int32((width - spread) * 64 - 1), np.int32((height - spread) * 64 - 1), np.int32(0)
-    beside, below, last = spread * channels, spread * width * channels, image.size - 4
-    keep, fixed = np.int32(0 if spread > 1 else 63), np.int32(32 if spread > 1 else 0)
+    rows, columns = out.shape[:2]
+    height, width, channels = image.shape
+    across, down = (-axis if mirrored else axis) / columns, 1j * axis / columns
+    # The distance between the four pixels that make a sample.
+    spread = min(int(abs(across) / 2 + 0.5) if abs(across) > _COARSE_STEP else 1, height - 1, width - 1)
+    corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2
+    corner += ((1 - spread) / 2 + 0.5 / _SUBPIXELS) * (1 + 1j)
     if abs(across) < _DENSE_STEP:
-        _bring_in(image, centre, axis, down * rows)
-    # Three loops over a strip of rows: the first and the last vectorise, and the one between only fetches.
-    size, line_bytes, pixel_bytes = _STRIP * columns, np.uint32(width * channels), np.uint32(channels)
-    xs, ys = np.empty(size, np.float32), np.empty(size, np.float32)
-    for row in range(_STRIP):
-        for column in range(columns):
-            i = row * columns + column
-            xs[i], ys[i] = column * step_x + row * down.real * 64, column * step_y + row * down.imag * 64
-    where, shares = np.empty(size, np.uint32), np.empty(size, np.int32)
-    a, b, c, d = (
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint32),
-    )
+        _prefetch(image, centre, axis, down * rows)
+    xs, ys = _strip_offsets(across, down, columns)
+    addresses, shares = np.empty(len(xs), np.uint32), np.empty(len(xs), np.int32)
+    taps = np.empty((4, len(xs)), np.uint32)
+    # Three passes over each strip: the first and the last vectorise, and the one between only fetches.
     for row in range(0, rows, _STRIP):
-        start, count, farthest = (corner + down * row) * 64, min(_STRIP, rows - row) * columns, np.uint32(0)
-        for i in range(count):
-            x = min(max(np.int32(np.float32(start.real) + xs[i]), zero), last_x)
-            y = min(max(np.int32(np.float32(start.imag) + ys[i]), zero), last_y)
-            where[i] = np.uint32(np.uint32(y >> 6) * line_bytes) + np.uint32(np.uint32(x >> 6) * pixel_bytes)
-            shares[i] = (x & keep | fixed) | (y & keep | fixed) << 8
-            farthest = max(farthest, where[i])
-        if farthest + below + beside <= last:
-            for i in range(count):
-                at = np.int64(where[i])
-                a[i], b[i], c[i], d[i] = (
-                    load_word(image, at),
-                    load_word(image, at + beside),
-                    load_word(image, at + below),
-                    load_word(image, at + below + beside),
-                )
-        else:
-            for i in range(count):
-                at = np.int64(where[i])
-                a[i], b[i], c[i], d[i] = (
-                    _last_word(image, at),
-                    _last_word(image, at + beside),
-                    _last_word(image, at + below),
-                    _last_word(image, at + below + beside),
-                )
-        line = out[row:].ravel()
-        for i in range(count):
-            first, second, third = _blend(a[i], b[i], c[i], d[i], shares[i])
-            line[3 * i] = third if red_first else first
-            line[3 * i + 1] = first if channels == 1 else second
-            line[3 * i + 2] = first if red_first or channels == 1 else third
+        count = min(_STRIP, rows - row) * columns
+        highest = _locate(image.shape, (corner + down * row) * _SUBPIXELS, xs, ys, spread, count, addresses, shares)
+        _gather(image, addresses, highest, spread, count, taps)
+        _interpolate(taps, shares, count, channels == 1, red_first, out[row:].ravel())
 
 
 @subroutine
@@ -162,7 +207,7 @@ def _last_word(image: np.ndarray, at: int) -> np.uint32:
 @subroutine
 def _between(first: np.uint32, second: np.uint32, share: np.uint32) -> np.uint32:
     """Return 64 times what lies ``share`` 64ths of the way between two levels, or two pairs that are 16 bits apart."""
-    return np.uint32(np.uint32(first << 6) + np.uint32(np.uint32(second - first) * share))
+    return np.uint32(np.uint32(first << _FRACTION_BITS) + np.uint32(np.uint32(second - first) * share))
 
 
 @subroutine
@@ -181,12 +226,12 @@ def _blend(a: np.uint32, b: np.uint32, c: np.uint32, d: np.uint32, shares: np.in
 
 @subroutine
 def _rounded(level: np.uint32) -> np.uint32:
-    return np.uint32(np.uint32(level + 2048) >> 12)
+    return np.uint32(np.uint32(level + _SUBPIXELS**2 // 2) >> 2 * _FRACTION_BITS)
 
 
 @exact_kernel
 def _take_roots(levels: np.ndarray, roots: np.ndarray, start: np.uint64, end: np.uint64) -> tuple[np.int32, np.int32]:
-    """Fill in the roots of up to ``_SUMMED`` levels, and return the sums of both, the roots' in whole steps."""
+    """Fill in the roots of up to ``_ROOTS_A_SUM`` levels, and return the sums of both, the roots' in whole steps."""
     total = square = np.int32(0)
     for i in range(start, end):
         roots[i] = np.sqrt(np.float32(levels[i]))
@@ -197,16 +242,17 @@ def _take_roots(levels: np.ndarray, roots: np.ndarray, start: np.uint64, end: np
 
 @exact_kernel
 def standardise(crop: np.ndarray) -> np.ndarray:
-    """Return a square BGR crop's square roots as float32, with a mean of 0 in its middle and a spread of about 1.
+    """Return a square BGR crop's square roots as float32, with a mean of 0 in its middle and a deviation near 1.
 
     The middle counts most, so that a dark face against the light keeps its contrast.
     """
-    out, side = np.empty(crop.shape, np.float32), len(crop)
+    side = len(crop)
+    out = np.empty(crop.shape, np.float32)
     flat, source = out.ravel(), crop.ravel()
     # Whole numbers add up the same in any order, so every processor gives the network the same bytes.
     total = square = middle = middle_square = np.int64(0)
-    for start in range(0, len(flat), _SUMMED):
-        roots, levels = _take_roots(source, flat, np.uint64(start), np.uint64(min(start + _SUMMED, len(flat))))
+    for start in range(0, len(flat), _ROOTS_A_SUM):
+        roots, levels = _take_roots(source, flat, np.uint64(start), np.uint64(min(start + _ROOTS_A_SUM, len(flat))))
         total, square = total + roots, square + levels
     for y in range(side // 4, side - side // 4):
         start = 3 * (y * side + side // 4)
@@ -215,13 +261,10 @@ def standardise(crop: np.ndarray) -> np.ndarray:
             middle_square += np.int32(source[i])
     mean, whole_mean = middle * 4 / len(flat) / _ROOT_STEPS, total / len(flat) / _ROOT_STEPS
     variance = (middle_square * 4 / len(flat) - mean**2 + square / len(flat) - whole_mean**2) / 2
-    gain, centre, most = (
-        np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR)),
-        np.float32(mean),
-        np.float32(MAX_DEVIATIONS),
-    )
+    gain = np.float32(1 / np.sqrt(variance + VARIANCE_FLOOR))
+    centre, limit = np.float32(mean), np.float32(MAX_DEVIATIONS)
     for i in range(len(flat)):
-        flat[i] = min(max((flat[i] - centre) * gain, -most), most)
+        flat[i] = min(max((flat[i] - centre) * gain, -limit), limit)
     return out
 
 

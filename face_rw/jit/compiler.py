@@ -40,7 +40,9 @@ before_compiling: list[Callable[[], None]] = []
 # Every liberty of fastmath but those that assume no NaN or infinity: depth images hold both.
 _FAST = {'nsz', 'arcp', 'contract', 'afn', 'reassoc'}
 _OPTIONS: dict[str, Any] = {'fastmath': _FAST, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
-_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
+# Linux's key for the processor's features, and the bit there for ARM's dot product.
+_AT_HWCAP = 16
+_HWCAP_ASIMDDP = 1 << 20
 
 
 class _Stored(caching.NullCache):
@@ -117,7 +119,7 @@ def plain_or_compiled(function: Function) -> Function:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Mark a stage that one kernel calls once. It is compiled as part of that kernel, not first on its own."""
+    """Mark a step that numba inlines: it is compiled as part of the kernel that calls it, not first on its own."""
     return numba.njit(inline='always')(function)
 
 

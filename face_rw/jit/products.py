@@ -87,10 +87,10 @@ def _plain(builder: Any, total: Any, words: Sequence[Any], weights: Sequence[Any
 
 
 def _best() -> Method:
-    has, (llvm, *_) = processor_features(), binding.llvm_version_info
+    has = processor_features()
     if 'avx512vnni' in has:
         return Method('AVX-512 VNNI', 16, 9, 2, _vnni)
-    if 'avxvnni' in has and llvm >= 12:
+    if 'avxvnni' in has and binding.llvm_version_info[0] >= 12:
         return Method('AVX-VNNI', 8, 6, 2, _vnni)
     if 'avx2' in has:
         return Method('AVX2', 8, 9, 5, partial(_pairs, 'llvm.x86.avx2.pmadd.ub.sw', 'llvm.x86.avx2.pmadd.wd'))

@@ -38,7 +38,7 @@ def spread(builder: Any, value: Any, width: int) -> Any:
 
 
 def at(builder: Any, address: Any, index: Any) -> Any:
-    """Return the address so many items on."""
+    """Return the address of the item ``index`` after an address."""
     return builder.gep(address, [cgutils.intp_t(index) if isinstance(index, int) else index])
 
 

@@ -16,7 +16,8 @@ _IMPORT = re.compile(rb'^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|(?:\
 @cache
 def _read(path: Path) -> tuple[bytes, set[Path]]:
     """Return a file's text, and the files of this project that it imports."""
-    text, modules = path.read_bytes(), set()
+    text = path.read_bytes()
+    modules = set()
     for dots, source, names in _IMPORT.findall(re.sub(rb'#.*', b'', text)):
         base = (path.parents[len(dots) - 1] if dots else ROOT).joinpath(*source.decode().split('.'))
         if base.is_dir() or base.with_suffix('.py').is_file():
@@ -31,7 +32,8 @@ def checksum(path: Path) -> str:
 
     A kernel holds the code of those that it calls, and the values of the constants that it reads.
     """
-    files, waiting = set(), {path}
+    files: set[Path] = set()
+    waiting = {path}
     while waiting:
         files |= waiting
         waiting = {other for file in waiting for other in _read(file)[1]} - files

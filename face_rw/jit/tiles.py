@@ -53,7 +53,8 @@ def quantise_row(_typing: Any, x: Any, row: Any, gain: Any, zero: Any, memory: A
             *cgutils.unpack_tuple(builder, context.make_array(x)(context, builder, values[0]).shape)[1:]
         )
         floats, memory = at(builder, floats, builder.mul(row, count)), at(builder, memory, to)
-        offset, whole = builder.fadd(builder.sitofp(zero, FLOAT), FLOAT(0.5)), builder.and_(count, count.type(-LANES))
+        offset = builder.fadd(builder.sitofp(zero, FLOAT), FLOAT(0.5))
+        whole = builder.and_(count, count.type(-LANES))
         for width, start, stop in ((LANES, count.type(0), whole), (1, whole, count)):
             with cgutils.for_range_slice(builder, start, stop, count.type(width)) as (i, _):
                 given = load(builder, vector(FLOAT, width), at(builder, floats, i))
@@ -96,7 +97,8 @@ def _add_step(
 
 def _sums(builder: Any, corners: list[Any], extent: Extent, weights: Any, together: int) -> list[Any]:
     """Return ``LANES`` sums for each place. In each pass it reads rows of steps, a line apart, from its corner on."""
-    kind, number = vector(INT, METHOD.width), extent.rows.type
+    kind = vector(INT, METHOD.width)
+    number = extent.rows.type
     totals = [
         [cgutils.alloca_once_value(builder, constant(kind, 0)) for _ in range(LANES // kind.count)] for _ in corners
     ]
@@ -161,7 +163,8 @@ def _tile(count: int, together: int) -> Any:
                 index = builder.add(builder.mul(first, number(3)), number(3 * place + column))
                 return at(builder, memory, builder.load(at(builder, places, index)))
 
-            corners, weights = [address(k, 0) for k in range(count)], at(builder, head, STEP_BYTES)
+            corners = [address(k, 0) for k in range(count)]
+            weights = at(builder, head, STEP_BYTES)
             sums = _sums(builder, corners, Extent(*cgutils.unpack_tuple(builder, extent)), weights, together)
             _finish(builder, sums, head, cgutils.unpack_tuple(builder, ending), address)
             return context.get_dummy_value()

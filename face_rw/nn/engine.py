@@ -43,7 +43,10 @@ SIGNATURE = types.Tuple((types.uint8[::1], from_dtype(TENSOR)[::1]))(
     from_dtype(LAYER)[::1], types.uint8[::1], types.float32[:, :, ::1]
 )
 
-_PLACES, _MIN_PLACES = METHOD.places, METHOD.min_places
+_PLACES = METHOD.places
+_MIN_PLACES = METHOD.min_places
+# The columns of the table of places: the indices in memory of what each reads, adds and writes.
+_READS, _ADDS, _WRITES = range(3)
 # Whole vectors are read and written at a tensor's end.
 _SLACK = 4 * LANES
 
@@ -51,7 +54,7 @@ _SLACK = 4 * LANES
 @inlined
 def _lay_out(layers: np.ndarray, tensors: np.ndarray, height: int, width: int) -> tuple[int, int]:
     """Fill in the tensors for an input's size. Return the bytes that they need, and the most places of any."""
-    size = most_places = 0
+    size = max_places = 0
     for t in range(len(layers)):
         layer, tensor = layers[t], tensors[t]
         if t:
@@ -59,13 +62,14 @@ def _lay_out(layers: np.ndarray, tensors: np.ndarray, height: int, width: int) -
             down, across = source.height + 2 * layer.pad - layer.rows, source.width + 2 * layer.pad - layer.columns
             height, width = (down // layer.stride + 1) << layer.doubling, (across // layer.stride + 1) << layer.doubling
             misfit = (layer.add != 0) & ((added.height != height) | (added.width != width))
-            if misfit | (down < 0) | (across < 0) | (layer.dense * (down + across) != 0):
+            if misfit | (down < 0) | (across < 0) | ((layer.dense != 0) & (down + across != 0)):
                 raise ValueError('the network cannot take an input of this height and width')
-            most_places = max(most_places, height * width)
-        tensor.height, tensor.width, tensor.line = height, width, (width + 2 * layer.border) * layer.place_bytes
+            max_places = max(max_places, height * width)
+        tensor.height, tensor.width = height, width
+        tensor.line = (width + 2 * layer.border) * layer.place_bytes
         tensor.start = size + layer.border * (tensor.line + layer.place_bytes)
         size += ((height + 2 * layer.border) * tensor.line + 2 * _SLACK - 1) & -_SLACK
-    return size, most_places
+    return size, max_places
 
 
 @inlined
@@ -73,13 +77,14 @@ def _list_places(layers: np.ndarray, tensors: np.ndarray, t: int, places: np.nda
     """Write where each place of layer ``t`` reads, adds and writes, and return how many there are."""
     layer = layers[t]
     source, added, tensor = tensors[layer.source], tensors[layer.add], tensors[t]
-    read_bytes, count = layers[layer.source].place_bytes, 0
+    read_bytes = layers[layer.source].place_bytes
+    count = 0
     for row in range(tensor.height):
         corner = source.start + ((row >> layer.doubling) * layer.stride - layer.pad) * source.line
         for column in range(tensor.width):
-            places[count, 0] = corner + ((column >> layer.doubling) * layer.stride - layer.pad) * read_bytes
-            places[count, 1] = added.start + row * added.line + column * layers[layer.add].place_bytes
-            places[count, 2] = tensor.start + row * tensor.line + column * layer.place_bytes
+            places[count, _READS] = corner + ((column >> layer.doubling) * layer.stride - layer.pad) * read_bytes
+            places[count, _ADDS] = added.start + row * added.line + column * layers[layer.add].place_bytes
+            places[count, _WRITES] = tensor.start + row * tensor.line + column * layer.place_bytes
             count += 1
     return count
 
@@ -91,8 +96,9 @@ def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np
     if channels != layers[0].channels:
         raise ValueError('the network takes another number of channels')
     tensors = np.empty(len(layers), TENSOR)
-    size, most_places = _lay_out(layers, tensors, height, width)
-    memory, places = np.empty(size, np.uint8), np.empty((most_places, 3), np.int64)
+    size, max_places = _lay_out(layers, tensors, height, width)
+    memory = np.empty(size, np.uint8)
+    places = np.empty((max_places, 3), np.int64)
     for t in range(len(layers)):
         layer, tensor = layers[t], tensors[t]
         if layer.border:
@@ -102,14 +108,17 @@ def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np
             for row in range(height):
                 quantise_row(x, row, layer.gain, layer.zero, memory, tensor.start + row * tensor.line)
             continue
-        count, head = _list_places(layers, tensors, t, places), layer.weights
+        count = _list_places(layers, tensors, t, places)
+        head = layer.weights
         block_bytes = (1 + layer.passes * layer.rows * layer.steps) * STEP_BYTES
         # An output's last lanes spill into the next place, so they go first, and the place's own channels mend it.
         for channel in range((layer.channels - 1) & -LANES, -1, -LANES):
-            block, ending, done = numbers[head : head + block_bytes], (channel, layer.add != 0, layer.output != 0), 0
+            block = numbers[head : head + block_bytes]
+            ending = channel, layer.add != 0, layer.output != 0
             # Doubling is a product with the identity, of which one step is not 0.
             first, end = (channel // LANES, channel // LANES + 1) if layer.doubling else (0, layer.steps)
             extent = layer.passes, layer.rows, layer.steps, tensors[layer.source].line, first, end, layer.half
+            done = 0
             while done < count:
                 if (count - done >= _MIN_PLACES) & (count >= _PLACES) & (layer.dense == 0):
                     # The last tile steps back to fit.

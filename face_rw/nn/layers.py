@@ -60,7 +60,8 @@ class Node(NamedTuple):
 def connect(input_shape: Sequence[int], layers: Sequence[Layer]) -> list[Node]:
     """Return the layers with their links and shapes, or raise a ValueError that names the one that does not fit."""
     height, width, channels = input_shape
-    shapes, nodes = [(height, width, channels)], []
+    shapes = [(height, width, channels)]
+    nodes = []
     for index, layer in enumerate(layers):
         try:
             source = _tensor(layers, index, layer.source)

@@ -25,13 +25,16 @@ from face_rw.nn.engine import LAYER, SIGNATURE, evaluate
 from face_rw.nn.layers import Layer, Node, connect
 from face_rw.nn.weights import LANES, MAX_GROUP_SUM, WORDS, in_groups, in_passes, in_steps, largest_group, whole_lanes
 
-#: Of a model file, and of each network in one.
-FORMAT_VERSION, NETWORK_FORMAT = 1, 2
+#: The format of a model file.
+FORMAT_VERSION = 1
+#: The format of each network in one.
+NETWORK_FORMAT = 2
 MODELS = Path(__file__).parents[1] / 'models'
 #: A ``Layer`` in a file. ``add`` counts only if ``adds``.
 STORED_LAYER = np.dtype([('kind', 'U8'), *((name, 'i4') for name in Layer._fields[1:]), ('adds', '?')])
 
-_evaluate_at, _ROW_BYTES = call_at(SIGNATURE), LAYER.itemsize
+_evaluate_at = call_at(SIGNATURE)
+_ROW_BYTES = LAYER.itemsize
 
 
 class Network(NamedTuple):
@@ -92,19 +95,10 @@ def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
         table[0].gain, table[0].zero = arrays[f'{name}.gain'], arrays[f'{name}.zero']
         for i, node in enumerate(nodes):
             weights, factors = _checked(arrays, name, i, node)
-            layer, row = node.layer, table[i + 1]
             steps = np.array([in_steps(part, i == 0) for part in in_passes(weights)], np.int8)
-            row.source, row.add, row.stride, row.pad = node.source, node.add or 0, layer.stride, layer.pad
-            row.passes, row.rows, row.steps, row.columns, row.channels = (
-                *steps.shape[:3],
-                node.extent[1],
-                node.writes[2],
-            )
-            row.half = layer.kind != 'upsample' and not steps[:, :, -1, WORDS // 2 :].any()
-            row.dense, row.doubling, row.output = layer.kind == 'dense', layer.kind == 'upsample', not layer.relu
-            row.place_bytes = whole_lanes(row.channels) if layer.relu else 4 * row.channels
-            row.weights = sum(map(len, blocks))
-            table[node.source].border = max(table[node.source].border, layer.pad)
+            _describe_layer(table[i + 1], node, steps)
+            table[i + 1].weights = sum(map(len, blocks))
+            table[node.source].border = max(table[node.source].border, node.layer.pad)
             blocks.append(_blocks(steps, METHOD.zero * weights.sum((0, 1, 2), np.int32), factors))
     except KeyError as error:
         raise ValueError(f'network {name!r} lacks the array {error}') from None
@@ -113,8 +107,24 @@ def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
     return _linked(np.concatenate([*blocks, np.array(table, LAYER).view(np.uint8)]), len(table))
 
 
+def _describe_layer(row: np.record, node: Node, steps: np.ndarray) -> None:
+    """Fill in a layer's row of the engine's table, but for its weights' place and its border."""
+    layer = node.layer
+    row.source, row.add = node.source, node.add or 0
+    row.stride, row.pad = layer.stride, layer.pad
+    row.passes, row.rows, row.steps = steps.shape[:3]
+    row.columns = node.extent[1]
+    row.channels = node.writes[2]
+    row.half = layer.kind != 'upsample' and not steps[:, :, -1, WORDS // 2 :].any()
+    row.dense = layer.kind == 'dense'
+    row.doubling = layer.kind == 'upsample'
+    row.output = not layer.relu
+    row.place_bytes = whole_lanes(row.channels) if layer.relu else 4 * row.channels
+
+
 def _checked(arrays: Mapping[str, np.ndarray], name: str, i: int, node: Node) -> tuple[np.ndarray, np.ndarray]:
-    kind, factors = node.layer.kind, arrays[f'{name}.factors{i}']
+    kind = node.layer.kind
+    factors = arrays[f'{name}.factors{i}']
     weights = np.eye(node.reads[2], dtype=np.int8)[None, None] if kind == 'upsample' else arrays[f'{name}.weight{i}']
     shape = *node.extent, node.reads[2], node.writes[2]
     if weights.shape != shape or weights.dtype not in (np.int8, np.int16):
@@ -165,7 +175,8 @@ def run(network: Network, x: np.ndarray) -> np.ndarray:
 
     A dense layer's is (1, 1, c'). Kernels may call this, and so may several threads at once.
     """
-    (layers, memory, tensors), t = _evaluated(network, x), 0
+    layers, memory, tensors = _evaluated(network, x)
+    t = 0
     while not layers[t].output:
         t += 1
     return _output(layers, memory, tensors, t)

@@ -12,7 +12,7 @@ MAX_GROUP_SUM = 128
 
 
 def whole_lanes(channels: int) -> int:
-    """Return how many channels are stored for a layer that has so many."""
+    """Return how many channels are stored for a layer: a whole number of lanes."""
     return -(-channels // LANES) * LANES
 
 
@@ -41,7 +41,8 @@ def in_groups(weights: np.ndarray, first: bool, dense: bool) -> np.ndarray:
     A dense layer's groups are pairs. A convolution's take a pair from each word of a step, which saves AVX2 a third
     of its time.
     """
-    words, outputs = 1 if dense else WORDS, weights.shape[3]
+    words = 1 if dense else WORDS
+    outputs = weights.shape[3]
     pairs = in_steps(weights, first).reshape(-1, words, 2, 2, outputs)
     return pairs.transpose(0, 2, 1, 3, 4).reshape(-1, 2 * words, outputs)
 

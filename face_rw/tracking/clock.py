@@ -12,7 +12,7 @@ USUAL_PERIOD = 1 / 30
 LARGEST_SLIP = 1.5
 # No camera is this fast: such frames were stamped as they came out of a queue, or not at all.
 _BUNCHED = 1 / 250
-# Stamps that slipped catch up within so many seconds. After that, the clock has been set.
+# Stamps that slipped catch up within this many seconds. After that, the clock has been set.
 _CATCHING_UP = 2.0
 
 
@@ -54,13 +54,17 @@ class Clock:
         return fresh
 
     def _slip(self, stamped_step: float) -> None:
-        self.step, self._unstamped, self._slipped_at = self.period, self._unstamped + 1, self.now
+        self.step = self.period
+        self._unstamped += 1
+        self._slipped_at = self.now
         self._ahead = min(self._ahead + self.period - stamped_step, LARGEST_SLIP + self.period)
 
     def _tick(self, stamped_step: float) -> None:
         if self.now - self._slipped_at > _CATCHING_UP:
             self._ahead = 0.0
         self._periods.append(stamped_step / (self._unstamped + 1))
-        self.period, self._unstamped = statistics.median_low(self._periods), 0
+        self.period = statistics.median_low(self._periods)
+        self._unstamped = 0
         counted = min(self._ahead, max(stamped_step - self.period, 0.0))
-        self.step, self._ahead = stamped_step - counted, self._ahead - counted
+        self.step = stamped_step - counted
+        self._ahead -= counted

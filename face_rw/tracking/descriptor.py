@@ -16,24 +16,35 @@ import numpy as np
 from face_rw.core import scheme
 from face_rw.core.linear import dot_of_rows
 from face_rw.core.window import Window
-from face_rw.jit import kernel
+from face_rw.jit import inlined, kernel
 from face_rw.nn.network import model_file
 
-#: The grid is so many blocks a side, each of so many samples a side.
-BLOCKS, BLOCK = 4, 5
+#: The blocks along a side of the grid.
+BLOCKS = 4
+#: The samples along a side of a block.
+BLOCK = 5
 _SIDE = BLOCKS * BLOCK
-# Where the grid lies, in metres right of and below the point between the eyes: from the hairline to the upper lip.
-_ACROSS, _DOWN = (-0.074, 0.074), (-0.078, 0.058)
+# A sample's contrast is to the mean of the square that reaches this many samples from it.
+_MARGIN = 2
+_SURROUND = 2 * _MARGIN + 1
+# Where the grid lies, in metres right of the point between the eyes.
+_ACROSS = -0.074, 0.074
+# And below it: from the hairline to the upper lip.
+_DOWN = -0.078, 0.058
 # Metres over which landmarks pull on the grid. A stiff grid leaves the face's proportions in the pattern.
 _STIFFNESS = 0.1
 # The logarithm of a sum of four levels, which makes light an offset. The floor keeps noise in the dark from counting.
 _LOG = np.log(np.arange(4 * 255 + 1) / 4 + 8).astype(np.float32)
 # Contrast saturates at about this ratio, so that a shadow's edge counts no more than a brow's.
 _SATURATION = 0.08
-# The share of the blocks in view that is compared, best first; and the fewest that tell anything.
-_COMPARED, _FEWEST_BLOCKS = 0.75, 6
+# The share of the blocks in view that is compared, best first.
+_COMPARED = 0.75
+# Fewer blocks than this tell nothing.
+_MIN_BLOCKS = 6
 # The nose's offset from between the ears, as a share of the grid's height, for a turn of one radian.
 _NOSE_LEVER = 0.62
+# The landmarks of the jaw that lie beside the ears.
+_EARS = np.array([1, 2, 14, 15])
 
 
 class Descriptor(NamedTuple):
@@ -45,7 +56,7 @@ class Descriptor(NamedTuple):
 
 class _Layout(NamedTuple):
     corners: np.ndarray  #: (25, 68) weights on the landmarks, for the corners of the blocks
-    judges: np.ndarray  #: (16, 68) weights by which the landmarks say whether each block is in view
+    visibility_weights: np.ndarray  #: (16, 68) weights by which the landmarks say whether each block is in view
 
 
 @cache
@@ -63,6 +74,88 @@ def _layout() -> _Layout:
     return _Layout(np.array(corners), nearness / nearness.sum(1, keepdims=True))
 
 
+@inlined
+def _grid_corners(landmarks: np.ndarray, weights: np.ndarray, origin: complex, scale: complex) -> np.ndarray:
+    """Return the corners of the blocks, row by row, in complex pixels of the crop."""
+    corners = np.empty(len(weights), np.complex128)
+    for k in range(len(corners)):
+        x = y = 0.0
+        for i in range(scheme.POINTS):
+            x += weights[k, i] * landmarks[i].real
+            y += weights[k, i] * landmarks[i].imag
+        corners[k] = (complex(x, y) - origin) * scale
+    return corners
+
+
+@inlined
+def _sum_round(crop: np.ndarray, middle: complex, reach: float) -> np.int64:
+    """Return the sum of the four grey or green levels that lie ``reach`` pixels to each side of a place."""
+    height, width, channels = crop.shape
+    left = min(max(int(middle.real + 0.5 - reach), 0), width - 1)
+    right = min(max(int(middle.real + 0.5 + reach), 0), width - 1)
+    top = min(max(int(middle.imag + 0.5 - reach), 0), height - 1)
+    bottom = min(max(int(middle.imag + 0.5 + reach), 0), height - 1)
+    upper = np.int64(crop[top, left, channels // 2]) + np.int64(crop[top, right, channels // 2])
+    return upper + np.int64(crop[bottom, left, channels // 2]) + np.int64(crop[bottom, right, channels // 2])
+
+
+@inlined
+def _log_levels(crop: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Return the log level at each sample of the grid, with a margin all round."""
+    levels = np.empty((_SIDE + 2 * _MARGIN, _SIDE + 2 * _MARGIN), np.float32)
+    for row in range(-_MARGIN, _SIDE + _MARGIN):
+        for column in range(-_MARGIN, _SIDE + _MARGIN):
+            top, left = min(max(row, 0) // BLOCK, BLOCKS - 1), min(max(column, 0) // BLOCK, BLOCKS - 1)
+            k = top * (BLOCKS + 1) + left
+            across = (corners[k + 1] - corners[k]) * (1 / BLOCK)
+            down = (corners[k + BLOCKS + 1] - corners[k]) * (1 / BLOCK)
+            middle = corners[k] + across * (column + 0.5 - BLOCK * left) + down * (row + 0.5 - BLOCK * top)
+            reach = 0.25 * (abs(down.real) + abs(down.imag))
+            levels[row + _MARGIN, column + _MARGIN] = _LOG[_sum_round(crop, middle, reach)]
+    return levels
+
+
+@inlined
+def _local_contrast(levels: np.ndarray) -> np.ndarray:
+    """Return each sample's level less the mean round it, squashed into -1 to 1."""
+    in_rows = np.zeros((len(levels), _SIDE), np.float32)
+    for row in range(len(levels)):
+        for column in range(_SIDE):
+            for k in range(_SURROUND):
+                in_rows[row, column] += levels[row, column + k]
+    contrast = np.empty((_SIDE, _SIDE), np.float32)
+    for row in range(_SIDE):
+        for column in range(_SIDE):
+            total = np.float32(0)
+            for k in range(_SURROUND):
+                total += in_rows[row + k, column]
+            step = levels[row + _MARGIN, column + _MARGIN] - total * np.float32(1 / _SURROUND**2)
+            contrast[row, column] = step / (abs(step) + np.float32(_SATURATION))
+    return contrast
+
+
+@inlined
+def _whiten_block(contrast: np.ndarray, block: int, whitening: np.ndarray, blocks: np.ndarray) -> None:
+    """Write a block's whitened contrast, as a unit vector, into its row of zeros."""
+    top, left = block // BLOCKS * BLOCK, block % BLOCKS * BLOCK
+    for k in range(BLOCK * BLOCK):
+        value = contrast[top + k // BLOCK, left + k % BLOCK]
+        for i in range(BLOCK * BLOCK):
+            blocks[block, i] += value * whitening[block, k, i]
+    gain = np.float32(1) / np.sqrt(dot_of_rows(blocks, block, blocks, block) + np.float32(1e-12))
+    for i in range(BLOCK * BLOCK):
+        blocks[block, i] *= gain
+
+
+@inlined
+def _turn(landmarks: np.ndarray, corners: np.ndarray, scale: complex) -> complex:
+    nose = landmarks[scheme.NOSE_TIP]
+    for ear in _EARS:
+        nose -= landmarks[ear] * (1 / len(_EARS))
+    height = abs(corners[-1 - BLOCKS // 2] - corners[BLOCKS // 2])
+    return nose * scale * (1 / (_NOSE_LEVER * height + 1e-9))
+
+
 @kernel
 def _describe(
     crop: np.ndarray,
@@ -71,53 +164,19 @@ def _describe(
     scale: complex,
     visibility: np.ndarray,
     corner_weights: np.ndarray,
-    judges: np.ndarray,
+    visibility_weights: np.ndarray,
     whitening: np.ndarray,
 ) -> tuple[np.ndarray, complex]:
-    height, width, channel = crop.shape[0], crop.shape[1], crop.shape[2] // 2
-    corners, levels = np.empty(len(corner_weights), np.complex128), np.empty((_SIDE + 4, _SIDE + 4), np.float32)
-    for k in range(len(corners)):
-        x = y = 0.0
-        for i in range(scheme.POINTS):
-            x, y = x + corner_weights[k, i] * landmarks[i].real, y + corner_weights[k, i] * landmarks[i].imag
-        corners[k] = (complex(x, y) - origin) * scale
-    # Each sample is four pixels spread over its cell. Two more rows and columns all round serve the local mean.
-    for row in range(_SIDE + 4):
-        for column in range(_SIDE + 4):
-            top, left = min(max(row - 2, 0) // BLOCK, BLOCKS - 1), min(max(column - 2, 0) // BLOCK, BLOCKS - 1)
-            k = top * (BLOCKS + 1) + left
-            across, down = (corners[k + 1] - corners[k]) * 0.2, (corners[k + BLOCKS + 1] - corners[k]) * 0.2
-            middle = corners[k] + across * (column - 1.5 - BLOCK * left) + down * (row - 1.5 - BLOCK * top)
-            reach = 0.25 * (abs(down.real) + abs(down.imag))
-            x0, x1 = min(max(int(middle.real + 0.5 - reach), 0), width - 1), int(middle.real + 0.5 + reach)
-            y0, y1 = min(max(int(middle.imag + 0.5 - reach), 0), height - 1), int(middle.imag + 0.5 + reach)
-            x1, y1 = min(max(x1, 0), width - 1), min(max(y1, 0), height - 1)
-            upper = np.int64(crop[y0, x0, channel]) + np.int64(crop[y0, x1, channel])
-            levels[row, column] = _LOG[upper + np.int64(crop[y1, x0, channel]) + np.int64(crop[y1, x1, channel])]
-    in_rows = np.zeros((_SIDE + 4, _SIDE), np.float32)
-    for row in range(_SIDE + 4):
-        for column in range(_SIDE):
-            for x0 in range(5):
-                in_rows[row, column] += levels[row, column + x0]
+    corners = _grid_corners(landmarks, corner_weights, origin, scale)
+    contrast = _local_contrast(_log_levels(crop, corners))
     blocks = np.zeros((BLOCKS * BLOCKS, BLOCK * BLOCK), np.float32)
     for block in range(len(blocks)):
-        in_view, square = 0.0, np.float32(1e-12)
+        in_view = 0.0
         for i in range(scheme.POINTS):
-            in_view += judges[block, i] * visibility[i]
-        for k in range(BLOCK * BLOCK if in_view > 0.5 else 0):
-            row, column, total = block // BLOCKS * BLOCK + k // BLOCK, block % BLOCKS * BLOCK + k % BLOCK, np.float32(0)
-            for y0 in range(5):
-                total += in_rows[np.uint64(row + y0), np.uint64(column)]
-            contrast = levels[row + 2, column + 2] - total * np.float32(1 / 25)
-            contrast /= abs(contrast) + np.float32(_SATURATION)
-            for i in range(BLOCK * BLOCK):
-                blocks[block, i] += contrast * whitening[block, k, i]
-        for i in range(BLOCK * BLOCK):
-            square += blocks[block, i] * blocks[block, i]
-        for i in range(BLOCK * BLOCK):
-            blocks[block, i] *= np.float32(1) / np.sqrt(square)
-    nose = landmarks[scheme.NOSE_TIP] - (landmarks[1] + landmarks[2] + landmarks[14] + landmarks[15]) * 0.25
-    return blocks, nose * scale * (1 / (_NOSE_LEVER * abs(corners[-3] - corners[2]) + 1e-9))
+            in_view += visibility_weights[block, i] * visibility[i]
+        if in_view > 0.5:
+            _whiten_block(contrast, block, whitening, blocks)
+    return blocks, _turn(landmarks, corners, scale)
 
 
 def describe(
@@ -151,21 +210,26 @@ def describe(
 @kernel
 def _best_cosine(first: np.ndarray, second: np.ndarray) -> float:
     """Return the mean cosine of the best of the blocks that are in view in both, or NaN if they are too few."""
-    cosines, count = np.empty(len(first), np.float32), 0
+    cosines = np.empty(len(first), np.float32)
+    count = 0
     for block in range(len(first)):
         cosine = dot_of_rows(first, block, second, block)
         if cosine:
-            place, count = count, count + 1
+            # An insertion sort, best first: numba's own sort takes long to compile.
+            place = count
             while place and cosines[place - 1] < cosine:
-                cosines[place], place = cosines[place - 1], place - 1
+                cosines[place] = cosines[place - 1]
+                place -= 1
             cosines[place] = cosine
-    total, compared = 0.0, int(_COMPARED * count)
+            count += 1
+    compared = int(_COMPARED * count)
+    total = 0.0
     for k in range(compared):
         total += cosines[k]
-    return total / compared if count >= _FEWEST_BLOCKS else np.nan
+    return total / compared if count >= _MIN_BLOCKS else np.nan
 
 
-def unlikeness(first: Descriptor, second: Descriptor) -> float | None:
+def descriptor_distance(first: Descriptor, second: Descriptor) -> float | None:
     """Return 0 for the same picture and about 0.7 for two people, or None if too little is in view in both."""
     cosine = _best_cosine(first.blocks, second.blocks)
     return None if math.isnan(cosine) else 1 - cosine

@@ -26,7 +26,8 @@ class Primary:
             # Another face stands in, but one that was lost for a moment gets its place back.
             self._missed += 1
             if self.id is None or self._missed > _FRAMES_KEPT:
-                self.id, self._missed = nearest, 0
+                self.id = nearest
+                self._missed = 0
             return nearest
         self._missed = 0
         if ranges[nearest] < _CLEARLY_NEARER * ranges[self.id]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from face_rw.tracking.clock import USUAL_PERIOD
 
-# A frame stands for at most so many usual ones: a second's worth.
-_MOST_PACE = 30
+# A frame stands for at most this many usual ones: a second's worth.
+_MAX_PACE = 30
 
 
 class SearchBudget(NamedTuple):
@@ -27,7 +27,7 @@ class SearchBudget(NamedTuple):
     @property
     def pace(self) -> int:
         """How many usual frames this one stands for. A slow camera's frame gets more search."""
-        return min(max(round(self.step / USUAL_PERIOD), 1), _MOST_PACE)
+        return min(max(round(self.step / USUAL_PERIOD), 1), _MAX_PACE)
 
     def allow(self, relaxed: int, otherwise: int) -> int:
         """Return how many of something this frame may take, given the counts for a frame at the usual rate."""

@@ -27,10 +27,11 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
             moves[i] += (now[i, k] - before[i, k]) ** 2 / noise**2
         totals[groups[i]] += moves[i]
         counts[groups[i]] += 1
-    out, least_gain = np.empty_like(now), step / (step + _TIME_CONSTANT)
+    out = np.empty_like(now)
+    min_gain = step / (step + _TIME_CONSTANT)
     for i in range(len(now)):
         motion = (_GROUP_SHARE * totals[groups[i]] / counts[groups[i]] + (1 - _GROUP_SHARE) * moves[i]) ** 2
-        gain = least_gain + (1 - least_gain) * motion / (1 + motion)
+        gain = min_gain + (1 - min_gain) * motion / (1 + motion)
         for k in range(now.shape[1]):
             out[i, k] = before[i, k] + gain * (now[i, k] - before[i, k])
     return out
@@ -41,8 +42,10 @@ def _carried(before: np.ndarray, now: np.ndarray, noise: float) -> np.ndarray:
     """Return the (n, 2) points ``before``, moved as the head has, unless that is only noise."""
     x = y = 0.0
     for i in _RIGID:
-        x, y = x + (now[i, 0] - before[i, 0]) / len(_RIGID), y + (now[i, 1] - before[i, 1]) / len(_RIGID)
-    motion, out = ((x * x + y * y) / noise**2) ** 2, np.empty_like(before)
+        x += (now[i, 0] - before[i, 0]) / len(_RIGID)
+        y += (now[i, 1] - before[i, 1]) / len(_RIGID)
+    motion = ((x * x + y * y) / noise**2) ** 2
+    out = np.empty_like(before)
     for i in range(len(out)):
         out[i, 0], out[i, 1] = before[i, 0] + x * motion / (1 + motion), before[i, 1] + y * motion / (1 + motion)
     return out

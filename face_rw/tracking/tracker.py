@@ -10,27 +10,29 @@ from typing import Any, NamedTuple, TypeVar
 
 from face_rw.tracking.clock import LARGEST_SLIP, Clock
 from face_rw.tracking.descriptor import Descriptor
-from face_rw.tracking.likeness import SAME_PERSON, Likeness
+from face_rw.tracking.history import SAME_PERSON, History
 from face_rw.tracking.matching import match_greedily
 from face_rw.tracking.search import SearchBudget
 
 #: Seconds for which a face that is looked for in vain keeps its id.
 PATIENCE = 1.0
-# A stream that is slower than a frame in so many seconds is a series of stills.
+# A stream that is slower than a frame in this many seconds is a series of stills.
 _SLOWEST_PERIOD = 5.0
-# A face is looked for at its own place until it has been missed so often; then only the search can find it.
-_MOST_MISSES_FOLLOWED = 3
+# A face is looked for at its own place until it has been missed this often; then only the search can find it.
+_MAX_MISSES_FOLLOWED = 3
 # The share of a new face's confidence that one of the last frame's needs.
 _FOLLOWED_CONFIDENCE = 0.5
 # Seconds for which an unseen face is taken to move on as it did.
 _COASTING = 0.6
 # The weight of the last step in a track's velocity.
 _VELOCITY_GAIN = 0.3
-# A face may be so many of its sizes from where it is expected, and one more for each second unseen, up to a limit.
-_REACH, _MOST_EXTRA_REACH = 1.0, 0.5
-# One that looks the same, with no excuse made, may be as far off as a brisk walk takes it, in sizes a second.
+# A face may be this many of its sizes from where it is expected.
+_REACH = 1.0
+# It may be one more for each second unseen, up to this.
+_MAX_EXTRA_REACH = 0.5
+# One whose descriptor is plainly the same may be as far off as a brisk walk takes it, in sizes a second.
 _WALKING = 10.0
-# A face within so many of its sizes of another may be half covered by it, so its looks rule nothing out.
+# A face within this many of its sizes of another may be half covered by it, so its descriptor rules nothing out.
 _OVERLAP = 0.7
 # Of two tracks that fit a face equally, the one that was seen last gets it.
 _MISSED_COST = 0.05
@@ -46,7 +48,7 @@ class _Detection(NamedTuple):
 
 class _Match(NamedTuple):
     cost: float
-    change: float | None  #: the unlikeness to the track's last face
+    change: float | None  #: the descriptor's distance from the track's last
 
 
 @dataclass(eq=False)
@@ -57,7 +59,7 @@ class Track:
     position: Sequence[float]
     size: float
     velocity: Sequence[float]
-    likeness: Likeness | None = None
+    history: History | None = None
     unseen: float = 0.0  #: seconds since it was last seen
     missed: int = 0  #: frames between then and this one
     state: Any = None  #: the pipeline's own; None for a new track
@@ -70,25 +72,28 @@ class Track:
 
     def rules_out(self, descriptor: Descriptor) -> bool:
         """Return whether a face looks like someone else. A weak fit that does is no face, and should be dropped."""
-        return self.likeness is not None and self.likeness.doubt(descriptor, self.unseen)[0] > 1
+        return self.history is not None and self.history.mismatch(descriptor, self.unseen)[0] > 1
 
     def matches(self, faces: list[_Detection]) -> Iterator[_Match | None]:
         """Give how well each face fits this track, or None if it cannot be its face."""
-        expected, near = self.expected, _REACH + min(self.unseen, _MOST_EXTRA_REACH)
+        expected = self.expected
+        near = _REACH + min(self.unseen, _MAX_EXTRA_REACH)
         far = _REACH + _WALKING * self.unseen
         for position, size, descriptor in faces:
             growth = abs(math.log(size / self.size))
             cost = math.dist(expected, position) / self.size + growth
             # It may have stopped, or the stamps may have slipped forward.
             gap = min(cost, math.dist(self.position, position) / self.size + growth)
-            doubt, change = 0.0, None
-            if gap < far and descriptor is not None and self.likeness is not None:
-                doubt, change = self.likeness.doubt(descriptor, self.unseen)
+            mismatch, change = 0.0, None
+            if gap < far and descriptor is not None and self.history is not None:
+                mismatch, change = self.history.mismatch(descriptor, self.unseen)
             if gap < near:
-                fits = doubt <= 1 or sum(math.dist(position, other.position) < _OVERLAP * size for other in faces) > 1
+                fits = (
+                    mismatch <= 1 or sum(math.dist(position, other.position) < _OVERLAP * size for other in faces) > 1
+                )
             else:
                 fits = change is not None and change < SAME_PERSON
-            yield _Match(cost / far + doubt + _MISSED_COST * bool(self.missed), change) if fits else None
+            yield _Match(cost / far + mismatch + (_MISSED_COST if self.missed else 0), change) if fits else None
 
     def move_to(self, face: _Detection, change: float | None) -> None:
         """Take the face that this frame has for it."""
@@ -98,9 +103,11 @@ class Track:
             speed + gain * ((now - then) / self.unseen - speed)
             for speed, now, then in zip(self.velocity, face.position, self.position)
         ]
-        if self.likeness is not None and face.descriptor is not None:
-            self.likeness.update(face.descriptor, change, self.unseen)
-        self.position, self.size, self.unseen, self.missed = face.position, face.size, 0.0, 0
+        if self.history is not None and face.descriptor is not None:
+            self.history.update(face.descriptor, change, self.unseen)
+        self.position, self.size = face.position, face.size
+        self.unseen = 0.0
+        self.missed = 0
 
 
 class Tracker:
@@ -137,7 +144,7 @@ class Tracker:
         min_confidence
             What a new face needs.
         follow
-            ``follow(track, least_confidence, found)`` fits the face at ``track.expected``. It returns None
+            ``follow(track, min_confidence, found)`` fits the face at ``track.expected``. It returns None
             if the fit is less confident than that, or is one of those already found.
         search
             ``search(budget, found)`` returns further faces.
@@ -146,7 +153,7 @@ class Tracker:
         found: list[Fit] = []
         lost = False
         for track in sorted(self.tracks, key=lambda track: track.missed):
-            if track.missed <= _MOST_MISSES_FOLLOWED:
+            if track.missed <= _MAX_MISSES_FOLLOWED:
                 fit = follow(track, min_confidence * (1 if track.missed else _FOLLOWED_CONFIDENCE), found)
                 if fit is not None:
                     found.append(fit)
@@ -194,7 +201,7 @@ class Tracker:
             if k in chosen:
                 chosen[k].move_to(face, matches[k, chosen[k]].change)
             else:
-                likeness = None if face.descriptor is None else Likeness(face.descriptor)
-                chosen[k] = Track(next(self._ids), face.position, face.size, [0.0] * len(face.position), likeness)
+                history = None if face.descriptor is None else History(face.descriptor)
+                chosen[k] = Track(next(self._ids), face.position, face.size, [0.0] * len(face.position), history)
                 self.tracks.append(chosen[k])
         return [chosen[k] for k in range(len(faces))]

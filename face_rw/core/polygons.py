@@ -1,0 +1,74 @@
+"""Fills closed outlines to the pixel. OpenCV's fill takes every pixel that an edge touches, and swells a thin part."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.jit import exact_kernel, inlined
+from face_rw.jit.simd import fill, trailing_zeros
+
+_BITS = 64
+
+
+def segments(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return the (n, 2) complex ends of the straight pieces between two sets of (n, 2) pixels."""
+    return np.ascontiguousarray(np.concatenate((starts, ends), 1), float).view(complex)
+
+
+def fill_outline(canvas: np.ndarray, pieces: np.ndarray, value: int) -> None:
+    """Set the pixels of a (height, width) array whose centres lie inside an outline, which may have holes.
+
+    ``pieces`` are its straight pieces as (n, 2) finite complex ends, in any order.
+    """
+    if canvas.dtype == np.uint8 and canvas.ndim == 2 and canvas.flags.carray:
+        _fill_outline(canvas, pieces, value)
+    else:
+        inside = np.zeros(canvas.shape[:2], np.uint8)
+        _fill_outline(inside, pieces, 1)
+        canvas[inside.view(bool)] = value
+
+
+@inlined
+def _pixel_after(place: float, low: int, high: int) -> int:
+    """Return the first whole pixel at or after a place, held between two limits."""
+    return min(max(int(np.ceil(place)), low), high)
+
+
+@inlined
+def _flip_crossings(start: complex, end: complex, left: int, right: int, top: int, flips: np.ndarray) -> None:
+    """In each row that a piece crosses, flip the bit of the first pixel to its right."""
+    upper, lower = (start, end) if start.imag < end.imag else (end, start)
+    slope = (lower.real - upper.real) / (lower.imag - upper.imag + 1e-300)
+    bottom = top + len(flips)
+    for y in range(_pixel_after(upper.imag, top, bottom), _pixel_after(lower.imag, top, bottom)):
+        x = _pixel_after(upper.real + slope * (y - upper.imag), left, right) - left
+        flips[y - top, x // _BITS] ^= np.uint64(1) << np.uint64(x % _BITS)
+
+
+@exact_kernel
+def _fill_outline(canvas: np.ndarray, pieces: np.ndarray, value: int) -> None:
+    height, width = canvas.shape
+    left, top = width, height
+    right = bottom = 0
+    for end in pieces.ravel():
+        x, y = _pixel_after(end.real, 0, width), _pixel_after(end.imag, 0, height)
+        left, right = min(left, x), max(right, x)
+        top, bottom = min(top, y), max(bottom, y)
+    if right <= left or bottom <= top:
+        return
+    flips = np.zeros((bottom - top, (right - left) // _BITS + 1), np.uint64)
+    for k in range(len(pieces)):
+        _flip_crossings(pieces[k, 0], pieces[k, 1], left, right, top, flips)
+    for row in range(len(flips)):
+        first = 0
+        inside = False
+        for word in range(flips.shape[1]):
+            bits = flips[row, word]
+            while bits:
+                x = word * _BITS + trailing_zeros(bits)
+                if inside:
+                    fill(canvas, (top + row) * width + left + first, x - first, value)
+                first = x
+                inside = not inside
+                # Clears the lowest bit that is set.
+                bits &= bits - np.uint64(1)

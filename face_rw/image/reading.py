@@ -1,0 +1,91 @@
+"""Runs a network on a window of the image, unless the window still shows what it did when it was last read."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from face_rw.core.window import Window
+from face_rw.image.layout import CELLS
+from face_rw.image.sampling import Picture, crop_window, standardise
+from face_rw.jit import inlined, kernel, subroutine
+from face_rw.nn.network import Network, run_all
+
+# Crops are compared in square blocks with this many pixels a side.
+_BLOCK = 4
+# A crop has changed once a block's mean has, by this share of the crop's mean level. That is above a camera's noise,
+# and is what a move of a quarter of a pixel does at the edge of an iris.
+_MAX_CHANGE = 0.045
+
+
+class Reading(NamedTuple):
+    """A window of the image, and what a network read there."""
+
+    window: Window
+    crop: np.ndarray  #: (side, side, 3) uint8, mirrored for the left eye
+    outputs: np.ndarray  #: float32, as ``layout`` names them
+    logits: np.ndarray  #: (masks, CELLS, CELLS) float32 coarse masks
+    network: Network
+
+
+@inlined
+def _mean_level(crop: np.ndarray) -> float:
+    """Return the mean green level, from one pixel of each block."""
+    total = 0
+    for top in range(0, len(crop), _BLOCK):
+        for left in range(0, len(crop), _BLOCK):
+            total += crop[top, left, 1]
+    return total * (_BLOCK / len(crop)) ** 2
+
+
+@subroutine
+def _add_change(sums: np.ndarray, now: np.ndarray, then: np.ndarray, start: np.uint64) -> None:
+    for i in range(np.uint64(len(sums))):
+        sums[i] += np.int32(now[start + i]) - np.int32(then[start + i])
+
+
+@kernel
+def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
+    """Return whether some block of a crop has changed by more than noise, in any channel."""
+    now, then = crop.ravel(), before.ravel()
+    width = 3 * len(crop)
+    limit = _MAX_CHANGE * _mean_level(crop) * _BLOCK**2
+    sums = np.empty(width, np.int32)
+    for top in range(0, len(crop), _BLOCK):
+        sums[:] = 0
+        for row in range(top, top + _BLOCK):
+            _add_change(sums, now, then, np.uint64(row * width))
+        largest = 0
+        for block in range(0, width, 3 * _BLOCK):
+            for i in range(np.uint64(block), np.uint64(block + 3)):
+                largest = max(largest, abs(sums[i] + sums[i + 3] + sums[i + 6] + sums[i + 9]))
+        if largest > limit:
+            return True
+    return False
+
+
+@kernel
+def _run(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a network's dense outputs and coarse masks. A close-up's gives 2 × 2 logits of each mask in each cell."""
+    found = run_all(network, levels)
+    cells = found[1]
+    split = CELLS // len(cells)
+    logits = np.empty((cells.shape[2] // split**2, CELLS, CELLS), np.float32)
+    for channel in range(cells.shape[2]):
+        mask, down, across = channel // split**2, channel // split % split, channel % split
+        for row in range(len(cells)):
+            for column in range(len(cells)):
+                logits[mask, row * split + down, column * split + across] = cells[row, column, channel]
+    return found[0][0, 0], logits
+
+
+def read(
+    picture: Picture, network: Network, window: Window, side: int, mirrored: bool = False, last: Reading | None = None
+) -> Reading:
+    """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed."""
+    crop = crop_window(picture, window, side, mirrored)
+    if last and last.network is network and last.window == window and not _changed(crop, last.crop):
+        return last
+    outputs, logits = _run(network, standardise(crop))
+    return Reading(window, crop, outputs, logits, network)

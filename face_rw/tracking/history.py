@@ -1,0 +1,73 @@
+"""Whether a face may be the one that a track has followed."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import numpy as np
+
+from face_rw.tracking.descriptor import Descriptor, descriptor_distance
+
+#: On the London set, against one backdrop, the descriptors of 99 % of pairs of people are farther apart than this,
+#: and a person's smiling photo is nearer to their neutral one 98 % of the time.
+SAME_PERSON = 0.34
+# A turn of the head adds about this much distance a radian.
+_PER_RADIAN = 1.5
+# A head turns by at most this many radians a second.
+_MAX_TURN_RATE = 4.0
+# It takes this many seconds to get going.
+_TURN_ONSET = 0.04
+# Two people who look the same way seem turned apart by up to these radians, sideways and downward.
+_YAW_NOISE = 0.07
+_PITCH_NOISE = 0.16
+# A face that has just been changing, under a hand or in a quick move, may change more, by up to this distance.
+_MAX_RECENT_CHANGE = 0.3
+# That allowance halves in this many seconds.
+_RECENT_HALF_LIFE = 0.15
+# Earlier descriptors are kept, so that a face is known again after a flash or a hand.
+_KEPT = 6
+# Seconds between two of those.
+_KEPT_PERIOD = 0.25
+# The mismatch of a face of which too little is in view to compare.
+_UNKNOWN = 0.7
+
+
+class History:
+    """A track's short memory of how its face looked."""
+
+    def __init__(self, first: Descriptor) -> None:
+        self._last = first
+        self._kept = deque([first], maxlen=_KEPT)
+        self._since_kept = 0.0
+        self._recent_change = 0.0
+
+    def mismatch(self, face: Descriptor, unseen: float) -> tuple[float, float | None]:
+        """Return how badly a face fits the one last seen ``unseen`` seconds ago, and its distance from that one.
+
+        The mismatch is the distance as a share of what the head's turn and motion explain. Above 1, it is someone else.
+        """
+        change = descriptor_distance(face, self._last)
+        if change is None:
+            return _UNKNOWN, None
+        turn = face.turn - self._last.turn
+        turned = math.hypot(max(abs(turn.real) - _YAW_NOISE, 0), max(abs(turn.imag) - _PITCH_NOISE, 0))
+        by_turn = _PER_RADIAN * min(turned, _MAX_TURN_RATE * max(unseen - _TURN_ONSET, 0))
+        mismatch = change / (SAME_PERSON + by_turn + self._recent_change)
+        if mismatch > 1:
+            earlier = (descriptor_distance(face, kept) for kept in self._kept)
+            mismatch = min([mismatch, *(value / SAME_PERSON for value in earlier if value is not None)])
+        return mismatch, change
+
+    def update(self, face: Descriptor, change: float | None, unseen: float) -> None:
+        """Take the face as it looks now. What is covered is remembered as it was."""
+        self._recent_change = min(
+            max(self._recent_change * 0.5 ** (unseen / _RECENT_HALF_LIFE), change or 0.0), _MAX_RECENT_CHANGE
+        )
+        if 0 in face.blocks[:, -1].tolist():
+            face = face._replace(blocks=np.where(face.blocks[:, -1:] != 0, face.blocks, self._last.blocks))
+        self._last = face
+        self._since_kept += unseen
+        if self._since_kept >= _KEPT_PERIOD:
+            self._kept.append(self._last)
+            self._since_kept = 0.0
