@@ -30,7 +30,7 @@ setup(
     ],
     install_requires=[] if _FROM_COLCON else _REQUIREMENTS,
     extras_require={
-        'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10'],
+        'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10', 'lz4', 'backports.zstd; python_version < "3.14"'],
         'demo': ['matplotlib', 'scikit-video'],
         'test': ['pytest', 'scikit-image', 'scikit-video'],
     },

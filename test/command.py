@@ -10,6 +10,11 @@ from support import image_fields
 
 from face_rw.cli.__main__ import main
 
+PACKED_CLOUD = (
+    'std_msgs/Header header\nuint32 height\nuint32 width\nsensor_msgs/PointField[] fields\nbool is_bigendian\n'
+    'uint32 point_step\nuint32 row_step\nuint8[] compressed_data\nbool is_dense\nstring format'
+)
+
 
 def run(*arguments):
     return main(['run', *map(str, arguments)])
@@ -64,13 +69,23 @@ class Recording:
         fields.update(d=np.array(d, float), k=k.ravel(), r=np.eye(3).ravel(), p=np.c_[k, np.zeros(3)].ravel())
         self.add(topic, 'CameraInfo', stamp, {**fields, 'roi': self._types.RegionOfInterest(0, 0, 0, 0, False)}, **more)
 
+    def packed_cloud(self, topic, stamp, fields, form, data):
+        from rosbags.typesys import get_types_from_msg
+
+        name = 'point_cloud_interfaces/msg/CompressedPointCloud2'
+        self._store.register(get_types_from_msg(PACKED_CLOUD, name))
+        self._types.CompressedPointCloud2 = self._store.types[name]
+        fields = {key: value for key, value in fields.items() if key != 'data'}
+        fields.update(compressed_data=np.frombuffer(data, np.uint8), format=form)
+        self.add(topic, 'CompressedPointCloud2', stamp, fields)
+
     def link(self, topic, stamp, parent, child, place, turn=(0, 0, 0, 1)):
         types = self._types
         transform = types.Transform(types.Vector3(*place), types.Quaternion(*turn))
         link = types.TransformStamped(self._header(stamp, parent), child, transform)
         self._messages.append((stamp, topic, types.TFMessage([link])))
 
-    def save(self, path, storage='MCAP', compression=None):
+    def save(self, path, storage='MCAP', compression=None, in_order=True):
         from rosbags import rosbag2
 
         writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
@@ -79,6 +94,6 @@ class Recording:
         with writer as bag:
             kinds = {topic: message.__msgtype__ for _, topic, message in self._messages}
             ends = {topic: bag.add_connection(topic, kind, typestore=self._store) for topic, kind in kinds.items()}
-            for time, topic, message in sorted(self._messages, key=lambda entry: entry[0]):
+            for time, topic, message in sorted(self._messages, key=lambda entry: entry[0] if in_order else 0):
                 bag.write(ends[topic], round(time * 1e9), self._store.serialize_cdr(message, kinds[topic]))
         return path

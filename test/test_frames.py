@@ -77,7 +77,7 @@ def test_a_small_face_in_infrared_is_neither_white_nor_black(portrait, room, gai
     pixels = np.random.default_rng(0).integers(room // 2, room, (1600, 1600), np.uint16)
     pixels[500:650, 300:450] = face.astype(np.uint16) * gain
     pixels[400:430, 480:510] |= lamp
-    picture = frame.Frame(pixels[..., None])
+    picture = frame.CameraFrame(pixels[..., None])
     (found,) = face_rw.extract_faces(picture)
     assert np.linalg.norm(found.landmarks[30] - (375, 587)) < 12
     drawn = picture[:, :][500:650, 300:450]

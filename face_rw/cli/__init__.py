@@ -11,6 +11,7 @@ interrupted = threading.Event()
 
 # For each optional module: its name for pip, and the extra that brings it.
 _EXTRAS = {name: (name, 'files') for name in ('trimesh', 'pypcd4', 'rosbags')}
+_EXTRAS |= {'lz4': ('lz4', 'files'), 'backports': ('backports.zstd', 'files')}
 _EXTRAS |= {'skvideo': ('scikit-video', 'demo'), 'matplotlib': ('matplotlib', 'demo')}
 
 

@@ -12,7 +12,7 @@ from face_rw.core.camera import Intrinsics
 from face_rw.fusion import ASSUMED
 from face_rw.io import scan_views
 from face_rw.io.clips import Clip
-from face_rw.io.frame import Frame
+from face_rw.io.frame import CameraFrame
 from face_rw.io.pictures import read_picture
 from face_rw.io.results import Result
 from face_rw.io.scans import METRES, read_scan
@@ -40,7 +40,7 @@ def picture(path: Path, job: Job) -> Iterator[Result]:
             raise ValueError('a depth image needs its camera: give --intrinsics FX FY CX CY or --calibration')
         yield result_of_heads(job, locator, locator.from_depth(pixels[..., 0], camera, scale=scale))
         return
-    result = ImageStream(job).process(Frame(pixels), None, _camera(job, pixels.shape))
+    result = ImageStream(job).process(CameraFrame(pixels), None, _camera(job, pixels.shape))
     if may_be_depth and not result.faces and looks_like_depth(pixels[..., 0]):
         raise ValueError(
             'this 16-bit grey picture shows no face; '

@@ -1,18 +1,40 @@
-"""Reads the messages of a rosbag2, whole or unfinished, with no ROS."""
+"""Reads the messages of a rosbag2, whole or damaged, with no ROS."""
 
 from __future__ import annotations
 
 import itertools
+import shutil
+import sqlite3
 import struct
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from face_rw.io.inputs import bag_files
-from face_rw.io.mcap import UnfinishedMcap, is_unfinished
+from face_rw.io.bag_folders import STORAGE_ENDING, bag_files, read_metadata, stem_of
+from face_rw.io.cloud_messages import unpack_cloud
+from face_rw.io.compression import ZSTD_MAGIC, unpack, zstd
+from face_rw.io.db3 import Db3File
+from face_rw.io.mcap import McapFile
+
+CLOUD = 'sensor_msgs/msg/PointCloud2'
+# What point_cloud_transport's plug-ins publish. It is not among the types that rosbags knows.
+_PACKED_CLOUD = 'point_cloud_interfaces/msg/CompressedPointCloud2'
+_PACKED_CLOUD_FIELDS = """
+std_msgs/Header header
+uint32 height
+uint32 width
+sensor_msgs/PointField[] fields
+bool is_bigendian
+uint32 point_step
+uint32 row_step
+uint8[] compressed_data
+bool is_dense
+string format
+"""
 
 
 class Recorded(NamedTuple):
@@ -24,87 +46,107 @@ class Recorded(NamedTuple):
     data: bytes
 
     def read(self) -> Any:
-        """Return the message, or raise ValueError if its bytes are not one."""
+        """Return the message, or raise ValueError if its bytes are not one. A compressed cloud is given unpacked."""
         from rosbags.serde import SerdeError
 
+        # With `--compression-mode message`, each message is packed alone.
+        data = unpack(self.data) if self.data.startswith(ZSTD_MAGIC) else self.data
         try:
-            return _types().deserialize_cdr(self.data, self.kind)
+            message = _types().deserialize_cdr(data, self.kind)
         except (SerdeError, AssertionError, IndexError, ValueError, struct.error) as error:
             raise ValueError(f'a message is damaged, or is no {self.kind}') from error
+        return unpack_cloud(message) if self.kind == _PACKED_CLOUD else message
 
 
 @cache
 def _types() -> Any:
-    from rosbags.typesys import Stores, get_typestore
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    return get_typestore(Stores.ROS2_HUMBLE)
-
-
-class _Finished:
-    """A folder or a file that was closed well, with the attributes of ``UnfinishedMcap``."""
-
-    def __init__(self, reader: Any) -> None:
-        self._reader, self.duration = reader, reader.duration
-        self.types = {each.topic: each.msgtype for each in reader.connections}
-        self.counts: Counter[str] = Counter()
-        for each in reader.connections:
-            self.counts[each.topic] += each.msgcount
-
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        # The reader takes an empty choice for all.
-        if chosen := [each for each in self._reader.connections if each.topic in topics]:
-            for connection, time, data in self._reader.messages(chosen):
-                yield connection.topic, time, data
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    store.register(get_types_from_msg(_PACKED_CLOUD_FIELDS, _PACKED_CLOUD))
+    return store
 
 
 class Bag(ExitStack):
-    """A rosbag2 folder, or one .mcap or .db3 file. It is a context manager.
+    """A rosbag2 folder, or one of its storage files. It is a context manager.
 
     ``on_loss`` is told of each part of the bag that cannot be read, on opening or later. The rest is read all the same.
     """
 
     def __init__(self, path: Path, on_loss: Callable[[str], object]) -> None:
         super().__init__()
-        self._parts: list[_Finished | UnfinishedMcap] = []
-        self._on_loss = on_loss
+        self.on_loss = on_loss
         files = bag_files(path) if path.is_dir() else [path]
-        unfinished = [file for file in files if file.suffix.lower() == '.mcap' and is_unfinished(file)]
-        whole = (path / 'metadata.yaml').is_file() and (path / 'metadata.yaml').stat().st_size and not unfinished
-        for part in [path] if whole else files:
-            self._open(part, part in unfinished)
-        for journal in (file.with_name(f'{file.name}-wal') for file in files):
-            if journal.is_file() and journal.stat().st_size:
-                self._on_loss(
-                    f'the messages in {journal.name} were not read; '
-                    f'merge them with `sqlite3 {journal.name[:-4]} "pragma wal_checkpoint"`'
-                )
-        self.types = {topic: kind for part in self._parts for topic, kind in part.types.items()}  #: by topic
-        self.counts = sum((part.counts for part in self._parts), Counter[str]())  #: by topic
+        metadata = read_metadata(path)
+        if len(files) < len(metadata.stems):
+            missing = set(metadata.stems) - {stem_of(file.name) for file in files}
+            on_loss(f'metadata.yaml lists files that are missing: {", ".join(sorted(missing))}')
+        self._parts: list[McapFile | Db3File] = []
+        for file in files:
+            try:
+                self._parts.append(self._open(file))
+            except (ValueError, OSError, sqlite3.Error) as error:
+                on_loss(f'{file.name} was not read: {error}')
+        #: By topic, the type of what ``Recorded.read`` gives.
+        self.types = {
+            topic: CLOUD if kind == _PACKED_CLOUD else kind
+            for part in self._parts
+            for topic, kind in part.types.items()
+        }
+        #: By topic, the messages that the bag states.
+        self.counts = sum((part.counts for part in self._parts), Counter[str]()) | metadata.counts
         self.duration = 1e-9 * sum(part.duration for part in self._parts)  #: seconds
 
-    def _open(self, path: Path, unfinished: bool) -> None:
-        from rosbags.rosbag2 import Reader
+    def _open(self, file: Path) -> McapFile | Db3File:
+        def on_loss(what: str) -> None:
+            self.on_loss(f'{file.name} {what}')
 
-        if unfinished:
-            self._parts.append(UnfinishedMcap(path))
-            self._on_loss(f'{path.name} is unfinished or cut off; it was read as far as it goes')
-        else:
-            self._parts.append(_Finished(self.enter_context(Reader(path))))
+        ending = STORAGE_ENDING.search(file.name)
+        if ending is None:
+            raise ValueError('it is no .mcap or .db3 file')
+        plain = self._unpacked(file) if ending['packed'] else file
+        if ending['storage'].lower() == 'mcap':
+            return McapFile(self.enter_context(plain.open('rb')), on_loss)
+        return Db3File(self.enter_context(closing(self._connect(plain))), on_loss)
+
+    def _temporary_folder(self) -> Path:
+        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix='face_rw-')))
+
+    def _unpacked(self, file: Path) -> Path:
+        """Return a temporary copy of as much as a zstd file holds. Its own reader tells whether that is all."""
+        copy = self._temporary_folder() / file.stem
+        with zstd().open(file) as packed, copy.open('wb') as plain, suppress(EOFError, zstd().ZstdError):
+            while block := packed.read1():
+                plain.write(block)
+        return copy
+
+    def _connect(self, file: Path) -> sqlite3.Connection:
+        """Open a database, writing nothing beside it."""
+        log = file.with_name(f'{file.name}-wal')
+        if not (log.is_file() and log.stat().st_size):
+            return sqlite3.connect(f'{file.absolute().as_uri()}?immutable=1', uri=True)
+        # A recorder that was killed leaves its last messages in this log, and SQLite writes as it reads them.
+        folder = self._temporary_folder()
+        shutil.copyfile(log, folder / log.name)
+        return sqlite3.connect(shutil.copyfile(file, folder / file.name))
 
     def topics_of(self, *kinds: str) -> list[str]:
         """Return the topics of some message types that are not empty."""
         return sorted(topic for topic, kind in self.types.items() if kind in kinds and self.counts[topic])
 
     def messages(self, topics: Collection[str]) -> Iterator[Recorded]:
-        """Give the messages of some topics in the order of recording."""
+        """Give the messages of some topics in the order of recording. Fewer than the bag states are a loss."""
+        found: Counter[str] = Counter()
         for part in self._parts:
             for topic, time, data in part.messages(topics):
-                yield Recorded(topic, time / 1e9, self.types[topic], data)
+                found[topic] += 1
+                yield Recorded(topic, time / 1e9, part.types[topic], data)
+        for topic in topics:
+            if found[topic] < self.counts[topic]:
+                self.on_loss(f'{topic}: only {found[topic]} of its {self.counts[topic]} messages could be read')
 
     def first(self, topic: str, count: int = 1) -> Iterator[Any]:
         """Give those of a topic's first messages that can be read."""
         for recorded in itertools.islice(self.messages([topic]), min(count, self.counts[topic])):
-            try:
+            with suppress(ValueError):
                 yield recorded.read()
-            except ValueError:
-                continue

@@ -4,30 +4,43 @@ from __future__ import annotations
 
 from functools import lru_cache
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from face_rw.core.limits import check_point_count
+from face_rw.io.compression import unpack
 
 #: numpy's name for each PointField datatype, from 1.
-DATATYPES = ('i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8')
+DATATYPES = ('i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8', 'i8', 'u8', 'b1')
 _FIELD = attrgetter('name', 'offset', 'datatype', 'count')
+_MAX_POINT_BYTES = 1 << 24
 
 
 @lru_cache(maxsize=32)
 def _row_type(fields: tuple[tuple[str, int, int, int], ...], size: int, order: str) -> np.dtype:
-    formats, fields = [], tuple(field for field in fields if field[0].strip('_'))
+    """Return the record of a point. A field that cannot be read is left out, which matters only if it is asked for."""
+    layout: dict[str, tuple[Any, int]] = {}
     for name, offset, datatype, count in fields:
-        if not 1 <= datatype <= len(DATATYPES):
-            raise ValueError(f"the cloud's field {name!r} has the unknown datatype {datatype}")
-        if offset + max(count, 1) * int(DATATYPES[datatype - 1][1]) > size:
-            raise ValueError(f"the cloud's field {name!r} ends beyond its point_step of {size}")
-        formats.append((order + DATATYPES[datatype - 1], (count,) if count > 1 else ()))
-    names = [field[0] for field in fields]
-    if len(set(names)) < len(names):
-        raise ValueError(f'the cloud names a field twice: {", ".join(names)}')
-    return np.dtype({'names': names, 'formats': formats, 'offsets': [field[1] for field in fields], 'itemsize': size})
+        # PCL names its padding '_'.
+        if not name.strip('_') or not 1 <= datatype <= len(DATATYPES):
+            continue
+        kind = np.dtype(order + DATATYPES[datatype - 1])
+        if offset + max(count, 1) * kind.itemsize <= size:
+            layout.setdefault(name, ((kind, (count,)) if count > 1 else kind, offset))
+    formats = [kind for kind, _ in layout.values()]
+    offsets = [offset for _, offset in layout.values()]
+    return np.dtype({'names': list(layout), 'formats': formats, 'offsets': offsets, 'itemsize': size})
+
+
+def unpack_cloud(message: Any) -> SimpleNamespace:
+    """Return the fields of a PointCloud2, for a CompressedPointCloud2 of point_cloud_transport."""
+    if message.format not in ('zlib', 'zstd'):
+        raise ValueError(f'clouds compressed as {message.format!r} are not supported; zlib and zstd are')
+    check_point_count(message.height * message.width)
+    size = message.height * max(message.row_step, message.width * message.point_step)
+    return SimpleNamespace(**vars(message), data=unpack(message.compressed_data, size))
 
 
 def read_table(message: Any) -> np.recarray:
@@ -45,7 +58,7 @@ def _rows(message: Any) -> np.ndarray:
             f'the cloud has {len(message.data)} bytes, which contradicts its {width}×{height} points, '
             f'point_step {size} and row_step {message.row_step}'
         )
-    if size >= 1 << 24:
+    if size >= _MAX_POINT_BYTES:
         raise ValueError(f"the cloud's point_step of {size} bytes is past the limit of 16 MiB")
     fields = tuple(map(_FIELD, message.fields))
     row = _row_type(fields, size, '>' if message.is_bigendian else '<')
@@ -64,8 +77,13 @@ def columns(message: Any, *names: str) -> np.ndarray:
     rows = _rows(message)
     lacking = _lacking(rows.dtype, names)
     if lacking and len(rows):
+        stated = [
+            f'{name} (datatype {datatype}, count {count}, offset {offset})' if name in lacking else name
+            for name, offset, datatype, count in map(_FIELD, message.fields)
+        ]
         raise ValueError(
-            f'the cloud has no field {", ".join(lacking)}; it has {", ".join(rows.dtype.names or ()) or "none"}'
+            f'the cloud has no field {", ".join(lacking)} that is one number within its point_step of '
+            f'{message.point_step}; it has {", ".join(stated) or "none"}'
         )
     return np.zeros(0, [(name, 'f4') for name in names]) if lacking else rows
 

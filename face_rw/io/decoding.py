@@ -14,8 +14,8 @@ from face_rw.core.limits import check_image_size
 from face_rw.jit import kernel
 
 
-def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
-    """Return the (h, w, c) uint8 or uint16 pixels of a JPEG, PNG or the like."""
+def stated_size(data: Any) -> tuple[int, int]:
+    """Return the height and width that the header of a JPEG, PNG or the like states."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter('ignore')
@@ -24,40 +24,56 @@ def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
         raise ValueError(f'the image is past the limit: {error}') from error
     except (OSError, ValueError) as error:
         raise ValueError('the data is not an image in a known format') from error
-    check_image_size(height, width)
+    return height, width
+
+
+def decode_image(data: Any, flags: int = cv2.IMREAD_UNCHANGED, floats: bool = False) -> np.ndarray:
+    """Return the (h, w, c) uint8 or uint16 pixels of a JPEG, PNG or the like; with ``floats``, also float32 ones."""
+    check_image_size(*stated_size(data))
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if pixels is None or pixels.dtype.kind != 'u':
+    if pixels is None or not (pixels.dtype.kind == 'u' or (floats and pixels.dtype == np.float32)):
         raise ValueError('the compressed image is damaged, or is not of 8 or 16 bits')
     return pixels.reshape(*pixels.shape[:2], -1)
 
 
 @kernel
-def _run_lengths(stream: np.ndarray, out: np.ndarray) -> bool:
-    """Decode RVL (Wilson 2017): counts of zeros, counts of values, and the values' steps, 3 bits to a nibble."""
-    filled = previous = number = shift = 0
-    left = -2  # values still to come in this run; -2 and -1 while its two counts are read
-    for nibble in range(len(stream) // 4 * 8):
-        bits = stream[nibble // 8 * 4 + 3 - nibble % 8 // 2] >> (0 if nibble % 2 else 4)
+def _next_number(stream: np.ndarray, nibble: int) -> tuple[int, int]:
+    """Return the number that starts at a nibble of an RVL stream, or -1 if there is none, and the nibble after it.
+
+    The stream is 32-bit little-endian words, each filled from its top. A nibble holds three bits and a flag for more.
+    """
+    number = 0
+    for shift in range(0, 33, 3):
+        if nibble >= len(stream) // 4 * 8:
+            break
+        byte = stream[nibble // 8 * 4 + 3 - nibble % 8 // 2]
+        bits = byte >> (0 if nibble % 2 else 4)
+        nibble += 1
         number |= (bits & 7) << shift
-        shift += 3
-        if bits & 8:
-            if shift > 30:
-                return False
-            continue
-        if left == -2:
-            filled, left = filled + number, -1
-        elif left == -1:
-            left = number or -2
-        elif filled < len(out):
-            previous += (number >> 1) ^ -(number & 1)
-            out[filled] = previous
-            filled, left = filled + 1, left - 1 or -2
-        else:
+        if not bits & 8:
+            return number, nibble
+    return -1, nibble
+
+
+@kernel
+def _run_lengths(stream: np.ndarray, out: np.ndarray) -> bool:
+    """Decode RVL (Wilson 2017): a count of zeros, a count of values, and each value's step, over and over."""
+    nibble = filled = value = np.int64(0)
+    while filled < len(out):
+        zeros, nibble = _next_number(stream, nibble)
+        count, nibble = _next_number(stream, nibble)
+        if zeros < 0 or count < 0 or filled + zeros + count > len(out):
             return False
-        if filled >= len(out) and left == -2:
-            return filled == len(out)
-        number = shift = 0
-    return False
+        filled += zeros
+        for _ in range(count):
+            step, nibble = _next_number(stream, nibble)
+            if step < 0:
+                return False
+            # The lowest bit is the sign.
+            value += (step >> 1) ^ -(step & 1)
+            out[filled] = value
+            filled += 1
+    return True
 
 
 def decode_rvl(data: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -47,7 +48,8 @@ def _to_8_bits(region: np.ndarray, frame_bits: int) -> np.ndarray:
     Infrared cameras fill only the low 10 or 12 bits, and their light falls with the square of the distance. So a
     small face may be far brighter than the room, or far darker than a lamp, and neither may be lost.
     """
-    peak = usual = _usual_bits(region)
+    usual = _usual_bits(region)
+    peak = usual
     # A smaller region holds no patch, and OpenCV 4.5 cannot erode its single sample.
     if usual < 16 and max(region.shape[:2]) > _PATCH_STEP:
         peak = max(usual, int(cv2.erode(_every(region, _PATCH_STEP), _PATCH).max()).bit_length())
@@ -62,16 +64,15 @@ def _every(pixels: np.ndarray, step: int) -> np.ndarray:
     """Return ``pixels[::step, ::step]`` of (h, w, c) pixels, copied several times faster than numpy does."""
     if step == 1:
         return pixels
-    size = -(-pixels.shape[1] // step), -(-len(pixels) // step)
-    out = np.empty((size[1], size[0], pixels.shape[2]), pixels.dtype)
+    height, width, channels = pixels.shape
+    out = np.empty((math.ceil(height / step), math.ceil(width / step), channels), pixels.dtype)
     # OpenCV copies evenly only whole steps, so the last row and column are numpy's.
-    rows, columns = len(pixels) // step, pixels.shape[1] // step
+    rows, columns = height // step, width // step
     if rows and columns:
-        whole = pixels[: rows * step, : columns * step]
-        out[:rows, :columns] = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_NEAREST).reshape(
-            rows, columns, -1
-        )
-    out[rows:], out[:, columns:] = pixels[rows * step :: step, ::step], pixels[::step, columns * step :: step]
+        picked = cv2.resize(pixels[: rows * step, : columns * step], (columns, rows), interpolation=cv2.INTER_NEAREST)
+        out[:rows, :columns] = picked.reshape(rows, columns, channels)
+    out[rows:] = pixels[rows * step :: step, ::step]
+    out[:, columns:] = pixels[::step, columns * step :: step]
     return out
 
 
@@ -80,25 +81,37 @@ def _demosaic(
     values: np.ndarray, line: int, ys: np.ndarray, xs: np.ndarray, red: tuple[int, int], out: np.ndarray
 ) -> None:
     """Fill ``out`` with the BGR at some inner rows and columns of a mosaic whose rows are ``line`` values apart."""
-    one, below = np.uint64(1), np.uint64(line)
+    red_row, red_column = red
+    # Unsigned indices spare numba the test for negative ones.
+    right = np.uint64(1)
+    down = np.uint64(line)
     for row in range(len(ys)):
-        # A row's own colour, besides green, is red or blue.
-        own = 2 if ys[row] & 1 == red[0] else 0
-        own_parity, start = red[1] if own else 1 - red[1], ys[row] * line
+        # Every other pixel of a row is green. The rest have the row's own colour, which is red or blue.
+        is_red_row = ys[row] & 1 == red_row
+        own_channel = 2 if is_red_row else 0
+        own_parity = red_column if is_red_row else 1 - red_column
+        start = ys[row] * line
         for column in range(len(xs)):
             at = np.uint64(start + xs[column])
-            across, down = values[at - one] + values[at + one], values[at - below] + values[at + below]
+            above, below = at - down, at + down
+            horizontal = np.int64(values[at - right] + values[at + right])
+            vertical = np.int64(values[above] + values[below])
+            # Each colour is first found as four times its value.
             if xs[column] & 1 == own_parity:
-                above, under = at - below, at + below
-                corners = values[above - one] + values[above + one] + values[under - one] + values[under + one]
-                first, green, other = 4 * np.int64(values[at]), np.int64(across + down), np.int64(corners)
+                corners = values[above - right] + values[above + right] + values[below - right] + values[below + right]
+                own = 4 * np.int64(values[at])
+                green = horizontal + vertical
+                other = np.int64(corners)
             else:
-                first, green, other = 2 * np.int64(across), 4 * np.int64(values[at]), 2 * np.int64(down)
-            out[row, column, own], out[row, column, 2 - own] = first + 2 >> 2, other + 2 >> 2
-            out[row, column, 1] = green + 2 >> 2
+                own = 2 * horizontal
+                green = 4 * np.int64(values[at])
+                other = 2 * vertical
+            out[row, column, own_channel] = (own + 2) >> 2
+            out[row, column, 1] = (green + 2) >> 2
+            out[row, column, 2 - own_channel] = (other + 2) >> 2
 
 
-class Frame:
+class CameraFrame:
     """Pixels of any encoding, which slice as a uint8 BGR or grey array does, with one odd step for both axes.
 
     Parameters
@@ -114,8 +127,10 @@ class Frame:
     def __init__(self, pixels: np.ndarray, conversion: int | None = None, chroma: np.ndarray | None = None) -> None:
         pixels = pixels if pixels.flags.aligned else pixels.copy()
         # OpenCV takes every array for native, so the bytes are swapped only once they have been picked.
-        self._pixels, self._swapped = pixels.view(pixels.dtype.newbyteorder('=')), not pixels.dtype.isnative
-        self._conversion, self._chroma = conversion, chroma
+        self._pixels = pixels.view(pixels.dtype.newbyteorder('='))
+        self._swapped = not pixels.dtype.isnative
+        self._conversion = conversion
+        self._chroma = chroma
         self._bits = _usual_bits(pixels) if pixels.itemsize == 2 else 8
         self.shape = (*pixels.shape[:2], 1 if conversion is None and pixels.shape[2] == 1 else 3)
         #: The pixels and whether red comes first, where they can be sampled as they lie.
@@ -124,7 +139,8 @@ class Frame:
             self.packed = pixels, _RED_FIRST[conversion]
 
     def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
-        (top, bottom, step), (left, right, _) = region[0].indices(self.shape[0]), region[1].indices(self.shape[1])
+        top, bottom, step = region[0].indices(self.shape[0])
+        left, right, _ = region[1].indices(self.shape[1])
         if step > 1 and self._conversion in _RED_AT and min(self.shape[:2]) > 2:
             return self._demosaiced(
                 np.arange(top, bottom, step), np.arange(left, right, step), _RED_AT[self._conversion]
@@ -132,17 +148,19 @@ class Frame:
         rows, columns = len(range(top, bottom, step)), len(range(left, right, step))
         # Mosaics and shared chroma need an even corner, and neighbours round the region.
         y, x = _even_start(top, step), _even_start(left, step)
-        below, beside = y + (-((y - bottom) // step) + 3 & ~1) * step, x + (-((x - right) // step) + 3 & ~1) * step
-        pixels = self._converted(y, below, x, beside, step)
+        pixels = self._converted(y, _even_end(y, bottom, step), x, _even_end(x, right, step), step)
         down, across = round((top - y) / step), round((left - x) / step)
         return pixels[down : down + rows, across : across + columns]
 
     def _demosaiced(self, ys: np.ndarray, xs: np.ndarray, red: tuple[int, int]) -> np.ndarray:
         """Return a mosaic's colours at a few pixels, each from its true neighbours. OpenCV would convert them all."""
         if self._swapped:
-            self._pixels, self._swapped = self._pixels.byteswap(), False
-        pixels, (height, width, _) = self._pixels, self.shape
-        line, out = pixels.strides[0] // pixels.itemsize, np.empty((len(ys), len(xs), 3), pixels.dtype)
+            self._pixels = self._pixels.byteswap()
+            self._swapped = False
+        pixels = self._pixels
+        height, width, _ = self.shape
+        line = pixels.strides[0] // pixels.itemsize
+        out = np.empty((len(ys), len(xs), 3), pixels.dtype)
         values = as_strided(pixels, ((height - 1) * line + width,), (pixels.itemsize,), writeable=False)
         _demosaic(values, line, ys.clip(1, height - 2), xs.clip(1, width - 2), red, out)
         return _to_8_bits(out, self._bits) if pixels.itemsize == 2 else out
@@ -165,3 +183,9 @@ def _even_start(start: int, step: int) -> int:
     """Return an even place from which steps lead to ``start``, two or three of them where the frame has room."""
     places = (start - count * step for count in (2, 3, 0, 1))
     return next((place for place in places if place >= 0 and place % 2 == 0), start - 1)
+
+
+def _even_end(start: int, end: int, step: int) -> int:
+    """Return the place two or three steps past ``end`` that is an even number of steps from ``start``."""
+    steps = math.ceil((end - start) / step) + 2
+    return start + (steps + steps % 2) * step

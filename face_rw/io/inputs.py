@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from face_rw.io.bag_folders import METADATA, STORAGE_ENDING, bag_files
+
 PICTURES = {'.jpg', '.jpeg', '.jpe', '.jfif', '.png', '.bmp', '.tif', '.tiff', '.webp', '.pbm', '.pgm', '.ppm', '.pnm'}
 VIDEOS = {
     *('.mp4', '.m4v', '.mov', '.3gp', '.avi', '.mkv', '.webm', '.wmv', '.flv', '.ogv', '.gif'),
-    *('.mpg', '.mpeg', '.ts', '.mts', '.m2ts', '.h264', '.mjpeg'),
+    *('.mpg', '.mpeg', '.ts', '.mts', '.m2ts', '.h264', '.264', '.h265', '.hevc', '.mjpeg', '.mjpg'),
 }
 SCANS = {'.ply', '.pcd', '.obj'}
 BAGS = {'.mcap', '.db3'}
@@ -21,31 +22,21 @@ _KINDS = {'picture': PICTURES | {'.heic', '.heif', '.avif'}, 'video': VIDEOS, 's
 ENDINGS = {ending: kind for kind, endings in _KINDS.items() for ending in endings}
 
 
-def bag_files(folder: Path) -> list[Path]:
-    """Return the storage files of a rosbag2 folder in order; none for any other folder.
-
-    A recording that was killed has no metadata.yaml, and is known by its files' names.
-    """
-    described = (folder / 'metadata.yaml').exists()
-    stem = r'.*?' if described else re.escape(folder.resolve().name) + r'(?=_\d)'
-    pattern = re.compile(stem + r'(?:_(\d+))?\.(?:mcap|db3)(?:\.zstd)?')
-    found = filter(None, map(pattern.fullmatch, os.listdir(folder)))
-    return [folder / name for _, name in sorted((int(match[1] or 0), match[0]) for match in found)]
-
-
 def kind_of(path: Path) -> str | None:
     """Return 'picture', 'video', 'scan' or 'bag', by a file's ending or a folder's contents."""
     if path.is_dir():
         return 'bag' if bag_files(path) else None
-    return ENDINGS.get(path.suffix.lower())
+    return _kind_by_name(path)
 
 
-def files_under(
-    folder: Path, on_error: Callable[[OSError], None], whole: Callable[[Path], object] = lambda _: False
-) -> Iterator[Path]:
+def _kind_by_name(path: Path) -> str | None:
+    return 'bag' if STORAGE_ENDING.search(path.name) else ENDINGS.get(path.suffix.lower())
+
+
+def files_under(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     """Give the files of a folder at any depth, by name, following links and leaving out what is hidden.
 
-    A folder for which ``whole`` is true is given in place of its files. One that two links lead to is read once.
+    A bag's folder is given in place of its files. A folder that two links lead to is read once.
     """
     seen = set()
 
@@ -55,16 +46,21 @@ def files_under(
             if (status.st_dev, status.st_ino) in seen:
                 return
             seen.add((status.st_dev, status.st_ino))
-            if whole(path):
-                yield path
-                return
-            entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+            of_bag = bag_files(path)
+            entries = sorted(path.iterdir())
         except OSError as error:
             on_error(error)
             return
+        if of_bag:
+            yield path
+            # Without this file, the folder may be anyone's, and hold other inputs too.
+            if path / METADATA in entries:
+                return
+        # With a storage file go its packed twin and SQLite's log.
+        bag_names = tuple(file.name for file in of_bag)
         for entry in entries:
-            if not entry.name.startswith('.'):
-                yield from walk(path / entry.name) if os.path.isdir(entry) else [path / entry.name]
+            if not entry.name.startswith(('.', *bag_names)):
+                yield from walk(entry) if os.path.isdir(entry) else [entry]
 
     return walk(folder)
 
@@ -78,8 +74,8 @@ def inputs_in(given: Sequence[Path], on_error: Callable[[OSError], None]) -> tup
             raise ValueError(f'there is no file or folder {path}')
         if not path.is_dir() and not kind_of(path):
             raise ValueError(f'{path} has an ending that is not known; these are: {" ".join(sorted(ENDINGS))}')
-        for each in files_under(path, on_error, bag_files) if path.is_dir() else [path]:
-            if each.suffix.lower() in ENDINGS or each.is_dir():
+        for each in files_under(path, on_error) if path.is_dir() else [path]:
+            if _kind_by_name(each) or each.is_dir():
                 found.setdefault(os.path.abspath(each), each)
             else:
                 others[each.suffix.lower()] += 1
