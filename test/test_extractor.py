@@ -7,6 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import gap, noisy, read_clip
 
 import face_rw
@@ -309,3 +310,27 @@ def test_the_jaw_is_hidden_where_hair_hangs_over_it(face, portrait):
     (found,) = face_rw.extract_faces(covered)
     assert face.landmark_confidence[12:16].min() > 0.3 > found.landmark_confidence[12:16].max()
     assert found.landmark_confidence[2:6].min() > 0.3
+
+
+def test_the_walks_move_the_edge_of_every_part_toward_the_pictures_own(clip):
+    def contrast(frame, face, part):
+        """The mean gradient of the picture along the edge of a part's mask."""
+        gradient = np.hypot(*np.gradient(cv2.GaussianBlur(frame[..., 1] * 1.0, (0, 0), 0.7)))
+        places = face.parts[part].mask.edge().mean(1)
+        return ndimage.map_coordinates(gradient, [places.imag, places.real], order=1).mean()
+
+    gains = []
+    for frame in clip[::20]:
+        (walked,), (plain,) = (face_rw.extract_faces(frame, walk=walk) for walk in (True, False))
+        gains.append([contrast(frame, walked, part) / contrast(frame, plain, part) for part in scheme.PARTS[1:]])
+    assert np.mean(gains) > 1.01 and np.abs(np.subtract(gains, 1)).max(0).min() > 0.005
+
+
+def test_smoothing_steadies_a_face_whose_every_frame_is_read_anew(portrait):
+    def jitter(smoothing):
+        rng, extractor = np.random.default_rng(0), face_rw.FaceExtractor(smoothing=smoothing)
+        points = [extractor.process(noisy(portrait, 9, rng), k / 30)[0].landmarks for k in range(20)]
+        return np.mean([gap(a, b) for a, b in zip(points[2:], points[3:])])
+
+    # Any smoothing at all also keeps the readings of unchanged views, which is not what this is about.
+    assert jitter(1) < 0.7 * jitter(1e-6)

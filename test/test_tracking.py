@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import face_rw
+from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.image import detector
+from face_rw.image import extractor as extracting
 from face_rw.tracking.clock import Clock
 from face_rw.tracking.descriptor import describe, descriptor_distance
 from face_rw.tracking.history import SAME_PERSON
@@ -259,3 +261,21 @@ def test_ids_go_on_after_a_restart_and_differ_between_cameras():
     start = first_id()
     names = {string_id(base + start + k, 'a') for base in (0, FIRST_DEPTH_ID) for k in range(2000)}
     assert len(names) == 4000 and all(len(name) == 5 and name.isalnum() for name in names)
+
+
+@pytest.mark.parametrize('second, ids', [(0, [1]), (1, [])])
+def test_a_weak_fit_is_kept_only_if_it_looks_like_the_face_that_was_followed(heads, second, ids, monkeypatch):
+    """Such is the back of a turning head. Here the networks are made unsure of a real face."""
+    follower, read_face = face_rw.FaceExtractor(smoothing=0), extracting.read_face
+    follower.process(heads[0], 0)
+    monkeypatch.setattr(extracting, 'read_face', lambda *given: read_face(*given)._replace(logit=-1.0))
+    assert [face.id for face in follower.process(heads[second], 1 / 30)] == ids
+
+
+def test_a_resting_heads_points_in_depth_are_steadier_than_each_frames_own():
+    rng, scene = np.random.default_rng(0), render(mean_face((0, 0, 0.8))[0])
+    frames = [np.where(scene > 0, scene + rng.normal(0, 3, scene.shape), 0).astype(scene.dtype) for _ in range(12)]
+    locator = face_rw.DepthLocator()
+    followed = [locator.from_depth(frame, CAMERA, k / 30)[0].points for k, frame in enumerate(frames)]
+    alone = [face_rw.DepthLocator().from_depth(frame, CAMERA)[0].points for frame in frames]
+    assert np.abs(np.diff(followed, axis=0)).mean() < 0.8 * np.abs(np.diff(alone, axis=0)).mean()
