@@ -1,4 +1,4 @@
-"""The paper's stages, from a face's prior to its masks, contours and landmarks."""
+"""The stages from a face's prior to its masks, contours and landmarks. ``docs/methods.md`` has their equations."""
 
 from __future__ import annotations
 
