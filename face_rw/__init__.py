@@ -6,6 +6,8 @@ from face_rw.core.head import Head
 from face_rw.core.lens import Lens
 from face_rw.depth.locator import DepthLocator
 from face_rw.image.extractor import FaceExtractor, extract_faces
+from face_rw.person import Person
+from face_rw.pipeline import Pipeline
 from face_rw.shape.features import ShapeFeatures, shape_features
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.procrustes import procrustes_distance
@@ -18,6 +20,8 @@ __all__ = [
     'Intrinsics',
     'Lens',
     'Part',
+    'Person',
+    'Pipeline',
     'ShapeFeatures',
     'ShapeModel',
     'extract_faces',

@@ -12,6 +12,7 @@ from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
 from face_rw.image.prior import read_face, with_close_ups
 from face_rw.image.quality import FAST
+from face_rw.image.sampling import crop_window
 from face_rw.io.point_tables import point_rows
 from face_rw.shape import Describer
 from face_rw.shape.describer import WEBCAM, average_face
@@ -43,9 +44,14 @@ def depth() -> None:
     WEBCAM.rays(np.zeros(2))
 
 
+def portraits() -> None:
+    """Use the kernels that cut a head's picture out of an image."""
+    crop_window(np.zeros((CROP, CROP), np.uint8), Window(0j, complex(CROP)), CROP)
+
+
 def shape() -> None:
     """Use the kernels that describe a face."""
     Describer().compile()
 
 
-EVERYTHING = finding, image, placing, depth, shape
+EVERYTHING = finding, image, placing, depth, portraits, shape

@@ -15,6 +15,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from face_rw.io.point_tables import POINTS
 from face_rw.ros import cdr, messages, read_table, tables
 from face_rw.ros.inputs import type_name
+from face_rw.ros.markers import Markers
 
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(256, size=(5, 7, 3), dtype=np.uint8)
@@ -27,7 +28,7 @@ def header(request):
 
 
 def received(data, kind, header):
-    got = deserialize_message(data, kind)
+    got = deserialize_message(data if isinstance(data, bytes) else serialize_message(data), kind)
     assert (got.header.stamp.sec, got.header.stamp.nanosec, got.header.frame_id) == (*header.stamp, header.frame_id)
     return got
 
@@ -72,7 +73,7 @@ def test_points_poses_and_measures(header):
 
 
 def test_markers(header):
-    markers, points = messages.Markers(header), RNG.normal(size=(2, 3))
+    markers, points = Markers(header), RNG.normal(size=(2, 3))
     markers.line('a', 2**31 + 5, points, 0.5, (0, 51, 255))
     markers.cloud('bc', points, 0.25, np.array([[255, 0, 0], [0, 0, 255]], np.uint8), alpha=0.5)
     markers.spheres('none', 1, points[:0], 1, (0, 0, 0))

@@ -16,6 +16,8 @@ from face_rw.fusion import (
     CALIBRATED,
     MEASURED,
     Cloud,
+    ColourFrame,
+    DepthFrame,
     DepthFusion,
     DepthImage,
     FacePlacer,
@@ -62,7 +64,7 @@ def cloud_of(depth):
 
 
 class Rig:
-    """A colour and a depth camera, wired as the nodes wire them."""
+    """A colour and a depth camera, whose faces and heads are given."""
 
     def __init__(self, depth_pose=(0, 0, 0, 0, 0, 0, 1), camera=COLOUR):
         transforms = TransformBuffer()
@@ -72,14 +74,16 @@ class Rig:
 
     def colour(self, faces, stamp):
         placed = self.placer.place(faces, SHAPE, stamp, self.camera)
-        self.placer.take(self.fusion.add_faces([each.sighting for each in placed], 'face_camera', stamp))
+        self.fusion.add_faces(ColourFrame(stamp, 'face_camera', [each.sighting for each in placed]))
+        self.placer.take(self.fusion.fuse())
         return placed
 
     def depth(self, surface, heads, stamp):
         surface = DepthImage(surface, CAMERA) if isinstance(surface, np.ndarray) else surface
-        fused, ranges = self.fusion.add_depth(surface, heads, 'depth', stamp)
-        self.placer.take(ranges)
-        return fused
+        self.fusion.offset.depth_arrived(stamp)
+        self.fusion.add_depth(DepthFrame(stamp, 'depth', surface, heads))
+        self.placer.take(self.fusion.fuse())
+        return self.fusion.heads()
 
     def settled(self, face, surface, heads=()):
         for stamp in 10 + np.arange(6) / 8:
@@ -178,7 +182,7 @@ def test_ids_and_ranges_hold_at_any_rate(rate, lag, depth_first):
         if frame:
             assert [each.head.id for each in fused] == [OWN_ID + 1, 7] and not fused[1].depth_only
             assert placed[0].depth_source == MEASURED and abs(placed[0].landmarks[30, 2] - 1) < 0.012
-    assert fused[0].depth_only and fused[1].primary
+    assert fused[0].depth_only and fused[1].primary and not rig.fusion.offset.seconds
 
 
 @pytest.mark.parametrize('rate', [3, 6, 10])
@@ -189,6 +193,29 @@ def test_walkers_in_file_keep_their_faces_ids_when_depth_arrives_first(rate):
         fused = rig.depth(wall, [head_at(nose, OWN_ID + k) for k, nose in enumerate(noses)], frame / rate)
         rig.colour([face_at(nose, 1 + k) for k, nose in enumerate(noses)], frame / rate)
         assert not frame or [each.head.id for each in fused] == [1, 2]
+
+
+@pytest.mark.parametrize('offset', [-1.7e9, -2, -0.7, 0.7, 2, 5000])
+@pytest.mark.parametrize('colour_every, depth_every', [(1, 1), (1, 5), (5, 1)])
+def test_a_walker_is_one_person_though_the_cameras_clocks_differ(offset, colour_every, depth_every):
+    rig, wall = Rig(), np.full(SHAPE, 8.0)
+    for frame in range(91):
+        stamp, nose = 1.7e9 + frame / 30, np.array([frame / 60 - 0.75, 0, 1.8])
+        if frame % colour_every == 0:
+            (placed,) = rig.colour([face_at(nose, 7, size=0.85)], stamp)
+        if frame % depth_every == 0:
+            (fused,) = rig.depth(wall, [head_at(nose)], stamp + offset)
+    assert fused.head.id == 7 and not fused.depth_only
+    assert placed.depth_source == MEASURED and placed.landmarks[30, 2] == pytest.approx(1.8, abs=0.03)
+    assert rig.fusion.offset.seconds == pytest.approx(offset, abs=0.05)
+
+
+def test_a_late_camera_a_pause_and_a_replay_are_not_taken_for_clocks_that_differ():
+    rig, wall = Rig(), np.full(SHAPE, 8.0)
+    for stamp in [*np.arange(100, 101, 0.1), *np.arange(130, 131, 0.1), *np.arange(100, 101, 0.1)]:
+        rig.colour([], stamp)
+        rig.depth(wall, [], stamp - 0.3)
+        assert not rig.fusion.offset.seconds
 
 
 def test_stamps_that_are_all_zero():

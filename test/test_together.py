@@ -2,6 +2,8 @@
 
 import math
 import signal
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -9,8 +11,10 @@ import pytest
 from wire import ask, ask_table, camera_info, depth_image, image, message
 
 # isort: split
+from command import Recording, records
 from geometry_msgs.msg import TransformStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from scenes import depth_of, in_vga, nose_of
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from support import cloud_fields, cloud_of
@@ -215,3 +219,99 @@ def test_a_depth_camera_and_a_colour_camera_share_one_list(rig, portrait):
 
     rig.wait(merged, 'one list')
     assert [name[0] for name in tracked[-1].ids] == ['a', 'b']
+
+
+class Studio:
+    """A colour and a depth camera 10 cm apart. Colour sees one person, and depth sees a stranger too."""
+
+    STRANGER = np.array([0.22, 0.0, 0.9])
+    COLOUR = face_rw.Intrinsics(*(2 * np.array(CAMERA)))
+
+    def __init__(self, rig, portrait):
+        small = in_vga(portrait)
+        self.picture = cv2.resize(small, None, fx=2, fy=2)
+        self.picture[:, 800:] = 255, 0, 0
+        self.depth = depth_of(*(np.array([nose_of(small), self.STRANGER]) - (0.1, 0, 0)))
+        self.sensor = Sensor(rig, self.COLOUR)
+        latch(rig, link(rig, 'face_colour', 'face_depth', (0.1, 0, 0)))
+
+    def show(self):
+        return self.sensor.show(self.picture, depth_image(self.depth))
+
+
+@pytest.mark.parametrize('processes', [['face_nodes'], ['image_landmarks', 'depth_landmarks']])
+def test_a_head_that_only_depth_sees_is_boxed_in_the_colour_image(rig, portrait, processes):
+    studio = Studio(rig, portrait)
+    for name in processes:
+        rig.start(name)
+    rig.wait(lambda: (studio.show()[0].depth_source == 2).all(), 'fusion')
+    name = string_id(studio.show()[1].face_id.max())
+    kinds = {'roi': hri.NormalizedRegionOfInterest2D, 'landmarks': hri.FacialLandmarks, 'cropped': Image}
+    boxes, marks, crops = (rig.collect(kind, f'/humans/faces/{name}/{topic}') for topic, kind in kinds.items())
+    rig.wait(lambda: studio.show() and boxes and boxes[-1].c and marks and crops, 'its topics')
+    studio.show()
+    x, y = (studio.COLOUR.project(studio.STRANGER) + 0.5) / (1280, 960)
+    box, nose, pixels = boxes[-1], marks[-1].landmarks[30], picture_of(crops[-1])
+    assert (box.xmin + box.xmax) / 2 == pytest.approx(x, abs=0.01) and box.ymin < y < box.ymax
+    assert (nose.x, nose.y, marks[-1].width) == pytest.approx((x, y, 1280), abs=0.01) and pixels.shape == (128, 128, 3)
+    if processes == ['face_nodes']:
+        assert pixels[64, 64].tolist() == [255, 0, 0]
+    else:
+        assert np.ptp(pixels[64, 64]) == 0 and pixels[40:90, 44:84].std() > 10
+
+
+def test_cameras_whose_clocks_differ_are_fused_and_the_log_says_so(rig, portrait):
+    studio, nodes = Studio(rig, portrait), rig.start('face_nodes')
+    inform = studio.sensor.inform
+    studio.sensor.inform = lambda header: inform(header) or setattr(header.stamp, 'sec', header.stamp.sec + 20)
+    rig.wait(lambda: (studio.show()[0].depth_source == 2).all(), 'fusion')
+    face, heads = studio.show()
+    assert set(heads.face_id[heads.x < 0]) == set(face.face_id)
+    assert "ahead of the colour camera's, so their frames are fused by their times of arrival" in nodes.log
+
+
+@pytest.mark.parametrize('processes', [['face_nodes'], ['image_landmarks', 'shape_features', 'depth_landmarks']])
+def test_a_bag_gives_what_the_nodes_give(rig, clip, tmp_path, processes):
+    pictures = [np.pad(frame, ((96, 96), (144, 144), (0, 0))) for frame in clip[:12]]
+    frames = [(picture, depth_of(nose_of(picture, 0.6) - (0.1, 0, 0))) for picture in pictures]
+    recording = Recording()
+    recording.link('/tf_static', 0, 'face_colour', 'face_depth', (0.1, 0, 0))
+    for k, (picture, depth) in enumerate(frames):
+        for camera, stamp in (('colour', (2 * k + 1) / 12), ('depth', (2 * k + 2) / 12)):
+            recording.info(f'/{camera}/camera_info', stamp, (480, 640), CAMERA, frame=f'face_{camera}')
+        recording.colour('/colour/image', (2 * k + 1) / 12, picture, frame='face_colour')
+        recording.grey_16('/depth/image', (2 * k + 2) / 12, depth, frame='face_depth')
+    command = 'run', recording.save(tmp_path / 'bag'), '-o', tmp_path / 'out.jsonl'
+    subprocess.run([sys.executable, '-m', 'face_rw.cli', *command], check=True)
+    written = records(tmp_path / 'out.jsonl')
+
+    sensor, shapes = Sensor(rig, CAMERA), rig.collect(PointCloud2, 'shape')
+    latch(rig, link(rig, 'face_colour', 'face_depth', (0.1, 0, 0)))
+    for name in processes:
+        rig.start(name)
+    sensor.frames = 1200
+    picture, depth = frames[0]
+    rig.wait(lambda: sensor.show(picture, depth_image(depth))[0].depth_source[0] == 2 and shapes, 'fusion')
+    rig.wait(lambda: sensor.show(picture, depth_image(depth)) and read_table(shapes[-1]).eye_contact[0] >= 0, 'gaze')
+    # The bag's stamps lie far back, so the nodes start afresh as the command did.
+    sensor.frames = 0
+    for (picture, depth), colour_line, depth_line in zip(frames, written[::2], written[1::2]):
+        tables = []
+        for topic, sent, answers in (
+            ('image', image(picture), sensor.flat),
+            ('depth', depth_image(depth), sensor.solid),
+        ):
+            sent.header.frame_id = 'face_colour' if topic == 'image' else 'face_depth'
+            sensor.stamp(sent.header)
+            sensor.to[topic].publish(sent)
+            for got in (answers, shapes) if topic == 'image' else (answers,):
+                rig.wait(lambda got=got, sent=sent: got and got[-1].header == sent.header, 'an answer', 60)
+                tables.append(read_table(got[-1]))
+            # Between processes, a measurement must come back before the next frame.
+            rig.spin(0.1 * (len(processes) - 1))
+        (points, (shape,), heads), (face,), (head,) = tables, colour_line['faces'], depth_line['heads']
+        assert points.depth_source[0] == face['depth_source'] and heads.face_id[0] == shape.face_id
+        np.testing.assert_allclose(np.c_[points.x, points.y, points.z], face['landmarks_3d'], atol=2e-4)
+        np.testing.assert_allclose(shape.vector, face['vector'], atol=2e-3)
+        np.testing.assert_allclose([heads.x[0], heads.y[0], heads.z[0]], head['nose_tip'], atol=1e-4)
+    assert face['depth_source'] == 2 and head['id'] == face['id']

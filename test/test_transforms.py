@@ -65,6 +65,19 @@ def test_a_replayed_bag_starts_a_link_afresh():
     assert buffer.between('odom', 'base', 3.5)[0, 3] == 1.5 and buffer.between('odom', 'base', 50) is None
 
 
+def test_a_simulators_reset_leaves_nothing_of_the_old_run():
+    buffer = TransformBuffer()
+    for stamp in np.arange(0, 5, 0.1):
+        buffer.set('odom', 'base', (100 + stamp, 0, 0, *STILL), stamp)
+        buffer.set('map', 'odom', (stamp, 7, 0, *STILL), stamp)
+    for stamp in (0.05, 0.25):
+        buffer.set('odom', 'base', (stamp, 0, 0, *STILL), stamp)
+    buffer.rewind(0.2)
+    assert buffer.between('odom', 'base', 0.2)[0, 3] == pytest.approx(0.2)
+    assert buffer.between('odom', 'base', 0.3)[0, 3] == pytest.approx(0.25)
+    assert buffer.between('map', 'base', 0.2) is None
+
+
 @pytest.mark.parametrize('bad', [(0,) * 7, (0, 0, 0, np.nan, 0, 0, 1), (np.inf, 0, 0, *STILL), (0, 0, 0, 1, 1, 1, 1)])
 def test_a_bad_transform_is_refused_alone(bad):
     buffer = TransformBuffer()

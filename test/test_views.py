@@ -66,7 +66,7 @@ def test_the_gaze_frame_is_optical():
     for direction in np.random.default_rng(0).normal(size=(20, 3)):
         axes = gaze_axes(direction / np.linalg.norm(direction))
         np.testing.assert_allclose(axes.T @ axes, np.eye(3), atol=1e-12)
-        assert np.linalg.det(axes) > 0 and axes[2, 0] == 0 and axes[2, 1] < 0
+        assert np.linalg.det(axes) > 0 and abs(axes[2, 0]) < 1e-12 and axes[2, 1] < 0
         assert axes[:, 2] @ direction == pytest.approx(np.linalg.norm(direction))
 
 

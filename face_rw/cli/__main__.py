@@ -40,6 +40,7 @@ def _run_options(run: argparse.ArgumentParser) -> None:
 
     group = run.add_argument_group('faces in images')
     add = group.add_argument
+    add('--quality', choices=['fast', 'exact'], default='fast', help='exact reads video as stills (default: fast)')
     add('--max-faces', type=int, default=MAX_FACES, metavar='N', help='the most for a frame (default: %(default)s)')
     add('--min-face-size', type=_positive, default=40, metavar='PIXELS', help='the least width (default: 40)')
     add('--min-confidence', type=float, default=0.9, metavar='C', help='what a new face or head needs (default: 0.9)')

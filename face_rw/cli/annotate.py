@@ -38,7 +38,8 @@ class Drawings:
     """
 
     def __init__(self, given: list[Path], found: list[Path], annotate: Path | None, labels: Path | None) -> None:
-        self._annotate, self._labels = annotate, labels
+        self._annotate = annotate
+        self._labels = labels
         folders = [path for path in given if path.is_dir() and not kind_of(path)]
         self._root = os.path.commonpath(
             [os.path.abspath(path if path in folders else os.path.abspath(path) + '/..') for path in given]
@@ -98,8 +99,8 @@ class Drawings:
                 return
             if result.topic not in videos:
                 path = self._annotated(source, result, not videos, self._annotate)
-                shown = len(canvas), round(canvas.shape[1] * result.pixel_aspect)
-                videos[result.topic] = stack.enter_context(writing_video(path, result.rate, shown))
+                size = len(canvas), round(canvas.shape[1] * result.pixel_aspect)
+                videos[result.topic] = stack.enter_context(writing_video(path, result.rate, size))
             videos[result.topic](canvas)
 
         with ExitStack() as stack:

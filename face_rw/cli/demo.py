@@ -22,14 +22,15 @@ from face_rw.core.head import Head
 from face_rw.depth import synthetic
 from face_rw.depth.drawing import draw_heads
 from face_rw.depth.view import view_of_depth
+from face_rw.fusion import HEAD_LANDMARKS
 from face_rw.io.image_messages import picture_of, seconds
 from face_rw.io.video import frame_rate, open_video, writing_video
-from face_rw.ros import messages, read_table, tables
+from face_rw.ros import messages, read_table
 from face_rw.ros.cdr import Header, Stamp
 from face_rw.ros.rig import Rig
 
-# The sample clip is enlarged so many times, and a webcam runs for so many seconds unless told otherwise.
-_SAMPLE_ZOOM, _WEBCAM_SECONDS = 3, 10
+_SAMPLE_ZOOM = 3
+_WEBCAM_SECONDS = 10  # unless told otherwise
 # The plot's panels: the label of each, its measures, and its range where that is fixed.
 _PANELS = (
     ('height / width', ('right_eye_openness', 'left_eye_openness'), None),
@@ -48,9 +49,9 @@ def sample_clip() -> Path:
     return Path(package.origin).parent / 'datasets' / 'data' / 'carphone_pristine.mp4'
 
 
-def _frames(capture: cv2.VideoCapture, zoom: int, most: float) -> Iterator[np.ndarray]:
+def _frames(capture: cv2.VideoCapture, zoom: int, max_frames: float) -> Iterator[np.ndarray]:
     for count in itertools.count():
-        if count >= most or (frame := capture.read()[1]) is None:
+        if count >= max_frames or (frame := capture.read()[1]) is None:
             return
         yield cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
 
@@ -60,8 +61,10 @@ def _play(rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video
 
     Each waits for its answers, and a clip's are stamped with its own time, so a busy machine gives the same results.
     """
-    camera, measures = rig.node.create_publisher(Image, 'image', 5), rig.collect(JointState, 'measures')
-    annotated, shapes = rig.collect(Image, 'image_annotated', 10), rig.collect(PointCloud2, 'shape')
+    camera = rig.node.create_publisher(Image, 'image', 5)
+    measures = rig.collect(JointState, 'measures')
+    annotated = rig.collect(Image, 'image_annotated', 10)
+    shapes = rig.collect(PointCloud2, 'shape')
 
     def answered(frame: np.ndarray, stamp: float, patience: float) -> bool:
         annotated.clear()
@@ -72,7 +75,9 @@ def _play(rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video
     rig.wait(lambda: answered(np.zeros((48, 64), np.uint8), time.time(), 0.3), 'the nodes to start')
     rig.spin(0.7)
     write: Callable[[np.ndarray], None] | None = None
-    started, sent, with_face, latencies = time.time(), 0, 0, []
+    started = time.time()
+    sent = with_face = 0
+    latencies = []
     with ExitStack() as stack:
         for sent, frame in enumerate(frames, 1):
             now = time.time()
@@ -134,10 +139,11 @@ def _locate(rig: Rig, path: Path) -> None:
         return rig.spin(0.3, lambda: found)
 
     rig.wait(answered, 'the depth node')
-    rows, heads = read_table(found[0]), []
+    rows = read_table(found[0])
+    heads = []
     for face_id in np.unique(rows.face_id):
         points = {row['index']: np.array([row.x, row.y, row.z]) for row in rows[rows.face_id == face_id]}
-        nose, right, left = map(points.get, tables.INDEX_3D)
+        nose, right, left = map(points.get, HEAD_LANDMARKS)
         heads.append(Head(int(face_id), 1.0, nose, right, left, np.ones(3), None))
     with replacing(path) as draft:
         view = view_of_depth(depth, synthetic.CAMERA, None)
@@ -147,7 +153,8 @@ def _locate(rig: Rig, path: Path) -> None:
 
 def main(options: Namespace) -> int:
     """Run the command, and return its exit status."""
-    source, video = options.source or sample_clip(), options.output / 'annotated.mp4'
+    source = options.source or sample_clip()
+    video = options.output / 'annotated.mp4'
     if Path(source).resolve() == video.resolve():
         raise ValueError(f'the demo would write over its source {video}; give another --output')
     capture = open_video(source)
@@ -156,7 +163,8 @@ def main(options: Namespace) -> int:
     with Rig() as rig:
         nodes = rig.start('face_nodes', '-p', 'view_rate:=0', '-p', 'view_size:=0')
         rig.wait(lambda: 'Ready' in nodes.log, 'the nodes to start', 600)
-        rate, live = frame_rate(capture), not Path(source).is_file()
+        rate = frame_rate(capture)
+        live = not Path(source).is_file()
         duration = options.seconds or (_WEBCAM_SECONDS if live else np.inf)
         frames = _frames(capture, 1 if options.source else _SAMPLE_ZOOM, rate * duration)
         measures = _play(rig, frames, rate, live, video)

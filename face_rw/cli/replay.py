@@ -1,37 +1,39 @@
-"""Runs the pipelines on a bag, wired as the nodes are: calibrations, TF, and colour with depth."""
+"""Gives a bag's images, clouds, calibrations and TF to a pipeline for each camera, as the nodes would."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from face_rw.cli.streams import ImageStream, Job, result_of_heads
+from face_rw.cli.job import Job
 from face_rw.core.camera import Intrinsics, is_rectified
-from face_rw.core.head import Head
-from face_rw.fusion import Cloud, DepthFusion, DepthImage, FacePlacer, TransformBuffer, sensor_pose
+from face_rw.fusion import ColourFrame, TransformBuffer
 from face_rw.io import topics
 from face_rw.io.bags import Bag, Recorded
 from face_rw.io.cloud_messages import points_of
 from face_rw.io.image_messages import depth_of, picture_of, seconds
 from face_rw.io.results import Result
-from face_rw.tracking.ids import FIRST_DEPTH_ID
+from face_rw.pipeline import Pipeline
 
-# A topic whose first so many messages have one stamp has a driver that does not stamp. No bunch is this long.
+# A topic whose first messages, this many, all have one stamp has a driver that does not stamp. No bunch is this long.
 _SAME_STAMPS = 40
-# The rates that an annotated video may have.
-_SLOWEST, _FASTEST = 1.0, 120.0
+# The frames a second that an annotated video may have.
+_MIN_RATE = 1.0
+_MAX_RATE = 120.0
 
 
 class _Context:
     """What the cameras of a bag share."""
 
     def __init__(self, bag: Bag, job: Job) -> None:
-        self.bag, self.job, self.transforms = bag, job, TransformBuffer()
-        self.cloud_scale: float | None = None  #: metres a unit
+        self.bag = bag
+        self.job = job
+        self.transforms = TransformBuffer()
         # A recording may start between an image and its camera_info.
         self.infos = {topic: info for topic in bag.topics_of(topics.CAMERA_INFO) for info in bag.first(topic)}
 
@@ -49,10 +51,13 @@ class _Topic:
     """A topic of images or clouds."""
 
     def __init__(self, name: str, context: _Context) -> None:
-        self.name, self._context, self._job, self._frame = name, context, context.job, -1
+        self.name = name
+        self._context = context
+        self._job = context.job
+        self._frame = -1
         self._info_topic = topics.camera_info_for(name, context.infos)
         count = context.bag.counts[name]
-        self._rate = min(max(round((count - 1) / max(context.bag.duration, 1e-3), 2), _SLOWEST), _FASTEST)
+        self._rate = min(max(round((count - 1) / max(context.bag.duration, 1e-3), 2), _MIN_RATE), _MAX_RATE)
         stamps = (seconds(message.header) for message in context.bag.first(name, _SAME_STAMPS))
         first = next(stamps, 0.0)
         self._unstamped = all(stamp == first for stamp in stamps) and (first == 0 or count >= _SAME_STAMPS)
@@ -64,10 +69,16 @@ class _Topic:
         self._frame += 1
         message = recorded.read()
         stamp = recorded.time if self._unstamped else seconds(message.header)
-        result = self._process(message, stamp, message.header.frame_id)
-        result.topic, result.frame, result.frame_id = self.name, self._frame, message.header.frame_id
-        result.stamp, result.recorded, result.rate = stamp, recorded.time, self._rate
-        return result
+        frame_id = message.header.frame_id
+        return replace(
+            self._process(message, stamp, frame_id),
+            topic=self.name,
+            frame=self._frame,
+            frame_id=frame_id,
+            stamp=stamp,
+            recorded=recorded.time,
+            rate=self._rate,
+        )
 
     def _process(self, message: Any, stamp: float, frame_id: str) -> Result:
         raise NotImplementedError
@@ -80,90 +91,79 @@ class _Topic:
 
 
 class _Colour(_Topic):
-    """What the image node and the shape node do."""
+    """A colour or infrared camera."""
 
     def __init__(self, name: str, context: _Context) -> None:
         super().__init__(name, context)
-        self.stream = ImageStream(context.job)
-        #: Those of the depth topics that go with this one. The first gives the faces their ranges.
-        self.fusions: list[DepthFusion] = []
+        self.pipeline = context.job.pipeline(transforms=context.transforms)
+        #: Those of the depth topics that go with this one. The first is this one's own, and gives the faces their
+        #: ranges. The others only take the faces' ids.
+        self.depth_pipelines: list[Pipeline] = []
 
     def _process(self, message: Any, stamp: float, frame_id: str) -> Result:
-        picture, camera = picture_of(message), None
+        picture = picture_of(message)
         try:
             camera = self._camera(picture.shape)
         except ValueError as error:
+            camera = None
             self._job.note(f'{self.name}: {error}, so x, y and z assume a 60° field of view')
-        result = self.stream.process(picture, stamp, camera)
-        for fusion in self.fusions:
-            ranges = fusion.add_faces([found.placed.sighting for found in result.faces], frame_id, stamp)
-            if fusion is self.fusions[0]:
-                self.stream.placer.take(ranges)
+        result = self._job.image_result(picture, self.pipeline.process(picture, stamp, camera, frame_id=frame_id))
+        for other in self.depth_pipelines[1:]:
+            other.add_faces(ColourFrame(stamp, frame_id, [found.placed.sighting for found in result.faces]))
         return result
 
 
 class _Depth(_Topic):
-    """What the depth node does."""
+    """A depth camera, whose values have a unit of ``scale`` metres."""
 
-    def __init__(self, name: str, context: _Context, colour: _Colour | None) -> None:
+    def __init__(self, name: str, context: _Context, colour: _Colour | None, scale: float | None) -> None:
         super().__init__(name, context)
-        self._locator = context.job.locator(FIRST_DEPTH_ID if colour else 1)
-        self._fusion, self._frame_id = DepthFusion(context.transforms), ''
-        self._placer: FacePlacer | None = None
-        if colour:
-            self._placer = None if colour.fusions else colour.stream.placer
-            colour.fusions.append(self._fusion)
+        if colour is None:
+            self._pipeline = self._job.pipeline(transforms=context.transforms, first_head_id=1)
+        else:
+            shares = not colour.depth_pipelines
+            self._pipeline = colour.pipeline if shares else self._job.pipeline(transforms=context.transforms)
+            colour.depth_pipelines.append(self._pipeline)
+        self._pipeline.depth_scale = scale
+        if self._job.options.viewpoint:
+            self._pipeline.viewpoint = np.array(self._job.options.viewpoint) * (scale or 1)
+        self._told_of_clocks = False
 
     def _process(self, message: Any, stamp: float, frame_id: str) -> Result:
-        if frame_id != self._frame_id:
-            self._locator.reset()
-            self._frame_id = frame_id
-        surface, heads = (self._of_cloud if hasattr(message, 'fields') else self._of_image)(message, stamp)
-        fused, ranges = self._fusion.add_depth(surface, heads, frame_id, stamp)
-        if self._placer:
-            self._placer.take(ranges)
-        if self._fusion.unrelated:
-            self._job.note('TF does not relate {!r} and {!r}, so depth is not fused'.format(*self._fusion.unrelated))
-        primary = next((each.head.id for each in fused if each.primary), None)
-        return result_of_heads(self._job, self._locator, [each.head for each in fused], primary)
+        pipeline = self._pipeline
+        if hasattr(message, 'fields'):
+            info = self._context.infos.get(self._info_topic)
+            sensor = info.header.frame_id if info else ''
+            people = pipeline.process_depth(points_of(message), stamp, frame_id=frame_id, sensor_frame_id=sensor)
+        else:
+            depth = depth_of(message)
+            people = pipeline.process_depth(depth, stamp, self._depth_camera(depth.shape), frame_id=frame_id)
+        if pipeline.fusion.unrelated:
+            self._job.note('TF does not relate {!r} and {!r}, so depth is not fused'.format(*pipeline.fusion.unrelated))
+        if pipeline.fusion.offset.seconds and not self._told_of_clocks:
+            self._told_of_clocks = self._job.note(f'{self.name}: {pipeline.fusion.offset.explanation}')
+        return self._job.depth_result(pipeline, people)
 
-    def _of_image(self, message: Any, stamp: float) -> tuple[DepthImage | Cloud, list[Head]]:
-        depth, scale = depth_of(message), self._job.options.depth_scale
+    def _depth_camera(self, shape: tuple[int, ...]) -> Intrinsics:
         try:
-            camera = self._job.intrinsics or self._camera(depth.shape)
+            return self._job.intrinsics or self._camera(shape)
         except ValueError as error:
             raise ValueError(f'{error}; give the camera with --intrinsics FX FY CX CY') from error
-        return DepthImage(depth, camera, scale), self._locator.from_depth(depth, camera, stamp, scale)
-
-    def _of_cloud(self, message: Any, stamp: float) -> tuple[DepthImage | Cloud, list[Head]]:
-        points = points_of(message)
-        if self._context.cloud_scale:
-            points = points * np.float32(self._context.cloud_scale)
-        viewpoint, up = self._sensor(stamp)
-        cloud = Cloud(points) if viewpoint is None else Cloud(points, viewpoint)
-        return cloud, self._locator.from_points(points, stamp, viewpoint, up)
-
-    def _sensor(self, stamp: float) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Return where the sensor is in a cloud's frame and which way is up for it, as far as they are known."""
-        if self._job.options.viewpoint:
-            return np.array(self._job.options.viewpoint) * (self._context.cloud_scale or 1), None
-        info = self._context.infos.get(self._info_topic)
-        cameras = info.header.frame_id if info else '', self._fusion.colour_frame
-        pose = sensor_pose(self._context.transforms, self._frame_id, stamp, *cameras)
-        return (None, None) if pose is None else (pose[:3, 3], -pose[:3, 1])
 
 
 def _cameras(context: _Context) -> dict[str, _Topic]:
-    own = context.job.options
-    chosen = topics.choose(context.bag, context.job.note, own.topic, own.image_topic, own.depth_topic)
+    options = context.job.options
+    chosen = topics.choose(context.bag, context.job.note, options.topic, options.image_topic, options.depth_topic)
     colours = {topic: _Colour(topic, context) for topic, is_depth in chosen.items() if not is_depth}
+    depths = chosen.keys() - colours
+    clouds = {topic for topic in depths if context.bag.types[topic] == topics.CLOUD}
+    cameras: dict[str, _Topic] = dict(colours)
     # A depth image comes before a cloud of the same camera: it is denser under a far face.
-    depths = sorted(chosen.keys() - colours, key=lambda topic: (context.bag.types[topic] == topics.CLOUD, topic))
-    # A driver's clouds are in metres whatever its images' unit, so a scale is theirs only where they stand alone.
-    if all(context.bag.types[topic] == topics.CLOUD for topic in depths):
-        context.cloud_scale = context.job.options.depth_scale
-    paired = {name: _Depth(name, context, colours.get(topics.colour_for(name, list(colours)) or '')) for name in depths}
-    return {**colours, **paired}
+    for topic in [*sorted(depths - clouds), *sorted(clouds)]:
+        # A driver's clouds are in metres whatever its images' unit, so a scale is theirs only where they stand alone.
+        scale = None if topic in clouds and clouds != depths else options.depth_scale
+        cameras[topic] = _Depth(topic, context, colours.get(topics.colour_for(topic, list(colours)) or ''), scale)
+    return cameras
 
 
 def bag(path: Path, job: Job) -> Iterator[Result]:
@@ -171,8 +171,10 @@ def bag(path: Path, job: Job) -> Iterator[Result]:
     with Bag(path, job.error) as opened:
         context = _Context(opened, job)
         cameras = _cameras(context)
-        total, wanted = sum(opened.counts[topic] for topic in cameras), [*cameras, *context.infos]
-        links = opened.topics_of(topics.TRANSFORMS) * any(isinstance(each, _Depth) for each in cameras.values())
+        total = sum(opened.counts[topic] for topic in cameras)
+        wanted = [*cameras, *context.infos]
+        has_depth = any(isinstance(each, _Depth) for each in cameras.values())
+        links = opened.topics_of(topics.TRANSFORMS) if has_depth else []
         fixed = [topic for topic in links if topic.endswith('tf_static')]
         # The fixed links held before the recording began, though they may be written after its first frames.
         for recorded in itertools.chain(opened.messages(fixed), opened.messages(wanted + links)):

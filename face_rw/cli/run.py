@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from face_rw.cli import explain, interrupted, replay, sources
 from face_rw.cli.annotate import Drawings
-from face_rw.cli.streams import Job
+from face_rw.cli.job import Job
 from face_rw.core.files import replacing
 from face_rw.io.inputs import inputs_in, kind_of
 from face_rw.io.records import WRITERS
@@ -62,7 +62,8 @@ def main(options: Namespace) -> int:
     job = Job(options)
     found, others = inputs_in(options.inputs, lambda error: job.error(explain(error)))
     drawings = Drawings(options.inputs, found, options.annotate, options.labels)
-    paths, frames, faces = drawings.inputs, 0, 0
+    paths = drawings.inputs
+    frames = faces = 0
     single = len(paths) == 1
     with (
         replacing(options.output) as draft,
@@ -77,7 +78,8 @@ def main(options: Namespace) -> int:
                     _stop_if_interrupted()
                     if result.faces or result.heads or not options.faces_only:
                         write(path, result)
-                    frames, faces = frames + 1, faces + len(result.faces) + len(result.heads)
+                    frames += 1
+                    faces += len(result.faces) + len(result.heads)
                     if single:
                         progress.total = result.total
                         progress.update()
@@ -85,10 +87,11 @@ def main(options: Namespace) -> int:
         _stop_if_interrupted()
         if not frames:
             raise ValueError(f'nothing could be read, so {options.output} was not written')
-    endings = ' '.join(ending or '(none)' for ending, _ in others.most_common(8))
-    print(
-        f'Found {faces} face(s) in {frames} frame(s); wrote {options.output}'
-        + f'; passed over {others.total()} file(s) with other endings: {endings}' * bool(others)
-        + f'; {job.errors} error(s)' * bool(job.errors)
-    )
-    return int(bool(job.errors))
+    summary = [f'Found {faces} face(s) in {frames} frame(s)', f'wrote {options.output}']
+    if others:
+        endings = ' '.join(ending or '(none)' for ending, _ in others.most_common(8))
+        summary.append(f'passed over {others.total()} file(s) with other endings: {endings}')
+    if job.errors:
+        summary.append(f'{job.errors} error(s)')
+    print('; '.join(summary))
+    return 1 if job.errors else 0

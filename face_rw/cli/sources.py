@@ -1,4 +1,4 @@
-"""Runs the pipelines on a picture, a video or a scan."""
+"""Runs the pipeline on a picture, a video or a scan."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from face_rw.cli.streams import ImageStream, Job, result_of_heads
+from face_rw.cli.job import Job
 from face_rw.core.camera import Intrinsics
 from face_rw.fusion import ASSUMED
 from face_rw.io import scan_views
@@ -33,14 +33,17 @@ def picture(path: Path, job: Job) -> Iterator[Result]:
         job.error(f'part of the picture is lost ({damage})')
     if pages > 1:
         job.note(f'only the first of its {pages} pages or frames is read')
-    may_be_depth, scale = pixels.dtype == np.uint16 and pixels.shape[2] == 1, job.options.depth_scale
+    may_be_depth = pixels.dtype == np.uint16 and pixels.shape[2] == 1
+    scale = job.options.depth_scale
     if may_be_depth and (job.intrinsics or scale):
-        camera, locator = job.intrinsics or _camera(job, pixels.shape), job.locator()
+        camera = job.intrinsics or _camera(job, pixels.shape)
         if camera is None:
             raise ValueError('a depth image needs its camera: give --intrinsics FX FY CX CY or --calibration')
-        yield result_of_heads(job, locator, locator.from_depth(pixels[..., 0], camera, scale=scale))
+        pipeline = job.pipeline(depth_scale=scale)
+        yield job.depth_result(pipeline, pipeline.process_depth(pixels[..., 0], None, camera))
         return
-    result = ImageStream(job).process(CameraFrame(pixels), None, _camera(job, pixels.shape))
+    image = CameraFrame(pixels)
+    result = job.image_result(image, job.pipeline().process(image, None, _camera(job, pixels.shape)))
     if may_be_depth and not result.faces and looks_like_depth(pixels[..., 0]):
         raise ValueError(
             'this 16-bit grey picture shows no face; '
@@ -51,13 +54,14 @@ def picture(path: Path, job: Job) -> Iterator[Result]:
 
 def video(path: Path, job: Job) -> Iterator[Result]:
     """Give the faces of each frame of a clip."""
-    clip, stream = Clip(path), ImageStream(job)
+    clip = Clip(path)
+    pipeline = job.pipeline()
     where = {'rate': clip.rate, 'total': clip.total or None, 'pixel_aspect': clip.pixel_aspect}
     for number, (stamp, frame) in enumerate(clip):
         camera = _camera(job, frame.shape)
         if assumed := camera is None and clip.pixel_aspect != 1:
             camera = _stretched(frame.shape, clip.pixel_aspect)
-        result = stream.process(frame, stamp, camera, frame=number, **where)
+        result = job.image_result(frame, pipeline.process(frame, stamp, camera), frame=number, stamp=stamp, **where)
         if assumed:
             for found in result.faces:
                 found.placed.depth_source = ASSUMED
@@ -65,14 +69,15 @@ def video(path: Path, job: Job) -> Iterator[Result]:
 
 
 def _stretched(shape: tuple[int, ...], pixel_aspect: float) -> Intrinsics:
-    """Return the camera that is assumed for an image whose pixels are so many times as wide as they are high."""
-    shown = Intrinsics.assumed(shape[0], round(shape[1] * pixel_aspect))
-    return Intrinsics(shown.fx / pixel_aspect, shown.fy, (shape[1] - 1) / 2, shown.cy)
+    """Return the camera that is assumed for an image whose pixels are ``pixel_aspect`` times as wide as high."""
+    square = Intrinsics.assumed(shape[0], round(shape[1] * pixel_aspect))
+    return Intrinsics(square.fx / pixel_aspect, square.fy, (shape[1] - 1) / 2, square.cy)
 
 
 def scan(path: Path, job: Job) -> Iterator[Result]:
     """Give the heads of a mesh or a cloud, from the side that shows one best."""
-    unit, given = job.options.unit, job.options.viewpoint
+    unit = job.options.unit
+    given = job.options.viewpoint
     surface = read_scan(path, unit)
     size = scan_views.extent_of(surface).sides.max()
     odd_size = f'the scan is {size:.3g} m across if its unit is {unit}, a size that no head has; give the right --unit'
@@ -80,11 +85,11 @@ def scan(path: Path, job: Job) -> Iterator[Result]:
         raise ValueError(odd_size)
     best: tuple[float, Result] | None = None
     for viewpoint in [np.array(given) * METRES[unit]] if given else scan_views.viewpoints(surface):
-        locator = job.locator()
-        heads = locator.from_points(scan_views.seen_from(surface, viewpoint), viewpoint=viewpoint)
-        seen = max((head.point_confidence.sum() for head in heads), default=0)
+        pipeline = job.pipeline(viewpoint=viewpoint)
+        result = job.depth_result(pipeline, pipeline.process_depth(scan_views.seen_from(surface, viewpoint)), True)
+        seen = max((found.head.point_confidence.sum() for found in result.heads), default=0)
         if best is None or seen > best[0]:
-            best = seen, result_of_heads(job, locator, heads, upright=True)
+            best = seen, result
         if seen > _PLAINLY_SEEN:
             break
     rightly_seen = given or size < scan_views.PERSON or scan_views.from_sensor(surface)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -24,19 +24,21 @@ from face_rw.tracking.clock import Clock
 from face_rw.tracking.primary import Primary
 from face_rw.tracking.tracker import PATIENCE
 
-# A measurement holds for so many times the wait before it, within these bounds in seconds.
-_HOLD_WAITS, _LEAST_HOLD, _MOST_HOLD = 3, 0.6, 3.0
+# A measurement holds for this many times the wait before it, within the bounds in seconds.
+_HOLD_WAITS = 3
+_MIN_HOLD = 0.6
+_MAX_HOLD = 3.0
 # Frames that are remembered, for a measurement to be compared with the one that it was made on: 2 s at 60 Hz.
 _REMEMBERED = 120
-# The standard error in radians of a head's yaw or pitch from colour, and of the plane that depth fits to a face,
-# since faces lean differently from brow to chin.
-_COLOUR_ERROR, _SHAPE_ERROR = math.radians(4), math.radians(2)
+# The standard error of a head's yaw or pitch from colour.
+_COLOUR_ERROR = math.radians(4)
+# That of the plane which depth fits to a face, since faces lean differently from brow to chin.
+_SHAPE_ERROR = math.radians(2)
 # Each measurement moves the tilt this share of the way, which averages the sensor's noise.
 _TILT_GAIN = 0.5
 # Colour errs differently in another pose, so a tilt fades as the head turns by about this angle.
 _TILT_REACH = math.radians(20)
-# No point is put nearer than so many metres.
-_NEAREST = 0.01
+_MIN_DEPTH = 0.01  # metres
 _NO_SLOPE = np.zeros(2)
 
 
@@ -55,13 +57,17 @@ def _lift(
     if len(rays) != len(depths) + len(weights):
         raise ValueError("a face's points in space need its landmarks, its seven whole contours and its pupils")
     for i in range(len(rays)):
-        depth, along = depths[i] if i < len(depths) else 0.0, 0.0
-        for k in range(len(depths) * (i >= len(depths))):
-            depth += weights[i - len(depths), k] * depths[k]
+        if i < len(depths):
+            depth = depths[i]
+        else:
+            depth = 0.0
+            for k in range(len(depths)):
+                depth += weights[i - len(depths), k] * depths[k]
+        along = 0.0
         for a in range(3):
             along += rays[i, a] * (axes[a, 2] - slope[0] * axes[a, 0] - slope[1] * axes[a, 1])
         for a in range(3):
-            rays[i, a] *= max(distance + depth, _NEAREST) / along
+            rays[i, a] *= max(distance + depth, _MIN_DEPTH) / along
 
 
 @dataclass(eq=False)
@@ -91,7 +97,8 @@ class PlacedFace:
     @cached_property
     def points(self) -> np.ndarray:
         """The (n, 3) points that ``pixels`` see."""
-        points, distance = self.camera.rays(self.pixels), math.hypot(*self.position.tolist())
+        points = self.camera.rays(self.pixels)
+        distance = math.hypot(*self.position.tolist())
         _lift(points, self.depths, _depth_weights(), distance, look_at(self.position, DOWN).T, self.slope)
         return points
 
@@ -122,7 +129,7 @@ class _Placing(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Head:
+class _Correction:
     """What depth has taught about one face. Its size holds from frame to frame, whatever the two cameras' rates."""
 
     seen_at: float = 0.0
@@ -142,10 +149,13 @@ class _Head:
     def learn(self, then: _Placing, distance: float, slope: np.ndarray, slope_error: float, now: float) -> None:
         """Take a measurement that was made on an earlier placing."""
         trust = _COLOUR_ERROR**2 / (_COLOUR_ERROR**2 + _SHAPE_ERROR**2 + slope_error**2)
-        wait, held = now - self.measured_at, self.slope_when(then.facing)
+        wait = now - self.measured_at
+        held = self.slope_when(then.facing)
         self.slope = held + (_TILT_GAIN if wait <= self.hold else 1) * (trust * (then.slope + slope) - held)
-        self.size, self.facing, self.measured_at = distance / then.distance, then.facing, now
-        self.hold = min(max(_HOLD_WAITS * wait, self.hold / 2, _LEAST_HOLD), _MOST_HOLD)
+        self.size = distance / then.distance
+        self.facing = then.facing
+        self.measured_at = now
+        self.hold = min(max(_HOLD_WAITS * wait, self.hold / 2, _MIN_HOLD), _MAX_HOLD)
 
 
 class FacePlacer:
@@ -163,8 +173,10 @@ class FacePlacer:
 
     def reset(self) -> None:
         """Forget every face."""
-        self._clock, self._primary = Clock(), Primary()
-        self._heads: dict[int, _Head] = {}
+        self._clock = Clock()
+        self._primary = Primary()
+        self._corrections: dict[int, _Correction] = {}
+        self._estimates: list[PlacedFace] = []
 
     def place(
         self, faces: list[Face], shape: tuple[int, ...], stamp: float = 0.0, camera: Intrinsics | None = None
@@ -183,37 +195,61 @@ class FacePlacer:
             Its calibration. Without one, a 60° field of view is assumed.
         """
         self._clock.advance(stamp)
-        now, source = self._clock.now, ASSUMED if camera is None else CALIBRATED
-        placed = [self._placed(face, camera or Intrinsics.assumed(*shape[:2]), source, stamp) for face in faces]
-        self._heads = {key: head for key, head in self._heads.items() if now - head.seen_at <= 2 * PATIENCE}
+        source = ASSUMED if camera is None else CALIBRATED
+        camera = camera or Intrinsics.assumed(*shape[:2])
+        self._estimates = [self._estimate(face, camera, source, stamp) for face in faces]
+        oldest = self._clock.now - 2 * PATIENCE
+        self._corrections = {key: each for key, each in self._corrections.items() if each.seen_at >= oldest}
+        placed = [self._corrected(estimate) for estimate in self._estimates]
         primary = self._primary.choose({each.face.id: math.hypot(*each.position.tolist()) for each in placed})
-        for each in placed:
-            each.primary = each.face.id == primary
+        for estimate, each in zip(self._estimates, placed):
+            estimate.primary = each.primary = each.face.id == primary
         return placed
 
     def take(self, ranges: np.ndarray) -> None:
-        """Take the ``RANGES`` rows that ``DepthFusion`` gave. They apply from the next frame on."""
+        """Take the ``RANGES`` rows that ``DepthFusion`` gave. They apply to later frames, and to ``place_again``."""
         for row in ranges:
-            head, slope = self._heads.get(int(row['face_id'])), np.array([row['slope_x'], row['slope_y']], float)
-            distance, error = float(row['distance']), float(row['slope_error'])
-            if head is not None and distance > 0 and math.isfinite(distance + error + slope.sum()):
-                then = next((each for each in reversed(head.placings) if abs(each.stamp - row['stamp']) < 1e-5), None)
-                if then is not None:
-                    head.learn(then, distance, slope, error, self._clock.now)
+            correction = self._corrections.get(int(row['face_id']))
+            distance = float(row['distance'])
+            slope = np.array([row['slope_x'], row['slope_y']], float)
+            error = float(row['slope_error'])
+            if correction and distance > 0 and math.isfinite(distance + error + slope.sum()):
+                placings = (each for each in reversed(correction.placings) if abs(each.stamp - row['stamp']) < 1e-5)
+                if then := next(placings, None):
+                    correction.learn(then, distance, slope, error, self._clock.now)
 
-    def _placed(self, face: Face, camera: Intrinsics, source: int, stamp: float) -> PlacedFace:
-        pose, head = head_pose(face, camera), self._heads.get(face.id) or self._heads.setdefault(face.id, _Head())
+    def place_again(self) -> list[PlacedFace]:
+        """Return the last frame's faces, with all that depth has measured since."""
+        return [self._corrected(estimate) for estimate in self._estimates]
+
+    def _estimate(self, face: Face, camera: Intrinsics, source: int, stamp: float) -> PlacedFace:
+        """Return a face as colour alone places it, and remember that for when its measurement comes."""
+        pose = head_pose(face, camera)
         position, rotation = pose.in_camera(camera)
-        head.seen_at = self._clock.now
-        if head.seen_at - head.measured_at > head.hold:
-            head.facing = None
-        facing, depths = rotation[:, 0], pose.depths
-        slope = head.slope_when(facing)
-        head.placings.append(_Placing(stamp, math.hypot(*position.tolist()) + depths.item(SELLION), facing, slope))
-        if head.facing is None:
-            return PlacedFace(face, camera, position, rotation, source, depths, slope)
-        rotation = _tilt(slope, position) @ rotation
-        return PlacedFace(face, camera, head.size * position, rotation, MEASURED, head.size * depths, slope)
+        if face.id not in self._corrections:
+            self._corrections[face.id] = _Correction()
+        correction = self._corrections[face.id]
+        correction.seen_at = self._clock.now
+        if correction.seen_at - correction.measured_at > correction.hold:
+            correction.facing = None
+        facing = rotation[:, 0]
+        distance = math.hypot(*position.tolist()) + pose.depths.item(SELLION)
+        correction.placings.append(_Placing(stamp, distance, facing, correction.slope_when(facing)))
+        return PlacedFace(face, camera, position, rotation, source, pose.depths, _NO_SLOPE)
+
+    def _corrected(self, estimate: PlacedFace) -> PlacedFace:
+        correction = self._corrections[estimate.face.id]
+        if correction.facing is None:
+            return estimate
+        slope = correction.slope_when(estimate.rotation[:, 0])
+        return replace(
+            estimate,
+            position=correction.size * estimate.position,
+            rotation=_tilt(slope, estimate.position) @ estimate.rotation,
+            depth_source=MEASURED,
+            depths=correction.size * estimate.depths,
+            slope=slope,
+        )
 
 
 def _tilt(slope: np.ndarray, ray: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from face_rw.core import scheme
 ASSUMED, CALIBRATED, MEASURED = range(3)
 #: The landmark between the eyes, to which a face's distance is taken.
 SELLION = 27
+#: The landmarks that a ``Head``'s three points are.
+HEAD_LANDMARKS = scheme.NOSE_TIP, scheme.RIGHT_INNER_EYE, scheme.LEFT_INNER_EYE
 
 
 class Sighting(NamedTuple):

@@ -13,12 +13,12 @@ from face_rw.core.camera import Intrinsics
 # Metres between the pixels that are read: a face is a few hundred of them.
 _SPACING = 0.007
 # The most points of a cloud that are read. With a usual field of view, a face at 4 m still has some eighty.
-_MOST_POINTS = 50_000
+_MAX_POINTS = 50_000
 # Steps of the golden ratio cannot fall in with the rows of an organised cloud.
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_PICKS = np.sort(np.arange(_MOST_POINTS) * _GOLDEN % 1)
+_PICKS = np.sort(np.arange(_MAX_POINTS) * _GOLDEN % 1)
 # No sensor measures nearer than this, in metres.
-_NEAREST = 0.05
+_MIN_DEPTH = 0.05
 
 
 @dataclass(eq=False)
@@ -36,9 +36,10 @@ class DepthImage:
 
     def points_within(self, corners: np.ndarray) -> np.ndarray:
         """Return (n, 3) points in metres, among them those in the hull of (k, 3) corners."""
-        if corners[:, 2].min() < _NEAREST:
-            corners = np.maximum(corners, (-np.inf, -np.inf, _NEAREST))
-        pixels, size = self.camera.project(corners), self.depth.shape[::-1]
+        if corners[:, 2].min() < _MIN_DEPTH:
+            corners = np.maximum(corners, (-np.inf, -np.inf, _MIN_DEPTH))
+        pixels = self.camera.project(corners)
+        size = self.depth.shape[::-1]
         left, top = np.clip(pixels.min(0), 0, size).astype(int).tolist()
         right, bottom = np.clip(pixels.max(0) + 2, 0, size).astype(int).tolist()
         stride = max(int(_SPACING * self.camera.fx / corners[:, 2].mean()), 1)
@@ -58,7 +59,7 @@ class Cloud:
     @cached_property
     def _columns(self) -> np.ndarray:
         points = self.xyz.reshape(-1, 3)
-        if len(points) > _MOST_POINTS:
+        if len(points) > _MAX_POINTS:
             points = points[(_PICKS * len(points)).astype(np.intp)]
         return np.ascontiguousarray(points.T)
 
@@ -71,4 +72,4 @@ class Cloud:
         return points[points.any(1)]
 
 
-Surface = DepthImage | Cloud
+DepthInput = DepthImage | Cloud

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import bisect
 import math
+import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-# Seconds of each moving link that are kept, as in tf2, and the most samples that this may come to.
-_HISTORY, _MOST_SAMPLES = 10.0, 4000
+_HISTORY = 10.0  # seconds of each moving link that are kept, as in tf2
+_MAX_SAMPLES = 4000
 # Seconds for which a moving link is held beyond its samples: TF often arrives a little after the image.
 _HOLD = 0.5
 # Every face adds frames, so the moving links that have been silent longest are dropped beyond this count.
-_MOST_MOVING = 1000
+_MAX_MOVING = 1000
 # How far from 1 a quaternion's norm may be. Hand-typed ones have two digits.
 _NORM_TOLERANCE = 0.05
 # Frames of REP-105 and Gazebo, in which no sensor sits at the origin.
 _BODY_FRAMES = 'base_link', 'base_footprint', 'odom', 'map', 'world'
-# The optical frames of one sensor lie within so many metres of each other.
+# The optical frames of one sensor lie within this many metres of each other.
 _ONE_SENSOR = 0.2
 
 #: x, y, z in metres, then the quaternion's x, y, z, w.
@@ -30,6 +31,10 @@ class _Link(NamedTuple):
     parent: str
     stamps: list[float]
     poses: list[_Pose]
+
+    def is_past(self, stamp: float) -> bool:
+        """Return whether it has run on so far beyond a stamp that time must have jumped back since."""
+        return self.stamps[-1] > stamp + _HOLD
 
     def at(self, stamp: float) -> np.ndarray | None:
         """Return the (4, 4) map from the child's points to the parent's, or None if it is not known then."""
@@ -45,22 +50,25 @@ class _Link(NamedTuple):
 
 
 class TransformBuffer:
-    """The transforms of ``/tf`` and ``/tf_static``, looked up by frame and time."""
+    """The transforms of ``/tf`` and ``/tf_static``, looked up by frame and time. Threads may share it."""
 
     def __init__(self) -> None:
         self._fixed: dict[str, _Link] = {}
         self._moving: dict[str, _Link] = {}
+        self._lock = threading.RLock()
 
     @property
     def frames(self) -> list[str]:
         """The frames that have a parent."""
-        return [*self._fixed, *self._moving]
+        with self._lock:
+            return [*self._fixed, *self._moving]
 
     def add(self, transforms: Iterable[Any], static: bool) -> list[str]:
         """Take objects with the fields of ``geometry_msgs/TransformStamped``. Returns why any were refused."""
         refusals = []
         for link in transforms:
-            header, shift, turn = link.header, link.transform.translation, link.transform.rotation
+            header = link.header
+            shift, turn = link.transform.translation, link.transform.rotation
             stamp = None if static else header.stamp.sec + 1e-9 * header.stamp.nanosec
             pose = shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
             try:
@@ -76,19 +84,29 @@ class TransformBuffer:
             raise ValueError(f'the transform from {parent!r} to {child!r} does not name two frames')
         if not (math.isfinite(sum(pose)) and abs(math.hypot(*pose[3:]) - 1) < _NORM_TOLERANCE):
             raise ValueError(f'the transform from {parent!r} to {child!r} is not finite with a unit quaternion: {pose}')
+        with self._lock:
+            if stamp is None:
+                self._moving.pop(child, None)
+                self._fixed[child] = _Link(parent, [0.0], [pose])
+            else:
+                self._add_sample(parent, child, pose, stamp)
+
+    def rewind(self, stamp: float) -> None:
+        """Forget the moving links of an earlier run, now that time has jumped back to a stamp."""
+        with self._lock:
+            self._moving = {child: link for child, link in self._moving.items() if not link.is_past(stamp)}
+
+    def _add_sample(self, parent: str, child: str, pose: _Pose, stamp: float) -> None:
         link = self._moving.pop(child, None)
-        if stamp is None:
-            self._fixed[child] = _Link(parent, [0.0], [pose])
-            return
-        # A sample from before all that is kept means that time has jumped back.
-        if link is None or link.parent != parent or stamp < link.stamps[0] - _HOLD:
+        if link is None or link.parent != parent or link.is_past(stamp):
             link = _Link(parent, [], [])
         start, end = bisect.bisect_left(link.stamps, stamp), bisect.bisect_right(link.stamps, stamp)
-        link.stamps[start:end], link.poses[start:end] = [stamp], [pose]
-        stale = max(bisect.bisect_left(link.stamps, stamp - _HISTORY), len(link.stamps) - _MOST_SAMPLES)
+        link.stamps[start:end] = [stamp]
+        link.poses[start:end] = [pose]
+        stale = max(bisect.bisect_left(link.stamps, stamp - _HISTORY), len(link.stamps) - _MAX_SAMPLES)
         del link.stamps[:stale], link.poses[:stale]
         self._moving[child] = link
-        if len(self._moving) > _MOST_MOVING:
+        if len(self._moving) > _MAX_MOVING:
             del self._moving[next(iter(self._moving))]
 
     def between(self, target: str, source: str, stamp: float, source_stamp: float | None = None) -> np.ndarray | None:
@@ -114,14 +132,16 @@ class TransformBuffer:
         return frames
 
     def _link(self, child: str) -> _Link | None:
-        return self._moving.get(child) or self._fixed.get(child)
+        with self._lock:
+            return self._moving.get(child) or self._fixed.get(child)
 
     def _chained(self, children: list[str], stamp: float) -> np.ndarray | None:
         total = np.eye(4)
-        for link in filter(None, map(self._link, children)):
-            if (step := link.at(stamp)) is None:
-                return None
-            total = step @ total
+        with self._lock:
+            for link in filter(None, map(self._link, children)):
+                if (step := link.at(stamp)) is None:
+                    return None
+                total = step @ total
         return total
 
 

@@ -42,15 +42,20 @@ def _fill(
 ) -> None:
     for i in range(len(rows)):
         row = rows[i]
-        row.x, row.y, row.z, row.u, row.v = points[i, 0], points[i, 1], points[i, 2], pixels[i, 0], pixels[i, 1]
+        row.x, row.y, row.z = points[i, 0], points[i, 1], points[i, 2]
+        row.u, row.v = pixels[i, 0], pixels[i, 1]
         row.confidence = of_landmarks[i] if i < scheme.POINTS else of_parts[_PART[i] - 1]
-        row.face_id, row.index, row.part = face_id, _INDEX[i], _PART[i]
-        row.primary, row.depth_source = primary, depth_source
+        row.face_id = face_id
+        row.index = _INDEX[i]
+        row.part = _PART[i]
+        row.primary = primary
+        row.depth_source = depth_source
 
 
 def point_rows(placed: PlacedFace) -> np.ndarray:
     """Return a face's rows for all of ``POINT_TOPICS``."""
-    face, rows = placed.face, np.zeros(len(_INDEX), POINTS)
+    face = placed.face
+    rows = np.zeros(len(_INDEX), POINTS)
     confidences = face.landmark_confidence, np.array([part.confidence for part in face.parts.values()])
     _fill(rows, placed.points, placed.pixels, *confidences, face.id, placed.primary, placed.depth_source)
     return rows

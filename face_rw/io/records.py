@@ -119,8 +119,10 @@ def comma_separated(file: TextIO, modes: int) -> Writer:
     start = first.index('u0')
     first[start:start] = [f'{axis}{k}' for k in range(POINTS) for axis in 'uvc']
     columns = list(dict.fromkeys(first))
-    faces, heads = _Cells(outputs, columns), _Cells(HEAD_OUTPUTS, columns)
-    before, after = ['source', 'topic', 'frame', 'stamp'], ['face_count', 'label', 'frame_id', 'recorded']
+    faces = _Cells(outputs, columns)
+    heads = _Cells(HEAD_OUTPUTS, columns)
+    before = ['source', 'topic', 'frame', 'stamp']
+    after = ['face_count', 'label', 'frame_id', 'recorded']
     file.write(_line([*before, *columns, *after]) + '\r\n')
 
     def write(source: Path, result: Result) -> None:

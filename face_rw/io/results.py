@@ -43,9 +43,8 @@ class FoundHead(NamedTuple):
 class Result:
     """What was found in one frame."""
 
-    draw: Callable[
-        [], np.ndarray
-    ]  #: gives the frame as BGR, with what was found drawn on it; the next may overwrite it
+    #: Gives the frame as BGR, with what was found drawn on it. The next frame's may overwrite it.
+    draw: Callable[[], np.ndarray]
     faces: list[FoundFace] = field(default_factory=list)
     heads: list[FoundHead] = field(default_factory=list)
     image_size: tuple[int, int] | None = None  #: height and width; None for depth
@@ -99,7 +98,7 @@ def _landmarks(axes: str) -> list[str]:
 
 @cache
 def face_outputs(modes: int) -> tuple[Output, ...]:
-    """Return a face's values, for a shape model of so many modes."""
+    """Return a face's values, for a shape model of ``modes`` modes."""
     fields = [_of_field(own) for own in shape_fields(modes)]
     pupils = 'right_pupil', 'left_pupil'
     return (

@@ -15,15 +15,22 @@ from face_rw.ros.inputs import Input
 from face_rw.ros.node import FaceNode
 
 # Seconds by which the first camera_info may follow the first image, as each is discovered on its own.
-_LATEST = 2.0
+_MAX_DELAY = 2.0
 
 
 class Calibration:
-    """The intrinsics of the images on an input. ``on_change`` is called when a different camera_info arrives."""
+    """The intrinsics of the images on an input, or without one, of those that the image node reads.
 
-    def __init__(self, node: FaceNode, topic: str, images: Input, on_change: Callable[[], None] = lambda: None) -> None:
-        self._node, self._images, self._on_change = node, images, on_change
-        self._input = node.listen(topic, [CameraInfo], self._hear, raw=True, depth=5, latched=True)
+    ``on_change`` is called when a different camera_info arrives.
+    """
+
+    def __init__(
+        self, node: FaceNode, topic: str, images: Input | None, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        self._node = node
+        self._images = images
+        self._on_change = on_change
+        self.input = node.listen(topic, [CameraInfo], self._hear, raw=True, depth=5, latched=True)
         self._content = b''
         self._info: Any = None
         self._known: dict[tuple[int, ...], Intrinsics] = {}
@@ -32,7 +39,7 @@ class Calibration:
     @property
     def topic(self) -> str:
         """Where camera_info is awaited."""
-        return self._input.topic
+        return self.input.topic
 
     @property
     def frame_id(self) -> str:
@@ -40,15 +47,27 @@ class Calibration:
         return '' if self._info is None else self._info.header.frame_id
 
     @property
+    def shape(self) -> tuple[int, int] | None:
+        """The height and width of the images that camera_info describes, or None before any has."""
+        info = self._info
+        if info is None or not (info.height and info.width):
+            return None
+        height = (info.roi.height or info.height) // (info.binning_y or 1)
+        return height, (info.roi.width or info.width) // (info.binning_x or 1)
+
+    @property
     def overdue(self) -> bool:
         """Whether images have come for a while, and no camera_info has."""
-        return self._info is None and time.monotonic() - self._first_asked > _LATEST
+        return self._info is None and time.monotonic() - self._first_asked > _MAX_DELAY
 
     def _hear(self, data: bytes) -> None:
-        self._node.infos += 1
+        if self._images:
+            self._node.infos += 1
         # Drivers repeat it with every frame.
         if data[AFTER_STAMP:] != self._content:
-            self._info, self._content, self._known = self._input.read(data), data[AFTER_STAMP:], {}
+            self._info = self.input.read(data)
+            self._content = data[AFTER_STAMP:]
+            self._known = {}
             self._on_change()
 
     def intrinsics(self, shape: tuple[int, ...]) -> Intrinsics | None:
@@ -57,5 +76,6 @@ class Calibration:
             self._first_asked = min(self._first_asked, time.monotonic())
             return None
         if shape not in self._known:
-            self._known = {shape: Intrinsics.from_camera_info(self._info, shape, is_rectified(self._images.topic))}
+            topic = self._images.topic if self._images else self._node.resolve_topic_name('image')
+            self._known = {shape: Intrinsics.from_camera_info(self._info, shape, is_rectified(topic))}
         return self._known[shape]

@@ -1,7 +1,7 @@
 """CDR, the form in which every ROS 2 middleware sends messages.
 
 rclpy makes a Python object of each point and field, and copies an image twice on its way in or out. It also takes and
-gives serialised bytes, so the messages of each frame are written and read here.
+gives serialised bytes, so the bulky messages are written and read here: images, clouds, tables and markers.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class Header(NamedTuple):
     frame_id: str
 
 
-class Field(NamedTuple):
+class PointField(NamedTuple):
     """A ``sensor_msgs/PointField``."""
 
     name: str
@@ -90,13 +90,6 @@ class Writer:
         self.numbers('I', len(values))
         return self.array(values, code) if len(values) else self
 
-    def texts(self, texts: Any) -> Writer:
-        """Add a sequence of strings."""
-        self.numbers('I', len(texts))
-        for text in texts:
-            self.text(text)
-        return self
-
     def body(self) -> bytes:
         """Return what has been written, without the preamble, for ``raw`` to add to other messages."""
         return b''.join(self._pieces[1:])
@@ -112,7 +105,8 @@ class Reader:
     def __init__(self, data: bytes) -> None:
         if data[:2] not in (b'\0\0', b'\0\1'):
             raise ValueError(f'the message is not plain CDR: it starts with {data[:4].hex()}')
-        self._data, self._order = memoryview(data), '><'[data[1]]
+        self._data = memoryview(data)
+        self._order = '<' if data[1] else '>'
         self.at = len(_LITTLE_ENDIAN)  #: where the next field starts, but for its padding
 
     def _take(self, size: int, alignment: int = 1) -> memoryview:
@@ -138,9 +132,10 @@ class Reader:
         """Read a header."""
         return Header(Stamp(self.number('i'), self.number()), self.text())
 
-    def fields(self) -> tuple[Field, ...]:
+    def fields(self) -> tuple[PointField, ...]:
         """Read a cloud's fields."""
-        return tuple(Field(self.text(), self.number(), self.number('B'), self.number()) for _ in range(self.number()))
+        count = self.number()
+        return tuple(PointField(self.text(), self.number(), self.number('B'), self.number()) for _ in range(count))
 
 
 class _Layout(NamedTuple):
@@ -168,7 +163,9 @@ class _BulkReader:
                 header = Header(Stamp(*_STAMP.unpack_from(data, len(_LITTLE_ENDIAN))), layout.frame_id)
                 return SimpleNamespace(header=header, data=memoryview(data)[layout.data], **layout.fields)
         read = Reader(data)
-        header, fields, octets = read.header(), {name: how(read) for name, how in self._fields.items()}, read.octets()
+        header = read.header()
+        fields = {name: how(read) for name, how in self._fields.items()}
+        octets = read.octets()
         start = read.at - len(octets)
         if data.startswith(_LITTLE_ENDIAN[:2]):
             self._known.appendleft(_Layout(data[AFTER_STAMP:start], header.frame_id, fields, slice(start, read.at)))

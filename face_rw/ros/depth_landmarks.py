@@ -11,22 +11,25 @@ from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
 from face_rw import warm_up
+from face_rw.core.camera import Intrinsics
 from face_rw.core.head import POINT_NAMES, Head
-from face_rw.depth.locator import DepthLocator
 from face_rw.depth.matching import DIVISORS, USUAL_DIVISOR
-from face_rw.fusion import Cloud, DepthFusion, DepthImage, FusedHead, sensor_pose, sightings_of
+from face_rw.fusion import ColourFrame, sightings_of
 from face_rw.io.cloud_messages import columns, points_of
 from face_rw.io.image_messages import depth_of, seconds
+from face_rw.person import Person
 from face_rw.ros import figures, messages, tables
 from face_rw.ros.calibration import Calibration
 from face_rw.ros.frames import Frames, Links
-from face_rw.ros.hri_messages import Person
 from face_rw.ros.humans import ID_PREFIX, Humans, id_prefix
+from face_rw.ros.image_landmarks import ImageLandmarks, ProcessedImage
+from face_rw.ros.inputs import Input
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
+from face_rw.ros.portraits import HeadSubject, ImageGeometry
 from face_rw.ros.process import spin
 from face_rw.ros.views import VIEW_RATE, ViewTimer
-from face_rw.tracking.ids import FIRST_DEPTH_ID, first_id, string_id
+from face_rw.tracking.ids import string_id
 
 _LOCATOR_SETTINGS = {
     'max_heads': Setting(16, 'The most heads given for a frame.', 1, 100),
@@ -44,21 +47,25 @@ _SETTINGS = _LOCATOR_SETTINGS | {
     'publish_humans': Setting(True, 'Put the heads that no image node sees on /humans/faces and TF.'),
     'id_prefix': ID_PREFIX,
 }
+# Seconds between two warnings that the cameras' clocks differ.
+_CLOCKS_WARNING_EVERY = 60.0
 
 
 class DepthLandmarks(FaceNode):
     """Finds the heads of one depth camera, and measures the faces of the colour camera beside it."""
 
-    WARM_UPS = (warm_up.depth,)
+    WARM_UPS = warm_up.depth, warm_up.portraits
+    OWN_THREAD = True
 
     def __init__(self) -> None:
         super().__init__('depth_landmarks', _SETTINGS)
         self._prefix = id_prefix(self)
-        self._locator = DepthLocator(first_id=FIRST_DEPTH_ID + first_id(self.get_namespace()))
-        self._frames, self._links, self._humans = Frames(self), Links(self), Humans(self)
-        self._fusion, self._view_timer = DepthFusion(self._links.buffer), ViewTimer(self)
+        self._frames = Frames(self)
+        self._links = Links(self)
+        self._humans = Humans(self)
+        self._view_timer = ViewTimer(self)
         self._early: Any = None
-        self._frame_id = ''
+        self._last_image: ProcessedImage | None = None
         self._table = self.output(PointCloud2, 'landmarks_3d', 30)
         self._ranges = self.output(PointCloud2, 'face_ranges', 10)
         self._points = [self.output(PointStamped, name, 10) for name in POINT_NAMES]
@@ -71,36 +78,72 @@ class DepthLandmarks(FaceNode):
         self._depth = self.listen('depth', kinds, self._on_depth, source=True, suffix='/compressedDepth')
         self.listen('points', [PointCloud2], self._on_points, source=True)
         self._calibration = Calibration(self, 'depth_camera_info', self._depth, self._on_calibration)
-        self._colour = self.listen('landmarks', [PointCloud2], self._on_faces, depth=5)
+        self._faces = self.listen('landmarks', [PointCloud2], self._on_faces, depth=5)
+        self._colour_calibration = Calibration(self, 'camera_info', None)
+
+    def join(self, neighbours: list[FaceNode]) -> None:
+        """Share the pipeline of an image node whose faces this node would measure."""
+        for image in neighbours:
+            if (
+                isinstance(image, ImageLandmarks)
+                and image.publishes('landmarks', self._faces)
+                and image.ranges.topic == self.resolve_topic_name('face_ranges')
+            ):
+                self.pipeline = image.pipeline
+                self.joined = image.joined = True
+                image.followers.append(self._on_image)
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings."""
         for name in _LOCATOR_SETTINGS:
-            setattr(self._locator, name, settings[name])
+            setattr(self.pipeline.locator, name, settings[name])
+        self.pipeline.depth_scale = settings['depth_scale']
+        self.pipeline.viewpoint = settings['viewpoint'] if any(settings['viewpoint']) else None
         self._depth.prefer_compressed = settings['compressed']
+
+    def unneeded_inputs(self) -> list[Input]:
+        """Return those of the colour camera, as far as the pipeline has their content or there is no use for it."""
+        if self.pipeline.fuses:
+            return [self._faces, self._colour_calibration.input]
+        return [] if self._faces.published and self._humans.active else [self._colour_calibration.input]
+
+    @property
+    def _has_image_node(self) -> bool:
+        return self.joined or self._faces.published
 
     def watch(self) -> None:
         """Follow the graph, and say what is lacking."""
+        self.pipeline.fuses = self.comes_from_neighbour(self._faces)
         super().watch()
         self._humans.watch(self.settings['publish_humans'])
-        if self._colour.published:
+        if self._has_image_node:
             self._frames.release_view()
         if self._early is not None and self._calibration.overdue:
             self._early = None
             cause = f'no camera_info has arrived on {self._calibration.topic}, and depth cannot be read without it'
             self.refuse(self._depth.topic, cause)
 
+    def pause(self) -> None:
+        """Stop reading TF too."""
+        self.pipeline.fuses = False
+        self._links.close()
+        super().pause()
+
     def forget(self) -> None:
         """Drop every head."""
-        self._locator.reset()
-        self._fusion.reset()
+        self.pipeline.forget_heads()
         self._humans.clear()
-        self._early = None
+        self._early = self._last_image = None
+
+    def _on_image(self, image: ProcessedImage) -> None:
+        # This is the image node's thread.
+        self._last_image = image if self.pipeline.fuses else None
 
     def _on_faces(self, message: Any) -> None:
         rows = columns(message, 'x', 'y', 'z', 'confidence', 'face_id', 'index', 'depth_source')
         header = message.header
-        self._publish_ranges(header, self._fusion.add_faces(sightings_of(rows), header.frame_id, seconds(header)))
+        self.pipeline.add_faces(ColourFrame(seconds(header), header.frame_id, sightings_of(rows)))
+        self._publish_ranges(header)
 
     def _on_calibration(self) -> None:
         early, self._early = self._early, None
@@ -108,82 +151,98 @@ class DepthLandmarks(FaceNode):
             self.guarded(self._depth.topic, self._on_depth, early)
 
     def _on_depth(self, message: Any) -> None:
-        started, header, depth = time.perf_counter(), message.header, depth_of(message)
-        camera, scale = self._calibration.intrinsics(depth.shape), self.settings['depth_scale'] or None
+        started = time.perf_counter()
+        header = message.header
+        depth = depth_of(message)
+        camera = self._calibration.intrinsics(depth.shape)
         if camera is None:
             # Its camera_info may be next in line, so the frame is kept, and `watch` says so if none comes.
             self._early = message
             return
-        heads = self._locator.from_depth(depth, camera, self._stamp(header), scale)
-        self._publish(header, DepthImage(depth, camera, scale), heads, started)
+        people = self.pipeline.process_depth(depth, seconds(header), camera, frame_id=header.frame_id)
+        self._publish(header, people, ImageGeometry(camera, depth.shape, np.eye(4)))
+        self.done(header, started, len(people))
 
     def _on_points(self, message: Any) -> None:
-        started, header, xyz = time.perf_counter(), message.header, points_of(message)
-        if scale := self.settings['depth_scale']:
-            xyz = xyz * np.float32(scale)
-        viewpoint, up = self._sensor(header)
-        heads = self._locator.from_points(xyz, self._stamp(header), viewpoint, up)
-        self._publish(header, Cloud(xyz) if viewpoint is None else Cloud(xyz, viewpoint), heads, started)
+        started = time.perf_counter()
+        header = message.header
+        sensor = self._calibration.frame_id
+        try:
+            people = self.pipeline.process_depth(
+                points_of(message), seconds(header), frame_id=header.frame_id, sensor_frame_id=sensor
+            )
+        finally:
+            # The pipeline raises an error if it turns out to need the viewpoint.
+            self._links.note('viewpoint', self.pipeline.lacks_viewpoint)
+        self._publish(header, people, None)
+        self.done(header, started, len(people))
 
-    def _sensor(self, header: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Return where the sensor is in a cloud's frame and which way is up for it, as far as they are known."""
-        if any(self.settings['viewpoint']):
-            return np.array(self.settings['viewpoint']), None
-        cameras = self._calibration.frame_id, self._fusion.colour_frame
-        pose = sensor_pose(self._links.buffer, header.frame_id, seconds(header), *cameras)
-        # The locator says so if it turns out to need the viewpoint.
-        self._links.note('viewpoint', pose is None and 'optical' not in header.frame_id)
-        return (None, None) if pose is None else (pose[:3, 3], -pose[:3, 1])
-
-    def _stamp(self, header: Any) -> float:
-        """Return a frame's time, having dropped the tracks if they were in another frame."""
-        if header.frame_id != self._frame_id:
-            self._locator.reset()
-            self._frame_id = header.frame_id
-        return seconds(header)
-
-    def _publish_ranges(self, header: Any, ranges: np.ndarray) -> None:
-        if len(ranges):
+    def _publish_ranges(self, header: Any) -> None:
+        ranges = self.pipeline.new_ranges()
+        if len(ranges) and wanted(self._ranges):
             self._ranges.publish(messages.table(header, ranges))
-        if self._links.note('fusion', self._fusion.unrelated is not None) and self._fusion.unrelated:
-            colour, depth = self._fusion.unrelated
+        unrelated = self.pipeline.fusion.unrelated
+        if self._links.note('fusion', unrelated is not None) and unrelated:
+            colour, depth = unrelated
             self.get_logger().warning(f'Colour and depth are not fused: no TF relates {depth!r} to {colour!r}.')
+        offset = self.pipeline.fusion.offset
+        if offset.seconds and self.due('clocks', _CLOCKS_WARNING_EVERY):
+            self.get_logger().warning(f'{offset.explanation}. Give both drivers one clock for exact pairs.')
 
-    def _publish(self, header: Any, surface: DepthImage | Cloud, found: list[Head], started: float) -> None:
-        fused, ranges = self._fusion.add_depth(surface, found, header.frame_id, seconds(header))
-        self._publish_ranges(header, ranges)
+    def _publish(self, header: Any, people: list[Person], depth_image: ImageGeometry | None) -> None:
+        self._publish_ranges(header)
         if wanted(self._table):
-            self._table.publish(messages.table(header, tables.head_rows(fused)))
-        for head in (each.head for each in fused if each.primary):
+            self._table.publish(messages.table(header, tables.head_rows(people)))
+        for head in (person.head for person in people if person.primary and person.head):
             for publisher, point in zip(self._points, head.points):
                 if point is not None and wanted(publisher):
                     publisher.publish(messages.point(header, point))
             if head.pose and wanted(self._head_pose):
                 self._head_pose.publish(messages.pose(header, head.pose))
         if self.settings['publish_humans']:
-            self._publish_humans(header, surface, fused)
-        self._show(header, [each.head for each in fused])
-        self.done(header, started, len(fused))
+            self._publish_humans(header, [each.head for each in people if each.depth_only and each.head], depth_image)
+        self._show(header, [person.head for person in people if person.head])
 
-    def _publish_humans(self, header: Any, surface: DepthImage | Cloud, fused: list[FusedHead]) -> None:
-        heads = {string_id(each.head.id, self._prefix): each.head for each in fused if each.depth_only}
+    def _publish_humans(self, header: Any, heads: list[Head], depth_image: ImageGeometry | None) -> None:
+        named = {string_id(head.id, self._prefix): head for head in heads}
         if self._frames.wanted:
-            self._frames.publish(header, {name: (head.pose, None) for name, head in heads.items() if head.pose})
+            self._frames.publish(header, {name: (head.pose, None) for name, head in named.items() if head.pose})
         if self._humans.active:
-            camera, shape = (surface.camera, surface.depth.shape) if isinstance(surface, DepthImage) else (None, (1, 1))
-            self._humans.publish(header, {name: Person(head, camera) for name, head in heads.items()}, shape)
+            # ROS4HRI's viewers draw over the colour image, so where there is one, the pixels are its own.
+            image = self._colour_image() if heads and self.pipeline.fusion.has_colour else depth_image
+            view = self.pipeline.locator.view
+            subjects = {name: HeadSubject(head, image, view) for name, head in named.items() if view}
+            self._humans.publish(header, subjects, aligned=False)
+
+    def _colour_image(self) -> ImageGeometry | None:
+        """Return how the heads lie in the colour image, if that is known."""
+        from_depth = self.pipeline.depth_to_colour()
+        self._links.note('colour image', from_depth is None)
+        if from_depth is None:
+            return None
+        if image := self._last_image:
+            shape = image.picture.shape
+            return ImageGeometry(image.camera or Intrinsics.assumed(*shape[:2]), shape, from_depth, image.picture)
+        size = self._colour_calibration.shape
+        try:
+            camera = self._colour_calibration.intrinsics(size) if size else None
+        except ValueError:
+            camera = None
+        return ImageGeometry(camera or Intrinsics.assumed(*size), size, from_depth) if size else None
 
     def _show(self, header: Any, heads: list[Head]) -> None:
-        view, due = self._locator.view, self._view_timer.due(head.id for head in heads)
-        if view is not None and not self._colour.published:
+        locator = self.pipeline.locator
+        view = locator.view
+        if view is not None and not self._has_image_node:
             self._frames.latch_view(header, (view.origin, view.frame.T), sure=bool(view.origin.any()))
+        due = self._view_timer.due(head.id for head in heads)
         if due and wanted(self._markers):
             self._markers.publish(figures.heads(header, heads))
         if due and wanted(self._surface_markers):
             self._surface_markers.publish(figures.surface(header, view))
         drawn = due and wanted(self._curvature_markers)
         if drawn or wanted(self._curvature):
-            rows = tables.curvature_rows(self._locator.curvature())
+            rows = tables.curvature_rows(locator.curvature())
             self._curvature.publish(messages.table(header, rows))
             if drawn:
                 self._curvature_markers.publish(figures.curvature(header, rows))

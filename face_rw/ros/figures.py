@@ -17,17 +17,25 @@ from face_rw.fusion import PlacedFace
 from face_rw.image.drawing import COLOURS
 from face_rw.io.cloud_messages import stacked
 from face_rw.io.point_tables import POINT_TOPICS
-from face_rw.ros.messages import Markers
+from face_rw.ros.markers import Markers
 
 # Lengths are metres, and colours are BGR.
-_AXIS, _GAZE_RAY, _FACING_RAY = 0.05, 0.25, 0.12
+_AXIS = 0.05
+_GAZE_RAY = 0.25
+_FACING_RAY = 0.12
 _AXIS_COLOURS = np.repeat([(0, 0, 255), (0, 255, 0), (255, 0, 0)], 2, axis=0)
-_WHITE, _GREY, _RED, _CYAN, _AZURE = (255, 255, 255), (160, 160, 160), (0, 0, 255), (255, 255, 0), (255, 160, 0)
+_WHITE = 255, 255, 255
+_GREY = 160, 160, 160
+_RED = 0, 0, 255
+_CYAN = 255, 255, 0
+_AZURE = 255, 160, 0
 # The id stands this far above the point between the eyes, clear of the hair.
 _ID_OFFSET = np.array([0.0, -0.13, 0.0])
 # The shape board's centre and size in the optical frame: outside the camera's field, so that no face reaches it, and
 # along the lower edge of the layout's view.
-_BOARD_CENTRE, _BOARD_WIDTH, _BOARD_HEIGHT = np.array([0.0, 0.243, 0.1]), 0.5, 0.085
+_BOARD_CENTRE = np.array([0.0, 0.243, 0.1])
+_BOARD_WIDTH = 0.5
+_BOARD_HEIGHT = 0.085
 # A shape of size 1 is under 0.45 high, so this many times its cell's side leaves room for the id above it.
 _SHAPE_IN_CELL = 1.7
 # The runs of landmarks that are drawn as lines, as the two ends of each segment.
@@ -40,7 +48,8 @@ def faces(header: Any, placed: Iterable[PlacedFace], names: dict[int, str]) -> b
     """Return each face's id, axes and gaze, and the contours and landmarks that are in view."""
     markers = Markers(header)
     for each in placed:
-        face, points, (origin, rotation), gaze = each.face, each.points, each.pose, each.gaze
+        face, points = each.face, each.points
+        origin, rotation = each.pose
         for name, part in face.parts.items():
             if part.confidence >= HIDDEN:
                 contour = points[POINT_TOPICS[f'parts/{name}']]
@@ -49,7 +58,7 @@ def faces(header: Any, placed: Iterable[PlacedFace], names: dict[int, str]) -> b
         ends = np.zeros((6, 3))
         ends[1::2] = _AXIS * rotation.T
         markers.segments('head_pose', face.id, origin + ends, 0.002, _AXIS_COLOURS)
-        if gaze is not None:
+        if (gaze := each.gaze) is not None:
             markers.line('gaze', face.id, np.array([origin, origin + _GAZE_RAY * gaze]), 0.003, _CYAN)
         markers.label('id', face.id, names[face.id], origin + _ID_OFFSET, 0.03)
     return markers.done()
@@ -57,7 +66,8 @@ def faces(header: Any, placed: Iterable[PlacedFace], names: dict[int, str]) -> b
 
 def shape_board(header: Any, aligned: dict[int, np.ndarray], mean: np.ndarray, names: dict[int, str]) -> bytes:
     """Return each face's (68, 2) aligned shape over the mean, under its id, in the largest cells that fit the board."""
-    markers, count = Markers(header), max(len(aligned), 1)
+    markers = Markers(header)
+    count = max(len(aligned), 1)
     side, rows = max((min(_BOARD_HEIGHT / n, _BOARD_WIDTH / math.ceil(count / n)), n) for n in range(1, count + 1))
     columns = math.ceil(count / rows)
     for place, face_id in enumerate(sorted(aligned)):
@@ -86,13 +96,15 @@ def heads(header: Any, found: Iterable[Head]) -> bytes:
 
 def surface(header: Any, view: View | None) -> bytes:
     """Return what a depth sensor sees, shaded, and faint enough for the landmarks to show through."""
-    markers, (points, shades) = Markers(header), depth_drawing.shaded_points(view)
+    markers = Markers(header)
+    points, shades = depth_drawing.shaded_points(view)
     markers.cloud('surface', points, 0.006, np.repeat(shades[:, None], 3, axis=1), alpha=0.6)
     return markers.done()
 
 
 def curvature(header: Any, rows: np.ndarray) -> bytes:
     """Return the rows of the ``curvature`` table in their colours."""
-    markers, colours = Markers(header), np.ascontiguousarray(rows['rgb']).view(np.uint8).reshape(-1, 4)[:, :3]
+    markers = Markers(header)
+    colours = np.ascontiguousarray(rows['rgb']).view(np.uint8).reshape(-1, 4)[:, :3]
     markers.cloud('shape_index', stacked(rows, 'x', 'y', 'z'), 0.004, colours)
     return markers.done()

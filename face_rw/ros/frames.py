@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
+import threading
 import time
-from functools import partial
 from typing import Any
 
 import numpy as np
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from face_rw.fusion import TransformBuffer
+from face_rw.core.rotations import look_at
 from face_rw.ros import messages
-from face_rw.ros.messages import Link, Placement
+from face_rw.ros.markers import UNNAMED_FRAME
+from face_rw.ros.messages import Placement
 from face_rw.ros.node import FaceNode, wanted
+from face_rw.ros.spinning import Spinner
 
 try:
     from tf2_msgs.msg import TFMessage
@@ -23,8 +25,14 @@ except ImportError:
 # The axes of an upright frame (x forward, y left, z up) in an optical one.
 _UPRIGHT = np.array([[0.0, -1.0, 0.0], [0.0, 0.0, -1.0], [1.0, 0.0, 0.0]])
 _ORIGIN = np.zeros(3)
-# Seconds for which a link is missed before /tf is read too, and before the log says so.
-_STATIC_WAIT, _WARNING_WAIT = 0.5, 3.0
+# Down, in a face's frame.
+_TO_THE_CHIN = np.array([0.0, 0.0, -1.0])
+_QUEUE = 100  # as in tf2_ros
+# Seconds for which a link is missed before /tf is read too.
+_STATIC_WAIT = 0.5
+# Seconds for which it is missed before the log says so, and between two such warnings.
+_WARNING_WAIT = 3.0
+_WARN_EVERY = 30.0
 
 
 def _latched(depth: int) -> QoSProfile:
@@ -38,9 +46,7 @@ def view_frame(namespace: str) -> str:
 
 def gaze_axes(direction: np.ndarray) -> np.ndarray:
     """Return, in a face's frame, the optical axes whose z is a (3,) unit direction and whose x is level."""
-    x, y, z = direction.tolist()
-    level = math.hypot(x, y) or 1.0
-    return np.array([[y / level, x * z / level, x], [-x / level, y * z / level, y], [0.0, -level, z]])
+    return look_at(direction, _TO_THE_CHIN).T
 
 
 class Frames:
@@ -48,7 +54,7 @@ class Frames:
 
     def __init__(self, node: FaceNode) -> None:
         self._node = node
-        self._publisher: Any = node.output(TFMessage, '/tf', 100) if TFMessage else None
+        self._publisher: Any = node.output(TFMessage, '/tf', _QUEUE) if TFMessage else None
         self._view: Any = None
         self._view_of: tuple[str, bool] | None = None
         if not TFMessage:
@@ -66,11 +72,11 @@ class Frames:
             # Where the eyes are not seen, REP-155 has the gaze along the face's x.
             axes = _UPRIGHT.T if gaze is None else gaze_axes(gaze @ placement[1])
             links += [
-                Link(header.frame_id, f'face_{name}', placement),
-                Link(f'face_{name}', f'gaze_{name}', (_ORIGIN, axes)),
+                messages.transform(header, header.frame_id, f'face_{name}', placement),
+                messages.transform(header, f'face_{name}', f'gaze_{name}', (_ORIGIN, axes)),
             ]
         if links and header.frame_id:
-            self._publisher.publish(messages.transforms(header.stamp, links))
+            self._publisher.publish(TFMessage(transforms=links))
 
     def latch_view(self, header: Any, sensor: Placement | None = None, sure: bool = True) -> None:
         """Latch an upright frame at the sensor, whose optical frame is the header's or lies so within it.
@@ -78,12 +84,12 @@ class Frames:
         RViz orbits about its fixed frame's z, which in an optical frame would spin the face like a wheel.
         The link is sent again only for another frame, or once a guessed place has become ``sure``.
         """
-        parent = header.frame_id or messages.UNNAMED_FRAME
+        parent = header.frame_id or UNNAMED_FRAME
         if TFMessage and self._view_of not in ((parent, True), (parent, sure)):
             self._view = self._view or self._node.output(TFMessage, '/tf_static', _latched(1))
             placement = (sensor[0], sensor[1] @ _UPRIGHT) if sensor else (_ORIGIN, _UPRIGHT)
-            link = Link(parent, view_frame(self._node.get_namespace()), placement)
-            self._view.publish(messages.transforms(header.stamp, [link]))
+            link = messages.transform(header, parent, view_frame(self._node.get_namespace()), placement)
+            self._view.publish(TFMessage(transforms=[link]))
             self._view_of = parent, sure
 
     def release_view(self) -> None:
@@ -94,18 +100,18 @@ class Frames:
 
 
 class Links:
-    """Fills a buffer from TF. /tf is busy on a robot, so it is read only once the fixed links have not been enough."""
+    """Fills a node's pipeline from TF. /tf is busy on a robot, so it is read only once the fixed links fall short."""
 
     def __init__(self, node: FaceNode) -> None:
-        self._node, self.buffer = node, TransformBuffer()
+        self._node = node
         self._missed_since: dict[str, float] = {}
-        self._reads_moving = False
+        self._listener: _Listener | None = None
         if TFMessage:
-            node.create_subscription(TFMessage, '/tf_static', partial(self._take, static=True), _latched(100))
+            node.create_subscription(TFMessage, '/tf_static', self._take_static, _latched(_QUEUE))
 
-    def _take(self, message: Any, static: bool = False) -> None:
-        for refusal in self.buffer.add(message.transforms, static):
-            self._node.refuse('/tf_static' if static else '/tf', refusal)
+    def _take_static(self, message: Any) -> None:
+        for refusal in self._node.pipeline.transforms.add(message.transforms, static=True):
+            self._node.refuse('/tf_static', refusal)
 
     def note(self, need: str, missed: bool) -> bool:
         """Note whether TF has failed a need. Returns whether it has for so long that the log should say so."""
@@ -113,8 +119,46 @@ class Links:
             self._missed_since.pop(need, None)
             return False
         waited = time.monotonic() - self._missed_since.setdefault(need, time.monotonic())
-        if TFMessage and waited > _STATIC_WAIT and not self._reads_moving:
-            # The node's next watch connects it.
-            self._node.listen('/tf', [TFMessage], self._take, depth=100)
-            self._reads_moving = True
-        return waited > _WARNING_WAIT and self._node.due(need, 30)
+        if TFMessage and waited > _STATIC_WAIT and not self._listener:
+            self._listener = _Listener(self._node)
+        return waited > _WARNING_WAIT and self._node.due(need, _WARN_EVERY)
+
+    def close(self) -> None:
+        """Stop reading /tf until it is needed again."""
+        if self._listener:
+            self._listener.close()
+        self._listener = None
+        self._missed_since.clear()
+
+
+class _Listener(Node):
+    """Reads /tf on a thread of its own, as tf2_ros does.
+
+    An executor takes one message of each topic in a turn, so beside slow frames /tf would fall a whole queue behind.
+    """
+
+    def __init__(self, owner: FaceNode) -> None:
+        super().__init__(
+            f'_{owner.get_name()}_tf',
+            namespace=owner.get_namespace(),
+            use_global_arguments=False,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+        self._owner = owner
+        # Best effort hears publishers of either kind, and a lost sample is interpolated over.
+        qos = QoSProfile(depth=_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self.create_subscription(TFMessage, owner.resolve_topic_name('/tf'), self._take, qos)
+        self._spinner = Spinner([self])
+        self._thread = threading.Thread(target=self._spinner.spin, daemon=True)
+        self._thread.start()
+
+    def _take(self, message: Any) -> None:
+        for refusal in self._owner.pipeline.transforms.add(message.transforms, static=False):
+            self._owner.refuse('/tf', refusal)
+
+    def close(self) -> None:
+        """End the thread and the node."""
+        self._spinner.stop()
+        self._thread.join()
+        self.destroy_node()

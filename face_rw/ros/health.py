@@ -8,6 +8,9 @@ from collections import deque
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
+# Seconds without a message that count as a break in the stream, and not as dropped frames.
+_BREAK = 2.0
+
 
 class Health:
     """Rate, latency, drops, errors and faces."""
@@ -22,25 +25,29 @@ class Health:
 
     def record(self, stamp: float, latency: float, work: float, faces: int) -> None:
         """Count a frame. Times are in seconds. Gaps in the stamps are taken for dropped frames."""
-        step, self._stamp = stamp - self._stamp, stamp
-        if 0 < step < 2:
+        step = stamp - self._stamp
+        self._stamp = stamp
+        if 0 < step < _BREAK:
             self._steps.append(step)
             self.dropped += max(round(step / statistics.median_low(self._steps)) - 1, 0)
-        self.frames, self.faces = self.frames + 1, faces
+        self.frames += 1
+        self.faces = faces
         self._recent.append((latency, work))
 
     def fail(self, cause: str) -> None:
         """Count a message that could not be used."""
-        self.errors, self._error = self.errors + 1, cause
+        self.errors += 1
+        self._error = cause
 
     def status(self, name: str, enabled: bool) -> DiagnosticStatus:
         """Return the status since the last call."""
-        now, recent = time.monotonic(), self._recent
+        now = time.monotonic()
+        recent = self._recent
         if not enabled:
             level, text = DiagnosticStatus.OK, 'paused'
         elif self._error:
             level, text = DiagnosticStatus.WARN, self._error
-        elif now - self.last_message > 2:
+        elif now - self.last_message > _BREAK:
             level, text = DiagnosticStatus.WARN, 'no input'
         else:
             level, text = DiagnosticStatus.OK, 'running'
@@ -54,7 +61,9 @@ class Health:
             'dropped_frames': self.dropped,
             'errors': self.errors,
         }
-        self._since, self._recent, self._error = now, [], ''
+        self._since = now
+        self._recent = []
+        self._error = ''
         return DiagnosticStatus(
             level=level,
             name=name,

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sensor_msgs.msg import Image
 
-from face_rw.image.sampling import Picture
-from face_rw.ros import hri_messages
+from face_rw.ros import hri_messages, messages
 from face_rw.ros.cdr import Header
-from face_rw.ros.hri_messages import Person
+from face_rw.ros.hri_messages import hri
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
+from face_rw.ros.portraits import Subject
 from face_rw.tracking.ids import default_prefix
-
-try:
-    from hri_msgs import msg as hri
-except ImportError:
-    hri = None
 
 ID_PREFIX = Setting(
     '',
@@ -30,10 +25,10 @@ ID_PREFIX = Setting(
 )
 # Each node says here whom it sees, and one of them publishes them all as `tracked`.
 _SHARED = '/humans/faces/_by_camera'
-# Seconds after which a node repeats a list that has not changed, and for which that list holds.
-_SHARED_EVERY, _SHARED_AGE = 0.5, 2.0
+_SHARED_EVERY = 0.5  # seconds after which a node repeats a list that has not changed
+_SHARED_AGE = 2.0  # seconds for which such a list holds
 # The frames that a face may miss and keep its topics, as in hri_face_detect: subscribers are slow to find new ones.
-_MOST_MISSED = 4
+_MAX_MISSED = 4
 
 
 def id_prefix(node: FaceNode) -> str:
@@ -54,6 +49,11 @@ class _Topics(NamedTuple):
     last_frame: int
 
 
+class _IdList(NamedTuple):
+    ids: list[str]
+    at: float  #: ``time.monotonic()``
+
+
 class FaceTopics:
     """The publishers under ``/humans/faces/<id>/`` of the faces that are in view, or were a moment ago."""
 
@@ -71,7 +71,7 @@ class FaceTopics:
         """Remove the topics of the faces that have been missed for too long."""
         self._frame += 1
         for name, topics in list(self._faces.items()):
-            if name not in seen and self._frame - topics.last_frame > _MOST_MISSED:
+            if name not in seen and self._frame - topics.last_frame > _MAX_MISSED:
                 self._remove(name)
 
     def of(self, name: str, kinds: dict[str, type]) -> Iterable[tuple[str, Any]]:
@@ -107,9 +107,11 @@ class Humans:
     """One camera's faces on /humans/faces."""
 
     def __init__(self, node: FaceNode) -> None:
-        self._node, self._name, self._topics = node, node.get_fully_qualified_name(), FaceTopics(node)
-        self._others: dict[str, tuple[float, list[str]]] = {}
-        self._told: tuple[float, list[str]] = -math.inf, []
+        self._node = node
+        self._name = node.get_fully_qualified_name()
+        self._topics = FaceTopics(node)
+        self._others: dict[str, _IdList] = {}
+        self._told = _IdList([], -math.inf)
         self._shared: Any = None
         self._tracked: Any = None
         self._listener: Any = None
@@ -121,7 +123,8 @@ class Humans:
 
     def watch(self, active: bool) -> None:
         """Join or leave the cameras that publish here, and settle which of them publishes ``tracked``."""
-        node, active = self._node, active and hri is not None
+        node = self._node
+        active = active and hri is not None
         if active and not self._shared:
             self._shared = node.output(hri.IdsList, _SHARED, 1)
         publishers = node.get_publishers_info_by_topic(_SHARED) if active else []
@@ -139,21 +142,20 @@ class Humans:
             node.destroy_publisher(self._tracked)
             self._tracked = None
 
-    def publish(
-        self, header: Any, people: dict[str, Person], shape: tuple[int, ...], picture: Picture | None = None
-    ) -> None:
-        """Publish a frame's faces. Without a picture, there is no ``cropped`` and no ``aligned``."""
-        kinds = {'roi': hri.NormalizedRegionOfInterest2D, 'landmarks': hri.FacialLandmarks}
-        kinds |= {} if picture is None else {'cropped': Image, 'aligned': Image}
-        self._topics.next_frame(people)
-        for name, person in people.items():
+    def publish(self, header: Any, subjects: Mapping[str, Subject], aligned: bool) -> None:
+        """Publish a frame's faces by their string ids, with or without the topic ``aligned``."""
+        kinds = {'roi': hri.NormalizedRegionOfInterest2D, 'landmarks': hri.FacialLandmarks, 'cropped': Image}
+        if aligned:
+            kinds['aligned'] = Image
+        self._topics.next_frame(subjects)
+        for name, subject in subjects.items():
             for topic, publisher in self._topics.of(name, kinds):
                 if topic == 'roi':
-                    publisher.publish(hri_messages.region(header, person, shape))
+                    publisher.publish(hri_messages.region(header, subject))
                 elif topic == 'landmarks':
-                    publisher.publish(hri_messages.landmarks(header, person, shape))
-                elif picture is not None:
-                    publisher.publish(hri_messages.portrait(header, person, picture, aligned=topic == 'aligned'))
+                    publisher.publish(hri_messages.landmarks(header, subject))
+                else:
+                    publisher.publish(messages.image(header, subject.portrait(aligned=topic == 'aligned')))
         self._announce(header)
 
     def clear(self) -> None:
@@ -167,27 +169,29 @@ class Humans:
 
     def _announce(self, header: Any) -> None:
         self._publish_tracked(header)
-        now, ids = time.monotonic(), self._topics.ids
-        if not self._tracked and (ids != self._told[1] or now - self._told[0] > _SHARED_EVERY):
+        now = time.monotonic()
+        ids = self._topics.ids
+        if not self._tracked and (ids != self._told.ids or now - self._told.at > _SHARED_EVERY):
             self._shared.publish(hri_messages.ids(Header(header.stamp, self._name), ids))
-            self._told = now, ids
+            self._told = _IdList(ids, now)
 
     def _publish_tracked(self, header: Any) -> None:
         now = time.monotonic()
-        self._others = {camera: seen for camera, seen in self._others.items() if now - seen[0] < _SHARED_AGE}
+        self._others = {camera: seen for camera, seen in self._others.items() if now - seen.at < _SHARED_AGE}
         if self._tracked and wanted(self._tracked):
-            others = [name for _, ids in self._others.values() for name in ids]
+            others = [name for seen in self._others.values() for name in seen.ids]
             self._tracked.publish(hri_messages.ids(header, list(dict.fromkeys(self._topics.ids + others))))
 
     def _hear(self, message: Any) -> None:
-        camera, ids = message.header.frame_id, list(message.ids)
+        camera = message.header.frame_id
+        ids = list(message.ids)
         # Within a namespace, an id passes between the image node and the depth node as its person turns.
         elsewhere = camera.rpartition('/')[0] != self._name.rpartition('/')[0]
         if elsewhere and set(ids) & set(self._topics.ids) and self._node.due('prefix'):
             self._node.get_logger().error(
                 f'{camera} gives the same face ids as this node: set id_prefix on one of them.'
             )
-        changed = self._others.get(camera, (-math.inf, None))[1] != ids
-        self._others[camera] = time.monotonic(), ids
+        changed = camera not in self._others or self._others[camera].ids != ids
+        self._others[camera] = _IdList(ids, time.monotonic())
         if changed or not self._topics.ids:
             self._publish_tracked(self._now())

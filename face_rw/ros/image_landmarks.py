@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
@@ -13,25 +14,27 @@ from visualization_msgs.msg import MarkerArray
 from face_rw import warm_up
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import label_image
-from face_rw.fusion import RANGES, FacePlacer, PlacedFace
+from face_rw.fusion import RANGES, PlacedFace
 from face_rw.image import drawing
-from face_rw.image.extractor import FaceExtractor
 from face_rw.image.sampling import Picture
 from face_rw.io.cloud_messages import columns
 from face_rw.io.image_messages import picture_of, seconds
 from face_rw.io.point_tables import POINT_TOPICS, joined, point_rows
+from face_rw.person import Person
 from face_rw.ros import figures, messages, tables
 from face_rw.ros.calibration import Calibration
 from face_rw.ros.frames import Frames
-from face_rw.ros.hri_messages import Person
 from face_rw.ros.humans import ID_PREFIX, Humans, id_prefix
+from face_rw.ros.inputs import Input
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
+from face_rw.ros.portraits import FaceSubject
 from face_rw.ros.process import spin
 from face_rw.ros.views import VIEW_RATE, VIEW_SIZE, ViewTimer, view_step
-from face_rw.tracking.ids import first_id, string_id
+from face_rw.tracking.ids import string_id
 
 _EXTRACTOR_SETTINGS = {
+    'quality': Setting('fast', "'fast', or 'exact', which reads each frame as a still is read."),
     'max_faces': Setting(16, 'The most faces given for a frame; the largest are kept.', 1, 100),
     'min_face_size': Setting(40, 'The width in pixels of the smallest face to look for.', 16, 2000),
     'min_confidence': Setting(0.9, 'The confidence that a new face needs.', 0.05, 0.999),
@@ -49,6 +52,22 @@ _SETTINGS = _EXTRACTOR_SETTINGS | {
 }
 
 
+class ProcessedImage(NamedTuple):
+    """A frame and its people, as the image node hands them to the nodes that have joined it."""
+
+    header: Any
+    picture: Picture
+    camera: Intrinsics | None  #: None where it is not calibrated
+    people: list[Person]
+    names: dict[int, str]  #: each face's string id
+    on_humans: bool
+
+    @property
+    def placed(self) -> list[PlacedFace]:
+        """The faces in space."""
+        return [person.placed for person in self.people if person.placed]
+
+
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
@@ -57,8 +76,11 @@ class ImageLandmarks(FaceNode):
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)
         self._prefix = id_prefix(self)
-        self._extractor, self._placer = FaceExtractor(first_id=first_id(self.get_namespace())), FacePlacer()
-        self._frames, self._humans, self._view_timer = Frames(self), Humans(self), ViewTimer(self)
+        self._frames = Frames(self)
+        self._humans = Humans(self)
+        self._view_timer = ViewTimer(self)
+        #: Each is called with every frame, on this node's thread.
+        self.followers: list[Callable[[ProcessedImage], None]] = []
         self._appearance = self.output(PointCloud2, 'appearance', 30)
         # The landmarks go last, so that whoever has them has the other tables too.
         self._tables = {topic: self.output(PointCloud2, topic, 30) for topic in reversed(POINT_TOPICS)}
@@ -68,15 +90,25 @@ class ImageLandmarks(FaceNode):
         self._markers = self.output(MarkerArray, 'markers', 5)
         self._image = self.listen('image', [Image, CompressedImage], self._on_image, source=True, suffix='/compressed')
         self._calibration = Calibration(self, 'camera_info', self._image)
-        self.listen('face_ranges', [PointCloud2], self._on_ranges, depth=10)
+        self.ranges = self.listen('face_ranges', [PointCloud2], self._on_ranges, depth=10)
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings."""
         if settings['view'] not in ('parts', 'walk'):
             raise ValueError(f"view must be 'parts' or 'walk', not {settings['view']!r}")
+        if settings['quality'] not in ('fast', 'exact'):
+            raise ValueError(f"quality must be 'fast' or 'exact', not {settings['quality']!r}")
         for name in _EXTRACTOR_SETTINGS:
-            setattr(self._extractor, name, settings[name])
+            setattr(self.pipeline.extractor, name, settings[name])
         self._image.prefer_compressed = settings['compressed']
+
+    def publishes(self, topic: str, reader: Input) -> bool:
+        """Return whether another node's input reads one of this node's topics, whatever the remappings."""
+        return self.resolve_topic_name(topic) == reader.topic
+
+    def unneeded_inputs(self) -> list[Input]:
+        """Return ``face_ranges`` while the depth node measures in this node's own pipeline."""
+        return [self.ranges] if self.comes_from_neighbour(self.ranges) else []
 
     def watch(self) -> None:
         """Follow the graph."""
@@ -87,12 +119,11 @@ class ImageLandmarks(FaceNode):
 
     def forget(self) -> None:
         """Drop every face."""
-        self._extractor.reset()
-        self._placer.reset()
+        self.pipeline.forget_faces()
         self._humans.clear()
 
     def _on_ranges(self, message: Any) -> None:
-        self._placer.take(columns(message, *RANGES.names or ()))
+        self.pipeline.add_ranges(columns(message, *RANGES.names or ()))
 
     def _say_assumed(self, cause: str) -> None:
         if self.due(cause, math.inf):
@@ -106,23 +137,28 @@ class ImageLandmarks(FaceNode):
             return None
 
     def _on_image(self, message: Any) -> None:
-        started, header, picture = time.perf_counter(), message.header, picture_of(message)
-        camera, stamp = self._camera(picture.shape), seconds(header)
-        placed = self._placer.place(self._extractor.process(picture, stamp), picture.shape, stamp, camera)
-        names = {each.face.id: string_id(each.face.id, self._prefix) for each in placed}
-        self._publish_tables(header, placed, names, camera)
+        started = time.perf_counter()
+        header = message.header
+        picture = picture_of(message)
+        camera = self._camera(picture.shape)
+        people = self.pipeline.process(picture, seconds(header), camera, frame_id=header.frame_id)
+        names = {person.id: string_id(person.id, self._prefix) for person in people}
+        frame = ProcessedImage(header, picture, camera, people, names, self._humans.active)
+        self._publish_tables(frame)
+        for follower in self.followers:
+            follower(frame)
         if self.settings['publish_humans']:
-            self._publish_humans(header, placed, names, picture)
+            self._publish_humans(frame)
         if wanted(self._labels):
-            self._labels.publish(messages.image(header, label_image([each.face for each in placed], picture.shape)))
-        self._show(header, placed, names, picture)
-        self.done(header, started, len(placed))
+            labels = label_image([each.face for each in frame.placed], picture.shape)
+            self._labels.publish(messages.image(header, labels))
+        self._show(frame)
+        self.done(header, started, len(people))
 
-    def _publish_tables(
-        self, header: Any, placed: list[PlacedFace], names: dict[int, str], camera: Intrinsics | None
-    ) -> None:
+    def _publish_tables(self, frame: ProcessedImage) -> None:
+        header, placed = frame.header, frame.placed
         if wanted(self._appearance):
-            appearances = tables.appearance_rows(placed, camera, names, self._humans.active)
+            appearances = tables.appearance_rows(placed, frame.camera, frame.names, frame.on_humans)
             self._appearance.publish(messages.table(header, appearances))
         listened = [topic for topic, publisher in self._tables.items() if wanted(publisher)]
         rows = [point_rows(each) for each in placed] if listened else []
@@ -132,28 +168,30 @@ class ImageLandmarks(FaceNode):
             if each.primary and wanted(self._head_pose):
                 self._head_pose.publish(messages.pose(header, each.pose))
 
-    def _publish_humans(self, header: Any, placed: list[PlacedFace], names: dict[int, str], picture: Picture) -> None:
+    def _publish_humans(self, frame: ProcessedImage) -> None:
+        named = {frame.names[each.face.id]: each for each in frame.placed}
         if self._frames.wanted:
-            self._frames.publish(header, {names[each.face.id]: (each.pose, each.gaze) for each in placed})
+            self._frames.publish(frame.header, {name: (each.pose, each.gaze) for name, each in named.items()})
         if self._humans.active:
-            people = {names[each.face.id]: Person(each.face) for each in placed}
-            self._humans.publish(header, people, picture.shape, picture)
+            subjects = {name: FaceSubject(each.face, frame.picture) for name, each in named.items()}
+            self._humans.publish(frame.header, subjects, aligned=True)
 
-    def _show(self, header: Any, placed: list[PlacedFace], names: dict[int, str], picture: Picture) -> None:
-        self._frames.latch_view(header)
+    def _show(self, frame: ProcessedImage) -> None:
+        self._frames.latch_view(frame.header)
         overlay, markers = wanted(self._annotated), wanted(self._markers)
-        if not ((overlay or markers) and self._view_timer.due(names)):
+        if not ((overlay or markers) and self._view_timer.due(frame.names)):
             return
         if overlay:
-            faces, step = [each.face for each in placed], view_step(picture.shape, self.settings['view_size'])
-            canvas = drawing.canvas_of(picture, step)
+            faces = [each.face for each in frame.placed]
+            step = view_step(frame.picture.shape, self.settings['view_size'])
+            canvas = drawing.canvas_of(frame.picture, step)
             if self.settings['view'] == 'walk':
                 drawing.draw_walk(canvas, faces, step)
             else:
-                drawing.draw_parts(canvas, faces, step, names)
-            self._annotated.publish(messages.image(header, canvas))
+                drawing.draw_parts(canvas, faces, step, frame.names)
+            self._annotated.publish(messages.image(frame.header, canvas))
         if markers:
-            self._markers.publish(figures.faces(header, placed, names))
+            self._markers.publish(figures.faces(frame.header, frame.placed, frame.names))
 
 
 def main() -> None:

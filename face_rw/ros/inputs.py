@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -16,6 +16,15 @@ from face_rw.ros.cdr import READERS
 def type_name(kind: type) -> str:
     """Return a message class's name as the ROS graph gives it."""
     return f'{kind.__module__.split(".")[0]}/msg/{kind.__name__}'
+
+
+class _Choice(NamedTuple):
+    """What is subscribed to, and how."""
+
+    topic: str
+    kind: str
+    best_effort: bool = False
+    latched: bool = False
 
 
 class Input:
@@ -39,57 +48,72 @@ class Input:
         suffix: str = '',
         latched: bool = False,
     ) -> None:
-        self._node, self._callback, self._depth, self._suffix, self._latched = node, callback, depth, suffix, latched
+        self._node = node
+        self._callback = callback
+        self._depth = depth
+        self._suffix = suffix
+        self._latched = latched
         self.kinds = {type_name(kind): kind for kind in kinds}
-        self.topic = self._base = node.resolve_topic_name(topic)
         self.prefer_compressed = False
-        self.published = self.best_effort = False
+        self.published = False  #: whether it has a publisher
+        self._first_choice = self._choice = _Choice(node.resolve_topic_name(topic), type_name(kinds[0]))
         self._subscription: Any = None
-        self._choice: tuple[Any, ...] = ()
-        self._kind = type_name(kinds[0])
 
-    def _publishers(self, topic: str) -> list[Any]:
-        return [info for info in self._node.get_publishers_info_by_topic(topic) if info.topic_type in self.kinds]
+    @property
+    def topic(self) -> str:
+        """The topic that is read."""
+        return self._choice.topic
+
+    @property
+    def best_effort(self) -> bool:
+        """Whether messages may be lost on the way."""
+        return self._choice.best_effort
 
     def connect(self) -> None:
-        """Subscribe, or subscribe anew if the publishers have changed."""
-        topic, publishers = self._base, self._publishers(self._base)
-        if (
-            self._suffix
-            and (self.prefer_compressed or not publishers)
-            and (twins := self._publishers(topic + self._suffix))
-        ):
-            topic, publishers = topic + self._suffix, twins
+        """Subscribe, or subscribe anew if the publishers have changed. Raises ValueError if their type is wrong."""
+        topic = self._first_choice.topic
+        everyone = self._node.get_publishers_info_by_topic(topic)
+        publishers = self._suitable(everyone)
+        if self._suffix and (self.prefer_compressed or not publishers):
+            twins = self._suitable(self._node.get_publishers_info_by_topic(topic + self._suffix))
+            if twins:
+                topic, publishers = topic + self._suffix, twins
         self.published = bool(publishers)
-        if self._subscription and not publishers:
-            return
-        kind = publishers[0].topic_type if publishers else next(iter(self.kinds))
+        if everyone and not publishers:
+            # A process can hold a topic under one type only, and another input may want this one.
+            self.disconnect()
+            raise ValueError(f'it carries {everyone[0].topic_type}, not {" or ".join(self.kinds)}')
+        choice = self._chosen(topic, publishers) if publishers else self._first_choice
+        if not self._subscription or (publishers and choice != self._choice):
+            self._subscribe(choice)
+
+    def _suitable(self, publishers: list[Any]) -> list[Any]:
+        return [info for info in publishers if info.topic_type in self.kinds]
+
+    def _chosen(self, topic: str, publishers: list[Any]) -> _Choice:
         profiles = [info.qos_profile for info in publishers]
         best_effort = any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in profiles)
-        latched = (
-            self._latched
-            and bool(profiles)
-            and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
-        )
-        if self._subscription and self._choice == (topic, kind, best_effort, latched):
-            return
+        latched = self._latched and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
+        return _Choice(topic, publishers[0].topic_type, best_effort, latched)
+
+    def _subscribe(self, choice: _Choice) -> None:
         self.disconnect()
-        self.topic, self._kind, self.best_effort = topic, kind, best_effort
-        self._choice = topic, kind, best_effort, latched
+        self._choice = choice
         qos = QoSProfile(
             depth=self._depth,
-            reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
-            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+            reliability=ReliabilityPolicy.BEST_EFFORT if choice.best_effort else ReliabilityPolicy.RELIABLE,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if choice.latched else DurabilityPolicy.VOLATILE,
         )
         # rclpy's warning about a mismatch would be untrue a moment later.
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
-            self.kinds[kind], topic, self._callback, qos, event_callbacks=quiet, raw=True
+            self.kinds[choice.kind], choice.topic, self._callback, qos, event_callbacks=quiet, raw=True
         )
 
     def read(self, data: bytes) -> Any:
         """Return a message that the callback got, as an object with its fields."""
-        return READERS[self._kind](data) if self._kind in READERS else deserialize_message(data, self.kinds[self._kind])
+        kind = self._choice.kind
+        return READERS[kind](data) if kind in READERS else deserialize_message(data, self.kinds[kind])
 
     def disconnect(self) -> None:
         """Stop receiving, so that the publisher stops sending."""

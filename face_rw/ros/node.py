@@ -15,18 +15,25 @@ from std_srvs.srv import SetBool
 
 from face_rw.io.image_messages import seconds
 from face_rw.io.topics import is_own_output
+from face_rw.pipeline import Pipeline
 from face_rw.ros.health import Health
 from face_rw.ros.inputs import Input
 from face_rw.ros.parameters import Setting, declare
+from face_rw.tracking.ids import FIRST_DEPTH_ID, first_id
 
 NODES = 'image_landmarks', 'shape_features', 'depth_landmarks'
 _WATCHES_A_SECOND = 5
-# Once frames have flowed for so many of those, the graph has settled, and is looked at only once a second.
+# Once frames have flowed for this many watches, the graph has settled, and is watched only once a second.
 _SETTLING_WATCHES = 15
-# Seconds between two messages on one subject, and of silence before the faces are dropped and the log says why.
-_WARN_EVERY, _SILENCE = 5.0, 3.0
-# Of this many camera_info messages, a smaller share of whose images has arrived means that images are being lost.
-_INFOS_JUDGED, _LEAST_ARRIVING = 45, 0.7
+_WARN_EVERY = 5.0  # seconds between two log messages on one subject
+_WRONG_TOPIC_EVERY = 30.0
+_MAX_SUBJECTS = 200
+_MAX_CAUSE_LENGTH = 500
+# Seconds without input before the faces are dropped and the log says why.
+_SILENCE = 3.0
+# camera_info is small, so it arrives even when its images do not. Their share is judged after this many.
+_INFOS_JUDGED = 45
+_MIN_ARRIVING = 0.7
 _LOST_FRAMES_CURE = (
     "Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
     'FASTRTPS_DEFAULT_PROFILES_FILE (from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE) set to '
@@ -35,16 +42,26 @@ _LOST_FRAMES_CURE = (
 
 
 class FaceNode(Node):
-    """A node that turns each message of its sources into outputs."""
+    """A node that gives each message of its sources to a ``Pipeline``, and publishes the results.
+
+    Alone, it has a pipeline of its own, and runs only its own stages. Nodes that are joined share one.
+    """
 
     #: The jobs that use all of its kernels, so that they are ready before the first frame.
     WARM_UPS: tuple[Callable[[], None], ...] = ()
+    #: Whether it gets a thread to itself beside other nodes, so that neither waits for the other's frames.
+    OWN_THREAD = False
 
     def __init__(self, name: str, settings: dict[str, Setting]) -> None:
         super().__init__(name)
         self._declared = settings
         #: The parameters' values.
         self.settings = declare(self, settings)
+        first = first_id(self.get_namespace())
+        self.pipeline = Pipeline(first_id=first, first_head_id=FIRST_DEPTH_ID + first)
+        self.pipeline.describes = self.pipeline.fuses = False
+        #: Whether it shares its pipeline with a node that publishes some of its inputs.
+        self.joined = False
         self.health = Health()
         #: The inputs that bring frames, and all the inputs.
         self.sources: list[Input] = []
@@ -56,8 +73,8 @@ class FaceNode(Node):
         self._said: dict[str, float] = {}
         self._diagnostics = self.output(DiagnosticArray, '/diagnostics', 10)
         self.create_service(SetBool, '~/enable', self._enable)
-        # Simulated time may stand still, and this must not.
         self._ticks = self._flowing_ticks = 0
+        # Simulated time may stand still, and this must not.
         self.create_timer(1 / _WATCHES_A_SECOND, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -67,6 +84,24 @@ class FaceNode(Node):
     def forget(self) -> None:
         """Drop every face, and tell those who listen that they are gone."""
         raise NotImplementedError
+
+    def join(self, neighbours: list[FaceNode]) -> None:
+        """Share the pipeline of another node of this process, if that publishes what this one reads."""
+
+    def unneeded_inputs(self) -> list[Input]:
+        """Return the inputs that need no subscription at present."""
+        return []
+
+    def comes_from_neighbour(self, own: Input) -> bool:
+        """Return whether an input's only publisher is a joined node, so that the pipeline already has its content."""
+        return self.joined and self.count_publishers(own.topic) <= 1
+
+    def pause(self) -> None:
+        """Stop listening, and drop every face."""
+        self.enabled = False
+        for each in self.inputs:
+            each.disconnect()
+        self.forget()
 
     def start(self) -> None:
         """Begin to listen."""
@@ -85,7 +120,8 @@ class FaceNode(Node):
             self.configure(settings)
         except (ValueError, OSError) as error:
             return SetParametersResult(successful=False, reason=str(error))
-        self.settings, self._flowing_ticks = settings, 0
+        self.settings = settings
+        self._flowing_ticks = 0
         return SetParametersResult(successful=True)
 
     def output(self, kind: type, topic: str, qos: Any) -> Any:
@@ -128,34 +164,38 @@ class FaceNode(Node):
 
     def refuse(self, topic: str, cause: str) -> None:
         """Count and log a message that cannot be used; each kind of cause is logged once in a while."""
-        self.health.fail(cause[:500])
+        cause = cause[:_MAX_CAUSE_LENGTH]
+        self.health.fail(cause)
         if self.due(topic + ''.join(filter(str.isalpha, cause))[:20]):
-            self.get_logger().error(f'Skipped a message on {topic}: {cause[:500]}')
+            self.get_logger().error(f'Skipped a message on {topic}: {cause}')
 
     def due(self, subject: str, every: float = _WARN_EVERY) -> bool:
         """Return whether it is time to speak of a subject again."""
         now = time.monotonic()
         if subject in self._said and now - self._said[subject] < every:
             return False
-        if len(self._said) > 200:
+        if len(self._said) > _MAX_SUBJECTS:
             self._said.clear()
         self._said[subject] = now
         return True
 
     def done(self, header: Any, started: float, faces: int) -> None:
         """Count a frame whose work began at ``time.perf_counter()`` = ``started``."""
-        # The clock's own method would wrap this in a Time, at several times the cost.
-        stamp, now = seconds(header), self.get_clock().handle.get_now().nanoseconds * 1e-9
+        stamp = seconds(header)
+        now = self.get_clock().now().nanoseconds * 1e-9
         self.health.record(stamp, now - stamp, time.perf_counter() - started, faces)
 
     def watch(self) -> None:
         """Follow the publishers, and say why nothing arrives."""
+        unneeded = self.unneeded_inputs()
         for each in self.inputs:
-            each.connect()
+            if each in unneeded:
+                each.disconnect()
+            else:
+                self._connect(each)
         lossy = any(source.published and source.best_effort for source in self.sources)
         if self.infos >= _INFOS_JUDGED:
-            # camera_info is small, so it arrives even when its images do not.
-            if lossy and self._messages < _LEAST_ARRIVING * self.infos and self.due('lost'):
+            if lossy and self._messages < _MIN_ARRIVING * self.infos and self.due('lost'):
                 self.get_logger().warning(
                     f'Only {self._messages} of the last {self.infos} frames arrived. {_LOST_FRAMES_CURE}'
                 )
@@ -166,15 +206,27 @@ class FaceNode(Node):
             self.get_logger().warning(
                 f'No message on {" or ".join(source.topic for source in self.sources)} for {silence:.0f} s. '
                 f'Other topics that could be meant: {", ".join(self._other_inputs()) or "none"}. '
-                f'{_LOST_FRAMES_CURE * lossy}'
+                f'{_LOST_FRAMES_CURE if lossy else ""}'
             )
+
+    def _connect(self, own: Input) -> None:
+        """Connect an input. One that cannot be is reported, and costs the others nothing."""
+        try:
+            own.connect()
+        except (ValueError, RuntimeError) as error:
+            twice = sum(each.topic == own.topic for each in self.inputs) > 1
+            cause = f'it is given for two inputs, and {error}' if twice else str(error)
+            if self.due(f'connect {own.topic}', _WRONG_TOPIC_EVERY):
+                self.health.fail(cause[:_MAX_CAUSE_LENGTH])
+                self.get_logger().error(f'Cannot read {own.topic} as {next(iter(own.kinds))}: {cause}')
 
     def could_read(self, topic: str, publishers: list[Any]) -> bool:
         """Return whether a topic of a source's type could be that source: here, if it is no output of this package."""
         return not is_own_output(topic) and any(info.node_name not in NODES for info in publishers)
 
     def _other_inputs(self) -> list[str]:
-        kinds, own = {kind for source in self.sources for kind in source.kinds}, [each.topic for each in self.sources]
+        kinds = {kind for source in self.sources for kind in source.kinds}
+        own = [source.topic for source in self.sources]
         return [
             topic
             for topic, types in self.get_topic_names_and_types()
@@ -186,7 +238,8 @@ class FaceNode(Node):
     def _tick(self) -> None:
         self._ticks += 1
         flowing = time.monotonic() - self.health.last_message < 1 / _WATCHES_A_SECOND
-        self._flowing_ticks, whole_second = (self._flowing_ticks + 1) * flowing, not self._ticks % _WATCHES_A_SECOND
+        self._flowing_ticks = self._flowing_ticks + 1 if flowing else 0
+        whole_second = self._ticks % _WATCHES_A_SECOND == 0
         if self.enabled and (whole_second or self._flowing_ticks < _SETTLING_WATCHES):
             self.watch()
         if whole_second:
@@ -200,19 +253,17 @@ class FaceNode(Node):
             self._diagnostics.publish(report)
 
     def _enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
-        if request.data and not self.enabled:
+        if not request.data:
+            self.pause()
+        elif not self.enabled:
+            self.enabled = True
             self.health.last_message = time.monotonic()
             self.watch()
-        elif not request.data:
-            for each in self.inputs:
-                each.disconnect()
-            self.forget()
-        self.enabled = request.data
-        response.success, response.message = True, 'running' if self.enabled else 'paused'
+        response.success = True
+        response.message = 'running' if self.enabled else 'paused'
         return response
 
 
 def wanted(publisher: Any) -> bool:
     """Return whether anyone subscribes to a publisher."""
-    # Each frame asks a dozen times, and the publisher's own method takes three calls into rclpy for this one.
-    return bool(publisher.handle.get_subscription_count())
+    return publisher.get_subscription_count() > 0

@@ -13,9 +13,10 @@ from face_rw.core.face import Face, Part
 from face_rw.core.lens import Lens
 from face_rw.core.limits import MAX_FACES
 from face_rw.depth.drawing import curvature_colours
-from face_rw.fusion import FusedHead, PlacedFace
+from face_rw.fusion import HEAD_LANDMARKS, PlacedFace
 from face_rw.io.cloud_messages import columns, stacked
 from face_rw.io.point_tables import PRIMARY, WHO, XYZ
+from face_rw.person import Person
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import APPEARANCE_FIELDS, appearance_values, read_appearance, shape_fields
 
@@ -23,19 +24,18 @@ POINTS_3D = np.dtype([*XYZ, *WHO, ('index', 'u2'), PRIMARY], align=True)
 CURVATURE = np.dtype(
     [*XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
 )
-# The values of ``lens_model``, and the most coefficients of any.
-_LENS_MODELS, _COEFFICIENTS = ('', 'plumb_bob', 'rational_polynomial', 'equidistant'), 8
+# The values of ``lens_model``.
+_LENS_MODELS = '', 'plumb_bob', 'rational_polynomial', 'equidistant'
+_COEFFICIENTS = 8  # the most that any of them has
 _NAME_LENGTH = 5
 _CAMERA_FIELDS = [('intrinsics', 'f8', (4,)), ('distortion', 'f8', (_COEFFICIENTS,)), ('lens_model', 'u1')]
 APPEARANCE = np.dtype(
     [*WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, ('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1'), PRIMARY],
     align=True,
 )
-#: The ``index`` of a head's three points.
-INDEX_3D = scheme.NOSE_TIP, scheme.RIGHT_INNER_EYE, scheme.LEFT_INNER_EYE
 
 
-class Frame(NamedTuple):
+class FaceFrame(NamedTuple):
     """What the image node's tables say of one frame."""
 
     faces: list[Face]
@@ -54,17 +54,19 @@ def appearance_rows(
     optics = tuple(camera or (0, 0, 0, 0)), distortion, _LENS_MODELS.index(lens.model if lens else '')
     rows = np.zeros(len(placed), APPEARANCE)
     for k, each in enumerate(placed):
-        face, name = each.face, tuple(names[each.face.id].encode())
+        face = each.face
+        name = tuple(names[face.id].encode())
         rows[k] = face.confidence, face.id, *appearance_values(face), *optics, name, on_humans, each.primary
     return rows
 
 
-def head_rows(fused: list[FusedHead]) -> np.ndarray:
+def head_rows(people: list[Person]) -> np.ndarray:
     """Return the ``landmarks_3d`` table."""
     rows = [
         (*point, confidence, each.head.id, index, each.primary)
-        for each in fused
-        for point, confidence, index in zip(each.head.points, each.head.point_confidence, INDEX_3D)
+        for each in people
+        if each.head
+        for point, confidence, index in zip(each.head.points, each.head.point_confidence, HEAD_LANDMARKS)
         if point is not None
     ]
     return np.array(rows, POINTS_3D)
@@ -72,9 +74,10 @@ def head_rows(fused: list[FusedHead]) -> np.ndarray:
 
 def curvature_rows(values: np.ndarray) -> np.ndarray:
     """Return the ``curvature`` table for the (n, 6) values of ``DepthLocator.curvature``."""
-    rows, bgra = np.zeros(len(values), CURVATURE), np.zeros((len(values), 4), np.uint8)
+    rows = np.zeros(len(values), CURVATURE)
     for name, column in zip(('x', 'y', 'z', 'shape_index', 'curvedness', 'candidate'), values.T):
         rows[name] = column
+    bgra = np.zeros((len(values), 4), np.uint8)
     bgra[:, :3] = curvature_colours(rows['shape_index'], rows['candidate'])
     rows['rgb'] = bgra.view(np.float32)[:, 0]
     return rows
@@ -82,18 +85,18 @@ def curvature_rows(values: np.ndarray) -> np.ndarray:
 
 @cache
 def shape_type(modes: int) -> np.dtype:
-    """Return the rows of the ``shape`` table for a model of so many modes."""
+    """Return the rows of the ``shape`` table for a model of ``modes`` modes."""
     fields = [(field.name, field.kind, (field.count,) if field.count > 1 else ()) for field in shape_fields(modes)]
     return np.dtype([*WHO, *fields, PRIMARY], align=True)
 
 
-def shape_rows(frame: Frame, described: dict[int, ShapeFeatures], modes: int) -> np.ndarray:
+def shape_rows(frame: FaceFrame, described: dict[int, ShapeFeatures], modes: int) -> np.ndarray:
     """Return the ``shape`` table of the faces that have been described."""
     faces = [face for face in frame.faces if face.id in described]
     rows = np.zeros(len(faces), shape_type(modes))
     for k, face in enumerate(faces):
         values = (field.read(described[face.id]) for field in shape_fields(modes))
-        rows[k] = face.confidence, face.id, *values, face.id in frame.primary
+        rows[k] = face.landmark_confidence.sum() / scheme.POINTS, face.id, *values, face.id in frame.primary
     return rows
 
 
@@ -102,13 +105,15 @@ def by_face(message: Any, count: int, what: str) -> dict[int, np.ndarray]:
     rows = columns(message, 'face_id', 'index', 'u', 'v', 'confidence', 'primary')
     if len(rows) > MAX_FACES * count:
         raise ValueError(f'a table of {len(rows)} rows is past the limit of {MAX_FACES} faces')
-    ids, order = rows['face_id'], list(range(count))
+    ids = rows['face_id']
+    order = list(range(count))
     if len(rows) and ids.dtype.kind != 'u':
         raise ValueError(f'face_id must be an unsigned integer, not {ids.dtype.name}')
     listed = ids.tolist()
     # As the image node writes them: face after face, each in order.
-    faces, distinct = {}, dict.fromkeys(listed)
+    distinct = dict.fromkeys(listed)
     tidy = listed == [face_id for face_id in distinct for _ in order]
+    faces = {}
     for k, face_id in enumerate(distinct):
         own = rows[k * count : (k + 1) * count] if tidy else rows[ids == face_id]
         if own['index'].tolist() != order:
@@ -140,7 +145,7 @@ def _appearances(message: Any) -> dict[int, np.void]:
     return dict(zip(rows['face_id'].tolist(), rows))
 
 
-def read_frame(landmarks: Any, others: dict[str, Any]) -> Frame:
+def read_frame(landmarks: Any, others: dict[str, Any]) -> FaceFrame:
     """Return the frame of a ``landmarks`` message and of whichever other tables came for it, by their topics."""
     contours = {
         part: by_face(others[f'parts/{part}'], size, part)
@@ -148,22 +153,25 @@ def read_frame(landmarks: Any, others: dict[str, Any]) -> Frame:
         if f'parts/{part}' in others
     }
     appearances = _appearances(others['appearance']) if 'appearance' in others else {}
-    faces, primary, camera, names, on_humans = [], set(), None, {}, False
+    frame = FaceFrame(faces=[], primary=set(), camera=None, names={}, on_humans=False)
     for face_id, rows in by_face(landmarks, scheme.POINTS, 'landmarks').items():
         parts = {
             name: Part(stacked(table[face_id], 'u', 'v'), float(table[face_id]['confidence'][0]))
             for name, table in contours.items()
             if face_id in table
         }
-        pupils, appearance = np.full((2, 2), np.nan), None
+        pupils = np.full((2, 2), np.nan)
+        appearance = None
         if (row := appearances.get(face_id)) is not None:
             pupils, appearance = read_appearance(row)
             camera = _camera_of(
                 tuple(row['intrinsics'].tolist()), tuple(row['distortion'].tolist()), int(row['lens_model'])
             )
-            names[face_id], on_humans = row['string_id'].tobytes().decode('ascii'), bool(row['on_humans'])
-        points, confidence = stacked(rows, 'u', 'v'), rows['confidence'].astype(float).clip(0, 1)
-        faces.append(Face(face_id, float(confidence.mean()), points, confidence, pupils, parts, appearance=appearance))
+            frame = frame._replace(camera=camera, on_humans=bool(row['on_humans']))
+            frame.names[face_id] = row['string_id'].tobytes().decode('ascii')
+        points = stacked(rows, 'u', 'v')
+        confidence = rows['confidence'].astype(float).clip(0, 1)
+        frame.faces.append(Face(face_id, float(confidence.mean()), points, confidence, pupils, parts, appearance))
         if rows['primary'][0]:
-            primary.add(face_id)
-    return Frame(faces, primary, camera, names, on_humans)
+            frame.primary.add(face_id)
+    return frame

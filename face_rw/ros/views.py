@@ -14,12 +14,12 @@ VIEW_RATE = Setting(
 )
 VIEW_SIZE = Setting(1280, 'The most pixels along a side of image_annotated; 0 for no limit.', 0, 16384)
 # A frame that comes this much of a period after the last view is drawn, so that jitter skips none that is due.
-_EARLIEST = 0.8
+_MIN_WAIT = 0.8
 
 
-def view_step(shape: tuple[int, ...], most: int) -> int:
-    """Return the least odd step that takes at most so many pixels along a side. Only odd ones suit every encoding."""
-    return math.ceil(max(shape) / most) | 1 if most else 1
+def view_step(shape: tuple[int, ...], max_side: int) -> int:
+    """Return the least odd step that takes at most ``max_side`` pixels along a side. Odd suits every encoding."""
+    return math.ceil(max(shape) / max_side) | 1 if max_side else 1
 
 
 class ViewTimer:
@@ -28,12 +28,15 @@ class ViewTimer:
     def __init__(self, node: FaceNode) -> None:
         self._node = node
         self._last = -math.inf
-        self._shown: set[int] = set()
+        self._drawn_ids: set[int] = set()
 
     def due(self, ids: Iterable[int]) -> bool:
         """Return whether to draw a frame with these faces. One in which a face has come or gone always is."""
-        now, rate, ids = time.monotonic(), self._node.settings['view_rate'], set(ids)
-        if rate and now - self._last < _EARLIEST / rate and ids == self._shown:
+        now = time.monotonic()
+        rate = self._node.settings['view_rate']
+        ids = set(ids)
+        if rate and now - self._last < _MIN_WAIT / rate and ids == self._drawn_ids:
             return False
-        self._last, self._shown = now, ids
+        self._last = now
+        self._drawn_ids = ids
         return True
