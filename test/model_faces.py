@@ -50,3 +50,15 @@ def face_at(points, hidden=(), appearance=None, face_id=1):
 def appearance_of(rotation=FACING, gaze=(0, 0, -1), closure=(0, 0), **expression):
     weights = np.array([expression.get(name, 0.0) for name in EXPRESSIONS])
     return Appearance(rotation, weights, np.broadcast_to(gaze, (2, 3)).astype(float), np.array(closure, float))
+
+
+def dips(time, start, period, count=1):
+    return np.sin(np.pi * np.clip((time - start) / period, 0, count)) ** 2
+
+
+def waves(time, start, period, count=1):
+    return np.sin(2 * np.pi * np.clip((time - start) / period, 0, count))
+
+
+def ramp(time, start, seconds):
+    return np.clip((time - start) / seconds, 0, 1)

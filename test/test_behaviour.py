@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from model_faces import face_at, landmarks
+from model_faces import dips, face_at, landmarks, ramp, waves
 from support import read_clip
 
 import face_rw
@@ -23,18 +23,6 @@ def play(script, seconds, rate, stamp=lambda time: time, **fixed):
 
 def counts(series):
     return [series[-1].measures[name] for name in ('blinks', 'nods', 'shakes')]
-
-
-def dips(time, start, period, count=1):
-    return np.sin(np.pi * np.clip((time - start) / period, 0, count)) ** 2
-
-
-def waves(time, start, period, count=1):
-    return np.sin(2 * np.pi * np.clip((time - start) / period, 0, count))
-
-
-def ramp(time, start, seconds):
-    return np.clip((time - start) / seconds, 0, 1)
 
 
 def busy(t):

@@ -1,68 +1,179 @@
-"""Counts nods and shakes of the head."""
+"""Finds nods and shakes of the head that mean yes and no.
+
+A head's angle about each of its own axes is cut into swings, from one turning point to the next. A swing that is
+promptly reversed is a beat. Heads make small and single beats all the time, above all in talk, so beats count only
+in a series, or when one dip is deep.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.behaviour.swings import Swings
+from face_rw.behaviour.events import Movement
 
-# The least swing, above what the pose wavers and what a head does in plain talk; and the widest, past which the head
-# is looking somewhere.
-_STEP, _WIDEST_NOD, _WIDEST_SHAKE = math.radians(3), math.radians(45), math.radians(65)
-# Seconds. Gestures run at 1 to 4 Hz, so a swing, and the rest before the next, are over well within these.
-_SWING, _REST = 0.8, 0.6
-# Seconds over which the angles are smoothed, and over which the two axes' travel is compared.
-_SMOOTHING, _RECENT = 0.03, 0.25
-# A swing with less than this share of the other axis's travel is only a wobble.
-_WOBBLE = 0.35
+
+class _Gesture(NamedTuple):
+    """What makes a gesture about one axis. Angles are radians."""
+
+    min_swing: float  #: of each beat, until the series is taken for a gesture
+    min_beats: int  #: in a series
+    min_single: float  #: a swing in the positive direction that needs no series
+    max_swing: float  #: past it, the head is turning to look at something
+    one_way: bool  #: whether a cycle must start in the positive direction
+
+
+# Down is positive: a lift of the chin is no nod. Three beats are two dips, with the rise between them.
+_NOD = _Gesture(math.radians(4.5), 3, math.radians(10), math.radians(45), one_way=True)
+# One look aside and back is no shake.
+_SHAKE = _Gesture(math.radians(7), 2, math.inf, math.radians(65), one_way=False)
+# Radians by which the angle must come back from an extreme for that to be a turning point.
+_MIN_REVERSAL = math.radians(2.5)
+# A swing must also exceed the pose's noise, which is about this many radians for each unit of the face's jitter.
+_NOISE_PER_JITTER = 12.0
+# The head keeps time with speech, so in unbroken talk a gesture must be this many times as wide.
+_WIDER_IN_TALK = 2.2
+# The share of a swing that must be undone for a beat. A shake that ends in the middle undoes half of its last swing.
+_MIN_RETURN = 0.4
+# Seconds from the start of a swing until then. Gestures run at 1 to 4 Hz.
+_MAX_BEAT = 0.8
+# Seconds over which the angles are smoothed.
+_SMOOTHING = 0.03
+# Radians a second below which a head is at rest, so that no swing has begun.
+_RESTING_SPEED = math.radians(6)
+# A beat's travel over the other axis's in the same time: to start a gesture, and to go on with one.
+_DOMINANCE_TO_START = 1.5
+_DOMINANCE_TO_GO_ON = 0.7
+
+
+class _Point(NamedTuple):
+    """A moment in an axis's motion."""
+
+    time: float
+    angle: float
+    travel: float  #: the path so far about this axis
+    other_travel: float  #: and about the other
 
 
 class _Axis:
-    """One of the head's own axes. Each swing there and back is a gesture, once ``fewest`` swings have come in a row."""
+    """Follows the turns about one of the head's own axes."""
 
-    def __init__(self, widest: float, fewest: int) -> None:
-        self.count, self.travel = 0, 0.0
-        self._fewest, self._swings = fewest, Swings(_REST, _SWING, widest)
-        self._angle = self._lag = 0.0
-        self._run = self._counted = 0  # the swings of this series, and its gestures
+    def __init__(self, gesture: _Gesture, now: float) -> None:
+        self._gesture = gesture
+        self.travel = 0.0
+        self._angle = 0.0
+        self._lag = 0.0
+        self._direction = 0  # of the swing under way: 1, -1, or 0 at rest
+        self._start = self._extreme = _Point(now, 0.0, 0.0, 0.0)  # of the swing under way
+        self._reversed: _Point | None = None  # where the swing before began, until it has been judged
+        self._beats = 0  # of the series under way
+        self._confirmed = False
+        self._cycles: list[Movement] = []  # of that series, not yet given
 
-    def turn(self, angle: float, seconds: float) -> None:
+    def turn(self, angle: float, gain: float) -> None:
+        """Add a frame's turn in radians. ``gain`` is the share of the smoothing's lag that is made up."""
         self._lag += angle
-        move = self._lag * -math.expm1(-seconds / _SMOOTHING)
-        self._angle, self._lag = self._angle + move, self._lag - move
-        self.travel = self.travel * math.exp(-seconds / _RECENT) + abs(move)
+        move = gain * self._lag
+        self._lag -= move
+        self._angle += move
+        self.travel += abs(move)
 
-    def judge(self, now: float, other: _Axis) -> None:
-        if not self._swings.update(self._angle, now, _STEP):
-            return
-        # A head that swings about one axis wobbles about the other, and a wobble is no part of a gesture.
-        self._run = (1 if self._swings.run == 1 else self._run + 1) * (self.travel > _WOBBLE * other.travel)
-        if self._run <= 1:
-            self._counted = 0
-        elif self._run >= self._fewest:
-            self.count += (self._run // 2 - self._counted) * (self.travel > other.travel)
-            self._counted = self._run // 2
+    def judge(self, now: float, other_travel: float, noise: float, talk: float) -> list[Movement]:
+        """Return the cycles of a gesture that this frame completes or confirms."""
+        offset = self._angle - self._extreme.angle
+        seconds = now - self._extreme.time
+        if self._direction * offset > _RESTING_SPEED * seconds:
+            self._extreme = _Point(now, self._angle, self.travel, other_travel)
+        elif abs(offset) > _MIN_REVERSAL and self._direction * offset <= 0:
+            self._reversed = self._start if self._direction else None
+            self._start = self._extreme
+            self._extreme = _Point(now, self._angle, self.travel, other_travel)
+            self._direction = 1 if offset > 0 else -1
+        elif seconds > _MAX_BEAT / 2 or (not self._direction and abs(offset) < _RESTING_SPEED * seconds):
+            self._extreme = _Point(now, self._angle, self.travel, other_travel)
+            if self._direction:
+                self._direction = 0
+                self._reversed = None
+                self._end_series()
+        if self._reversed is None:
+            return []
+        swing = abs(self._start.angle - self._reversed.angle)
+        if abs(self._angle - self._start.angle) < _MIN_RETURN * swing:
+            return []
+        began, self._reversed = self._reversed, None
+        return self._add_beat(began, swing, noise, talk)
+
+    def _add_beat(self, began: _Point, swing: float, noise: float, talk: float) -> list[Movement]:
+        gesture, ended = self._gesture, self._extreme
+        widening = 1 + (_WIDER_IN_TALK - 1) * talk
+        min_swing = noise if self._confirmed else max(noise, widening * gesture.min_swing)
+        dominance = _DOMINANCE_TO_GO_ON if self._confirmed else _DOMINANCE_TO_START
+        if (
+            not min_swing <= swing <= gesture.max_swing
+            or ended.time - began.time > _MAX_BEAT
+            or ended.travel - began.travel < dominance * (ended.other_travel - began.other_travel)
+        ):
+            self._end_series()
+            return []
+        positive = self._direction < 0
+        if gesture.one_way and not positive and not self._beats:
+            return []
+        self._beats += 1
+        if positive if gesture.one_way else self._beats % 2:
+            self._cycles.append(Movement(began.time, ended.time, swing))
+        elif self._cycles and not gesture.one_way:
+            # A shake starts from the middle, so its second swing is the first whole one.
+            self._cycles[-1] = Movement(self._cycles[-1].start, ended.time, swing)
+        if self._beats >= gesture.min_beats or (positive and swing >= widening * gesture.min_single):
+            self._confirmed = True
+        if not self._confirmed:
+            return []
+        cycles, self._cycles = self._cycles, []
+        return cycles
+
+    def _end_series(self) -> None:
+        self._beats = 0
+        self._confirmed = False
+        self._cycles = []
 
 
 class Gestures:
     """Follows one head. Turns are taken about its own axes, so a profile or a camera on its side counts alike."""
 
     def __init__(self) -> None:
-        # One dip is a nod, but one look aside and back is no shake.
-        self._nods, self._shakes = _Axis(_WIDEST_NOD, 2), _Axis(_WIDEST_SHAKE, 3)
-        self._rotation: np.ndarray | None = None
+        self._nods = _Axis(_NOD, 0.0)
+        self._shakes = _Axis(_SHAKE, 0.0)
+        self._rotation = np.eye(3)
         self._seen = -math.inf
 
-    def update(self, rotation: np.ndarray, now: float) -> tuple[int, int]:
-        """Return the nods and the shakes so far, given the head's (3, 3) rotation and the time in seconds."""
+    def update(
+        self, rotation: np.ndarray, now: float, jitter: float, talk: float
+    ) -> tuple[list[Movement], list[Movement]]:
+        """Return the nods and the shakes that this frame completes.
+
+        Parameters
+        ----------
+        rotation
+            The head's, (3, 3).
+        now
+            Seconds.
+        jitter
+            How much the face's rigid lengths change from frame to frame, in outer eye-corner distances.
+        talk
+            The share of the last seconds in which the face spoke.
+        """
         seconds = now - self._seen
-        if self._rotation is not None and seconds < _REST:
+        if seconds < _MAX_BEAT / 2:
             (_, _, xz), (_, _, yz), (zx, zy, _) = self._rotation.T.dot(rotation).tolist()
-            self._nods.turn((zy - yz) / 2, seconds)
-            self._shakes.turn((zx - xz) / 2, seconds)
-        self._rotation, self._seen = rotation, now
-        self._nods.judge(now, self._shakes)
-        self._shakes.judge(now, self._nods)
-        return self._nods.count, self._shakes.count
+            gain = -math.expm1(-seconds / _SMOOTHING)
+            self._nods.turn((zy - yz) / 2, gain)
+            self._shakes.turn((zx - xz) / 2, gain)
+        self._rotation = rotation
+        self._seen = now
+        noise = _NOISE_PER_JITTER * jitter
+        return (
+            self._nods.judge(now, self._shakes.travel, noise, talk),
+            self._shakes.judge(now, self._nods.travel, noise, talk),
+        )

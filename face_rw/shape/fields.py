@@ -13,8 +13,8 @@ import numpy as np
 
 from face_rw.core.face import Appearance, Face
 from face_rw.core.scheme import EXPRESSIONS, PARTS, POINTS
-from face_rw.shape.describer import COUNTS, OVER_TIME
 from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
+from face_rw.shape.signals import OVER_TIME, WHOLE_NUMBERS
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FeatureField:
 
 
 def _measure(name: str) -> FeatureField:
-    digits = 0 if name in COUNTS else 4
+    digits = 0 if name in WHOLE_NUMBERS else 4
     return FeatureField(name, lambda face: face.measures.get(name, math.nan), digits=digits, measure=True)
 
 
