@@ -19,7 +19,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import options, page
 
 SECTIONS = [
-    'speed.headline',
+    'real_speed.headline',
+    'as_video.photos',
+    'speed.conditions',
     'speed.newcomers',
     'speed.breadth',
     'speed.command',
@@ -27,6 +29,7 @@ SECTIONS = [
     'nodes.cpu',
     'nodes.latency',
     'nodes.memory',
+    'serialising.bulky_messages',
     'accuracy.landmarks',
     'finding.faces',
     'finding.cover',
@@ -37,7 +40,6 @@ SECTIONS = [
     'pose.confidence',
     'masks.parts',
     'masks.visible_face',
-    'masks.in_video',
     'masks.ablation',
     'robustness.conditions',
     'robustness.occlusion',
@@ -57,7 +59,7 @@ SECTIONS = [
     'depth.ablation',
 ]
 # The modules whose figures depend on the machine.
-_TIMED = ('speed', 'runtimes', 'nodes')
+_TIMED = ('real_speed', 'speed', 'runtimes', 'nodes', 'serialising')
 _PAGE = Path(__file__).parent.parent / 'docs' / 'benchmarks.md'
 
 
@@ -66,7 +68,7 @@ def _machine() -> str:
     processor = (re.findall(r'model name\s*: (.*)', cpuinfo) or [platform.machine()])[0]
     packages = ', '.join(f'{name} {version(name)}' for name in ('numpy', 'numba', 'mediapipe', 'dlib-bin'))
     return (
-        f'Timed on {processor}{" with AVX-512" * ("avx512f" in cpuinfo)}, {os.cpu_count()} cores; '
+        f'Timed on {processor} {"with" if "avx512f" in cpuinfo else "without"} AVX-512, {os.cpu_count()} cores; '
         f'Python {platform.python_version()}, {packages}, OpenCV {cv2.__version__}.'
     )
 
@@ -81,23 +83,26 @@ def _parser() -> argparse.ArgumentParser:
         metavar='SECTION',
         help=f'sections, or what comes before their dot: {" ".join(SECTIONS)}',
     )
-    parser.add_argument('--write', action='store_true', help="rewrite those sections' tables, and the plot, in docs/")
+    parser.add_argument('--write', action='store_true', help="rewrite those sections' tables in docs/")
     parser.add_argument('--avx2', type=Path, metavar='PROGRAM', help='runs its arguments with no more than AVX2')
     parser.add_argument('--failures', type=Path, metavar='FOLDER', help='write contact sheets of the failures there')
     return parser
 
 
-def _run(section: str, data: Path, write: bool) -> None:
+def _run(section: str, data: Path, write: bool) -> list[str]:
+    """Run a section, and return the rows that miss their targets."""
     module, name = section.split('.')
-    measure, text = getattr(importlib.import_module(f'benchmarks.{module}'), name), []
+    measure = getattr(importlib.import_module(f'benchmarks.{module}'), name)
+    tables = []
     with threadpool_limits(1):
         for table in measure(data):
-            text.append(table.markdown())
-            print(text[-1], flush=True)
+            tables.append(table)
+            print(table.markdown(), flush=True)
     if write:
-        page.write(_PAGE, ['machine', *SECTIONS], section, '\n'.join(text))
+        page.write(_PAGE, ['machine', *SECTIONS], section, '\n'.join(table.markdown() for table in tables))
         if module in _TIMED:
             page.write(_PAGE, ['machine', *SECTIONS], 'machine', _machine())
+    return [f'{table.title}: {row}' for table in tables for row in table.missed()]
 
 
 def main() -> None:
@@ -106,18 +111,18 @@ def main() -> None:
     options.avx2_wrapper, options.failures = arguments.avx2 and arguments.avx2.resolve(), arguments.failures
     cv2.setNumThreads(1)
     failed = []
+    missed = []
     for section in SECTIONS:
         if arguments.only and not {section, section.split('.')[0]} & set(arguments.only):
             continue
         started = time.perf_counter()
         try:
-            _run(section, arguments.data.resolve(), arguments.write)
+            missed += _run(section, arguments.data.resolve(), arguments.write)
         except Exception:  # noqa: BLE001
             traceback.print_exc()
             failed.append(section)
         print(f'{section}: {time.perf_counter() - started:.0f} s', file=sys.stderr)
-    if arguments.write:
-        page.plot(_PAGE, _PAGE.with_name('images') / 'benchmarks.png')
+    print('Targets missed:', *missed or ['none'], sep='\n- ')
     if failed:
         sys.exit(f'failed: {" ".join(failed)}')
 

@@ -16,30 +16,15 @@ from sklearn.preprocessing import StandardScaler
 
 import face_rw
 from benchmarks import datasets, peers, puppet
-from benchmarks.found import ours, portrait
+from benchmarks.found import Finder, ours, portrait
 from benchmarks.report import OURS, Table, judged, percent, verdict
 from face_rw.shape import Describer
 from face_rw.shape.describer import COUNTS
+from training.recipes import RECIPES
 
 _COLUMNS = ['Measure', OURS, "Landmarker's blendshapes", 'Target']
-# The units with at least 27 positives in CK+, and the blendshapes nearest to each.
-_NEAREST = {
-    1: 'browInnerUp',
-    2: 'browOuterUp',
-    4: 'browDown',
-    5: 'eyeWide',
-    6: 'cheekSquint',
-    7: 'eyeSquint',
-    9: 'noseSneer',
-    12: 'mouthSmile',
-    15: 'mouthFrown',
-    17: 'mouthShrugLower',
-    20: 'mouthStretch',
-    23: 'mouthPucker',
-    24: 'mouthPress',
-    25: 'mouthLowerDown',
-    27: 'jawOpen',
-}
+# The units with at least 27 positives in CK+.
+_UNITS = 1, 2, 4, 5, 6, 7, 9, 12, 15, 17, 20, 23, 24, 25, 27
 # The frame at which the lids are lowest in each of GRID's blinks. Model-labelled, from strips of the eyes.
 _GRID_BLINKS = {
     'bbaf2n': (43, 51),
@@ -56,18 +41,21 @@ _VOICED = 20
 
 
 def _blendshape(scores: dict[str, float] | None, name: str) -> float:
-    """Return the mean of a blendshape's sides; 0 for a face that was missed."""
-    return float(np.mean([v for key, v in scores.items() if key.startswith(name)])) if scores else 0.0
+    """Return the mean of a blendshape's sides; 0 for a face that was missed, or a blendshape that the peer lacks."""
+    sides = [value for key, value in (scores or {}).items() if key.startswith(name)]
+    return float(np.mean(sides)) if sides else 0.0
+
+
+def _features(find: Finder, paths: list[Path]) -> list[face_rw.ShapeFeatures | None]:
+    """Return our features of some portraits; None where the face is missed."""
+    faces = (portrait(find, datasets.photo(path)) for path in paths)
+    return [each and face_rw.shape_features(each.face) for each in faces]
 
 
 def _read(data: Path, paths: list[Path]) -> tuple[list[face_rw.ShapeFeatures | None], list[dict[str, float] | None]]:
-    """Return our features and the peer's blendshapes of some portraits; None where the face is missed."""
-    features, blendshapes = [], []
-    for photo in map(datasets.photo, paths):
-        own, peer = portrait(ours, photo), portrait(peers.landmarker(data), photo)
-        features.append(own and face_rw.shape_features(own.face))
-        blendshapes.append(peer and dict(peer.blendshapes))
-    return features, blendshapes
+    """Return our features and the peer's blendshapes of some portraits."""
+    faces = (portrait(peers.landmarker(data), datasets.photo(path)) for path in paths)
+    return _features(ours, paths), [each and dict(each.blendshapes) for each in faces]
 
 
 def _right_from_the_front(vectors: list[np.ndarray | None], photos: list[datasets.Acted]) -> np.ndarray:
@@ -82,6 +70,28 @@ def _right_from_the_front(vectors: list[np.ndarray | None], photos: list[dataset
             classifier.fit(table[train], labels[found[train]]).predict(table[test]) == labels[found[test]]
         )
     return right
+
+
+def right_at_45_degrees(data: Path, find: Finder) -> float:
+    """Return the per cent of KDEF's half profiles that are classed right by our features."""
+    photos = datasets.kdef(data, 'S', 'HL', 'HR')
+    vectors = [each and each.vector for each in _features(find, [photo.path for photo in photos])]
+    return percent(_right_from_the_front(vectors, photos)[[photo.view != 'S' for photo in photos]])
+
+
+def _unit_auc(peaks: list[datasets.Peak], unit: int, strengths: list[float]) -> float:
+    return roc_auc_score([unit in peak.action_units for peak in peaks], np.nan_to_num(strengths))
+
+
+def _our_auc(peaks: list[datasets.Peak], unit: int, features: list[face_rw.ShapeFeatures | None]) -> float:
+    return _unit_auc(peaks, unit, [each.action_units[unit] if each else 0 for each in features])
+
+
+def mean_unit_auc(data: Path, find: Finder) -> float:
+    """Return the mean AUC of our action units on CK+."""
+    peaks = datasets.ck_peaks(data)
+    features = _features(find, [peak.path for peak in peaks])
+    return float(np.mean([_our_auc(peaks, unit, features) for unit in _UNITS]))
 
 
 def turned_expressions(data: Path) -> Iterator[Table]:
@@ -120,16 +130,17 @@ def action_units(data: Path) -> Iterator[Table]:
         'Action units',
         f"""CK+ peak frames ({len(peaks)}); the AUC of each unit with at least 27 positives. A hidden unit counts as 0.
         Nothing is fitted to CK+, but a few settings of the training were chosen with this score in view. Its faces act
-        the classic emotions, whose units our made-up training faces also often join; single units will score lower.""",
+        the classic emotions, whose units our made-up training faces also often join; single units will score lower.
+        The Landmarker's units are weighted sums of its blendshapes, by the recipes that ours are trained with.""",
         _COLUMNS,
     )
     scores = []
-    for unit, name in _NEAREST.items():
-        present = [unit in peak.action_units for peak in peaks]
-        own = np.nan_to_num([each.action_units[unit] if each else 0 for each in features])
-        scores.append([roc_auc_score(present, s) for s in (own, [_blendshape(each, name) for each in blendshapes])])
-        table.compare(f'Unit {unit}, {name}', scores[-1], '≥ 0.7')
-    table.compare('Mean AUC', np.mean(scores, 0).tolist(), '≥ 0.88', 3)
+    for unit in _UNITS:
+        recipe = RECIPES[unit].items()
+        theirs = [sum(weight * _blendshape(each, name) for name, weight in recipe) for each in blendshapes]
+        scores.append([_our_auc(peaks, unit, features), _unit_auc(peaks, unit, theirs)])
+        table.compare(f'Unit {unit}', scores[-1], '≥ 0.7')
+    table.compare('Mean AUC, %', (100 * np.mean(scores, 0)).tolist(), '≥ 88', 1)
     yield table
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import depth_sets
 from benchmarks.depth_sets import POSES, Frame, Outcome, Studio, nearest_point, outcome
 from benchmarks.report import Table, judged, percent, verdict
-from face_rw import DepthLocator
+from face_rw import Pipeline
 from face_rw.depth import finding, matching
 from face_rw.depth.curvature import SurfaceSamples, sample_surface
 from face_rw.depth.matching import DIVISORS, Landmark, shipped_landmark
@@ -34,7 +34,7 @@ def _count(flags: np.ndarray) -> str:
 def real_frames(data: Path) -> Iterator[Table]:
     """Kinect v2 heads, scenes with no face, and a person turning a full circle."""
     frames, empty = depth_sets.kinect_heads(data), depth_sets.empty_scenes(data)
-    whole, alone = (outcome(DepthLocator(networks=networks), frames) for networks in (True, False))
+    whole, alone = (outcome(Pipeline(networks=networks), frames) for networks in (True, False))
     nearest = _nearest_errors(frames)
     table = Table(
         'Real depth frames',
@@ -55,7 +55,7 @@ def real_frames(data: Path) -> Iterator[Table]:
     table.add(
         'Eye corners within 10 mm, %', judged(percent(whole.eyes <= 10), '≥ 95'), percent(alone.eyes <= 10), 'none'
     )
-    false = [outcome(DepthLocator(networks=networks), empty).false for networks in (True, False)]
+    false = [outcome(Pipeline(networks=networks), empty).false for networks in (True, False)]
     table.add(f'False heads in {len(empty)} scenes with no face', judged(false[0], '≤ 0', 0), false[1], 'one a scene')
     yield table
     circle = depth_sets.full_circle(data)
@@ -68,14 +68,14 @@ def real_frames(data: Path) -> Iterator[Table]:
     )
     for name, networks in (('face_rw', True), ('Maps alone', False)):
         for kind, rate in (('stills', None), ('video', 10)):
-            found = outcome(DepthLocator(networks=networks), circle, rate)
+            found = outcome(Pipeline(networks=networks), circle, rate)
             table.add(f'{name}, {kind}', _count(found.nose <= 20), found.false)
     yield table
 
 
 def poses(data: Path) -> Iterator[Table]:
     """The paper's Table 3, for the whole pipeline on a Kinect's noise."""
-    studio, locator = Studio(data), DepthLocator()
+    studio, pipeline = Studio(data), Pipeline()
     table = Table(
         'Depth by pose',
         """Each row has 100 renders at 0.7 m with a Kinect v1's noise: 80 model heads with hair, shoulders and
@@ -97,13 +97,13 @@ def poses(data: Path) -> Iterator[Table]:
     bare = []
     for name, (*_, paper) in POSES.items():
         frames = studio.posed(name, _RENDERS_A_POSE)
-        found, least = outcome(locator, frames), max(paper, 92 * ('80' in name))
+        found, least = outcome(pipeline, frames), max(paper, 92 * ('80' in name))
         rates = (found.nose <= 10, found.nose[:_SCANS_A_POSE] <= 10, found.nose <= 20, _nearest_errors(frames) <= 10)
         met = verdict(f'> {least:g}', percent(found.nose <= 10) > least)
         table.add(name, *map(percent, rates), paper, _count(found.eyes <= 10), _count(found.hidden_reported), met)
         bare += [found] * (name != 'Glasses')
     yield table
-    worn = [outcome(locator, studio.posed(name, 40, glasses=True)) for name in POSES]
+    worn = [outcome(pipeline, studio.posed(name, 40, glasses=True)) for name in POSES]
     table = Table(
         'Eye corners over all poses',
         'The same renders, and 40 more for each pose with glasses. Glasses do not count as hiding a corner.',
@@ -122,7 +122,7 @@ def _joined(outcomes: list[Outcome]) -> Outcome:
 
 def maps_alone(data: Path) -> Iterator[Table]:
     """The paper's Table 3 by its own method, and its study of the radius."""
-    studio, locator = Studio(data, scanner=True), DepthLocator(networks=False)
+    studio, pipeline = Studio(data, scanner=True), Pipeline(networks=False)
     some: list[Frame] = []
     table = Table(
         "The paper's method alone",
@@ -132,7 +132,7 @@ def maps_alone(data: Path) -> Iterator[Table]:
     )
     for name, (*_, paper) in POSES.items():
         frames = studio.posed(name, _RENDERS_A_POSE)
-        found, some = outcome(locator, frames), some + frames[::4]
+        found, some = outcome(pipeline, frames), some + frames[::4]
         eyes = judged(percent(found.eyes <= 10), '≥ 85') if name.startswith('Frontal') else _count(found.eyes <= 10)
         rates = percent(found.nose[:_SCANS_A_POSE] <= 10), percent(found.nose <= 20)
         nose = judged(percent(found.nose <= 10), f'≥ {paper:g}')
@@ -144,7 +144,7 @@ def maps_alone(data: Path) -> Iterator[Table]:
         ['Radius', 'Nose within 10 mm, %', 'Nose, median mm', 'Eye corners within 10 mm, %'],
     )
     for divisor in DIVISORS:
-        found = outcome(DepthLocator(radius_divisor=divisor, networks=False), some)
+        found = outcome(Pipeline(radius_divisor=divisor, networks=False), some)
         table.add(f'L/{divisor}', percent(found.nose <= 10), np.median(found.nose), percent(found.eyes <= 10))
     yield table
 
@@ -165,7 +165,7 @@ def reach(data: Path) -> Iterator[Table]:
     )
     for distance in (400, 700, 1000, 1500, 2000, 2500, 3000):
         frames = [studio.render(studio.rng.uniform(-1, 1, 3) * [45, 15, 10], distance=distance) for _ in range(60)]
-        nose, alone = (outcome(DepthLocator(networks=networks), frames).nose for networks in (True, False))
+        nose, alone = (outcome(Pipeline(networks=networks), frames).nose for networks in (True, False))
         table.add(
             distance / 1000, *map(percent, (nose <= 10, nose <= 20, np.isfinite(nose) & (nose > 20), alone <= 20))
         )
@@ -228,9 +228,7 @@ def ablation(data: Path) -> Iterator[Table]:
         for name, constant in (nothing | stages).items():
             started = time.process_time()
             with constant:
-                sensed, rendered, rest = (
-                    outcome(DepthLocator(networks=networks), each) for each in (kinect, hard, real)
-                )
+                sensed, rendered, rest = (outcome(Pipeline(networks=networks), each) for each in (kinect, hard, real))
             table.add(
                 name,
                 *(

@@ -197,11 +197,12 @@ class Outcome(NamedTuple):
         return np.isfinite(self.errors[:, 1:][~self.seen[:, 1:] & self.seen[:, :1]])
 
 
-def outcome(locator: face_rw.DepthLocator, frames: list[Frame], rate: float | None = None) -> Outcome:
-    """Run a locator on stills, or on video at a rate. A head is false if its points are over 4 cm from the truth."""
+def outcome(pipeline: face_rw.Pipeline, frames: list[Frame], rate: float | None = None) -> Outcome:
+    """Run a pipeline on stills, or on video at a rate. A head is false if its points are over 4 cm from the truth."""
     errors, false = np.full((len(frames), 3), np.inf), 0
     for k, (depth, camera, marks, _) in enumerate(frames):
-        for rank, head in enumerate(locator.from_depth(depth, camera, rate and k / rate)):
+        people = pipeline.process_depth(depth, rate and k / rate, camera)
+        for rank, head in enumerate(person.head for person in people):
             gaps = [np.inf if at is None else 1000 * np.linalg.norm(at - mark) for at, mark in zip(head.points, marks)]
             false += not any(gap < 40 for gap in gaps)
             if not rank:

@@ -47,6 +47,11 @@ def _found(search: Search) -> float:
     return percent([face is not None for *_, face in search.wanted])
 
 
+def percent_found(find: Finder, photos: list[datasets.Boxed]) -> float:
+    """Return the share of the boxes that count in which a finder has a face."""
+    return _found(_search({'': find}, photos)[0])
+
+
 def _missed(search: Search) -> Iterator[Failure]:
     return (Failure(path, f'{box[1, 0] - box[0, 0]:.0f} px', None, box) for path, box, f in search.wanted if not f)
 

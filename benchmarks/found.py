@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 import face_rw
@@ -14,6 +15,9 @@ from face_rw.core.face import HIDDEN
 INNER = slice(17, 68)
 #: A mean point error above this, in per cent of the eye-corner distance, is a failure.
 FAILED = 10
+#: A photo becomes video by drifting into place over this many frames, at this rate.
+DRIFT_FRAMES = 8
+DRIFT_RATE = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,16 @@ def of_face(face: face_rw.Face) -> Found:
 
 def ours(bgr: np.ndarray) -> list[Found]:
     """Return what face_rw finds in a still, with its defaults."""
-    return [of_face(face) for face in face_rw.extract_faces(bgr)]
+    return [of_face(person.face) for person in face_rw.Pipeline(max_faces=100).process(bgr)]
+
+
+def ours_in_video(bgr: np.ndarray) -> list[Found]:
+    """Return what face_rw finds in a photo that drifts into place from the right, a pixel a frame."""
+    pipeline = face_rw.Pipeline(max_faces=100)
+    padded = cv2.copyMakeBorder(bgr, 0, 0, DRIFT_FRAMES - 1, 0, cv2.BORDER_REPLICATE)
+    for k in range(DRIFT_FRAMES):
+        people = pipeline.process(np.ascontiguousarray(padded[:, k : k + bgr.shape[1]]), k / DRIFT_RATE)
+    return [of_face(person.face) for person in people]
 
 
 def box_of(points: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from benchmarks import datasets, peers, sheets
 from benchmarks.ablations import ABLATIONS, EQUAL_WEIGHTS, NO_WALK, taken_out
 from benchmarks.accuracy import landmark_finders
 from benchmarks.datasets import MASK_LABELS, VISIBLE_FACE, Parsed
-from benchmarks.found import FAILED, Found, error, of_face, ours, portrait
+from benchmarks.found import FAILED, Finder, Found, error, of_face, ours, portrait
 from benchmarks.report import OURS, Table, judged, mean, percent
 from face_rw.core.face import label_image
 from training import hands
@@ -173,9 +173,9 @@ def _passing_hand(face: Parsed, hand: Hand) -> list[Parsed]:
 
 
 def _last_face(clip: list[Parsed]) -> Found | None:
-    extractor = face_rw.FaceExtractor()
-    faces = [extractor.process(frame.photo, k / 30) for k, frame in enumerate(clip)][-1]
-    return of_face(faces[0]) if faces else None
+    pipeline = face_rw.Pipeline()
+    people = [pipeline.process(frame.photo, k / 30) for k, frame in enumerate(clip)][-1]
+    return of_face(people[0].face) if people else None
 
 
 def _scores(data: Path, clips: list[list[Parsed]]) -> Scores:
@@ -191,29 +191,11 @@ def _scores(data: Path, clips: list[list[Parsed]]) -> Scores:
     )
 
 
-def _followed(photo: np.ndarray) -> list[Found]:
-    """Return a photo's faces as the third frame of a video of it."""
-    extractor = face_rw.FaceExtractor()
-    return [*map(of_face, [extractor.process(photo, k / 30) for k in range(3)][-1])]
-
-
-def in_video(data: Path) -> Iterator[Table]:
-    """The quick networks, which are the ones that are timed, beside the thorough ones."""
-    faces, crops, columns = datasets.bare_faces(data), datasets.common_300w(data), []
-    for find in (ours, _followed):
-        counts = np.array([_counts(portrait(find, photo), labels, _REGIONS) for photo, labels in faces])
-        errors = np.array([error(find(photo), truth) for photo, truth in crops])
-        six_parts = mean(_f1(counts[[*map(_has_all_parts, faces)]])[1:])
-        columns.append((mean(errors[errors <= FAILED]), percent(errors > FAILED), float(_f1(counts)[0]), six_parts))
-    table = Table(
-        'Stills and video',
-        """The other accuracy figures of photos are of stills, which larger networks read than those that follow a
-        video and are timed. Here the same photos are also shown to a `FaceExtractor` three times.""",
-        ['Measure', 'As a still', 'As video'],
-    )
-    for row in zip(('Landmark error, %', 'Failures, %', 'Visible face, F1', 'Six parts, F1'), *columns):
-        table.add(*row)
-    yield table
+def f1_scores(data: Path, find: Finder) -> tuple[float, float]:
+    """Return a finder's F1 for the visible face, and its mean over the six parts."""
+    faces = datasets.bare_faces(data)
+    counts = np.array([_counts(portrait(find, photo), labels, _REGIONS) for photo, labels in faces])
+    return float(_f1(counts)[0]), mean(_f1(counts[[*map(_has_all_parts, faces)]])[1:])
 
 
 def ablation(data: Path) -> Iterator[Table]:

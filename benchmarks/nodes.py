@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,11 @@ import cv2
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-import face_rw
-from benchmarks import datasets, timing
-from benchmarks.report import Table, judged, percent, timed, verdict
+from benchmarks import datasets, real_video, timing
+from benchmarks.report import Table, judged, percent, verdict
 from face_rw.core.camera import Intrinsics
 from face_rw.depth import synthetic
 from face_rw.io.image_messages import seconds
@@ -31,8 +31,15 @@ from face_rw.ros.node import NODES
 from face_rw.ros.rig import Process, Rig
 
 _RATE = 30
-_VIEWS = {'image_annotated': Image, 'labels': Image, 'markers': MarkerArray}
-_OTHER_OUTPUTS = {**dict.fromkeys([*POINT_TOPICS, 'appearance'], PointCloud2), 'head_pose': PoseStamped}
+# What RViz's layout shows of a colour camera.
+_VIEWS = {'image_annotated': Image, 'markers': MarkerArray, 'shape_markers': MarkerArray}
+_OTHER_OUTPUTS = {
+    **dict.fromkeys([*POINT_TOPICS, 'appearance'], PointCloud2),
+    'labels': Image,
+    'head_pose': PoseStamped,
+    'measures': JointState,
+}
+_VGA = 640, 480
 _HEADER = cdr.Header(cdr.Stamp(0, 0), '')
 
 
@@ -119,73 +126,86 @@ def _subscribe_to_faces(rig: Rig) -> None:
     )
 
 
-def _start_relays(rig: Rig, *names: str) -> Process:
-    return rig.run(sys.executable, '-m', 'benchmarks.relay', *names, '--ros-args', '-r', '__ns:=/face_rw')
+def _start(rig: Rig, *module_and_arguments: str) -> Process:
+    return rig.run(sys.executable, '-m', *module_and_arguments, '--ros-args', '-r', '__ns:=/face_rw')
 
 
 def _frame_ms(node: Process, camera: _Camera, clip: list[Any], faces: int) -> float:
-    """Return the CPU time of a frame in the best run in which so many faces were found."""
+    """Return the CPU time of a frame in the best run in which ``faces`` faces were found."""
     runs = []
     for _ in range(timing.RUNS):
         before = _cpu_ms(node)
         rows = camera.play(clip, 20).rows
-        runs += [(_cpu_ms(node) - before) / len(rows)] if rows and np.median(rows) == 68 * faces else []
+        runs += [(_cpu_ms(node) - before) / len(rows)] if rows and np.median(rows) == faces else []
     return min(runs, default=np.nan)
 
 
-def image_node_ms(data: Path) -> dict[str, float]:
-    """Return the image node's CPU milliseconds a frame as more and more is subscribed to, and Face Mesh's."""
+def _talker(data: Path) -> list[np.ndarray]:
+    """Return two seconds of a real talking face, as large as fits a VGA frame."""
+    pictures = []
+    for _, frame in islice(real_video.frames(real_video.path(data, real_video.TALKERS[0])), 2 * _RATE):
+        zoom = min(np.divide(_VGA, frame.shape[1::-1]))
+        fitted = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        pictures.append(np.pad(fitted, ((0, _VGA[1] - fitted.shape[0]), (0, _VGA[0] - fitted.shape[1]), (0, 0))))
+    return pictures
+
+
+def process_ms(data: Path) -> dict[str, float]:
+    """Return the nodes' CPU milliseconds a frame as more and more is subscribed to, and Face Mesh's."""
     if humans.hri is None or frames.TFMessage is None:
         raise ValueError('timing every output needs hri_msgs and tf2_msgs, which `make test` generates')
-    clips, found = datasets.grid_clips(data, 4), {}
     # Sixteen heads and shoulders, with faces about 60 px wide.
     tiles = [
         [cv2.resize(each[90:450, 80:560], (160, 120), interpolation=cv2.INTER_AREA) for each in clip[:20]]
-        for clip in clips
+        for clip in datasets.grid_clips(data, 4)
     ]
-    one, crowd = _images(clips[0]), _images([np.tile(np.hstack(row), (4, 1, 1)) for row in zip(*tiles)])
+    crowd = _images([np.tile(np.hstack(row), (4, 1, 1)) for row in zip(*tiles)])
+    talker = _talker(data)
+    one = _images(talker)
+    found = {}
     with Rig() as rig:
-        node, camera = rig.start('image_landmarks'), _Camera(rig, Image, 'image', 'landmarks')
-        found['alone'] = _frame_ms(node, camera.settle(one), one, 1)
-        before = _cpu_ms(node)
+        nodes = _start(rig, 'face_rw.ros.face_nodes', 'image_landmarks', 'shape_features')
+        camera = _Camera(rig, Image, 'image', 'shape')
+        found['alone'] = _frame_ms(nodes, camera.settle(one), one, 1)
+        before = _cpu_ms(nodes)
         camera.rush(one, 600)
-        found['rushed'] = (_cpu_ms(node) - before) / 600
+        found['rushed'] = (_cpu_ms(nodes) - before) / 600
         _subscribe(rig, _VIEWS)
-        found['views'] = _frame_ms(node, camera.settle(one), one, 1)
+        found['views'] = _frame_ms(nodes, camera.settle(one), one, 1)
         _subscribe(rig, {**_OTHER_OUTPUTS, '/tf': frames.TFMessage})
         for name, clip, faces in (('all', one, 1), ('crowd', crowd, 16)):
             camera.settle(clip).play(clip, _RATE)
             _subscribe_to_faces(rig)
-            found[name] = _frame_ms(node, camera.settle(clip), clip, faces)
+            found[name] = _frame_ms(nodes, camera.settle(clip), clip, faces)
     with Rig() as rig:
-        node, camera = _start_relays(rig, 'image'), _Camera(rig, Image, 'image', 'landmarks')
-        found['idle'] = _frame_ms(node, camera.settle(one), one, 1)
-    return found | {'peer': timing.face_mesh_ms(data)}
+        found['idle'] = _frame_ms(
+            _start(rig, 'benchmarks.idle_node'), _Camera(rig, Image, 'image', 'shape').settle(one), one, 1
+        )
+    found['peer'] = min(timing.face_mesh_times(talker)[:, 1].mean() for _ in range(timing.RUNS))
+    return found
 
 
 def cpu(data: Path) -> Iterator[Table]:
-    """The image node's CPU time."""
-    columns = timing.on_one_core(image_node_ms, data)
+    """The CPU time of the launch's one process."""
+    columns = timing.on_one_core(process_ms, data)
     table = Table(
-        "The image node's CPU time",
-        f"""For a VGA frame at 30 Hz with the default parameters, so with views drawn for every second frame: all the
-        process's threads, on one core, the best of {timing.RUNS} runs. Face Mesh's is for a plain loop with no ROS.
-        Every output includes TF and each face's REP-155 topics.""",
+        "The nodes' CPU time",
+        f"""The image and shape nodes in one process, as the launch file runs them, for a VGA frame of a real talker
+        at 30 Hz. Views are drawn for every second frame. It is the time of all the process's threads, on one core, the
+        best of {timing.RUNS} runs. Face Mesh's is for a plain loop with no ROS. Every output includes TF and each
+        face's REP-155 topics.""",
         ['Subscribed', *columns],
     )
     table.add("Face Mesh's faster mode, ms", *(ms['peer'] for ms in columns.values()))
-    for name, key, target in (
-        ('`landmarks`', 'alone', '≤ 0.7'),
-        ('With `image_annotated`, `labels` and `markers`', 'views', '≤ 1.3'),
-    ):
+    for name, key, target in (('`shape`', 'alone', '≤ 1'), ("With all that RViz's layout shows", 'views', '≤ 2')):
         table.add(f"{name}, over Face Mesh's", *(judged(ms[key] / ms['peer'], target) for ms in columns.values()))
     for name, key in (
-        ('`landmarks` with frames back to back, as in that loop', 'rushed'),
-        ('`landmarks` from a node that does no work', 'idle'),
+        ('`shape` with frames back to back, as in that loop', 'rushed'),
+        ('`shape` from a node that does no work', 'idle'),
     ):
         table.add(name, *(ms[key] / ms['peer'] for ms in columns.values()))
-    for name, key, target in (('1 face', 'all', '≤ 4'), ('16 faces', 'crowd', '≤ 20')):
-        table.add(f'Every output, {name}, ms', *(judged(ms[key], target) for ms in columns.values()))
+    for name, key in (('1 face', 'all'), ('16 faces', 'crowd')):
+        table.add(f'Every output, {name}, ms', *(ms[key] for ms in columns.values()))
     yield table
 
 
@@ -202,27 +222,28 @@ def _depth_frames(rig: Rig) -> dict[str, tuple[type, list[Any]]]:
 
 def latency(data: Path) -> Iterator[Table]:
     """From a frame to its answer."""
-    clips, extractor, count = datasets.grid_clips(data), face_rw.FaceExtractor(), 150
-    work = timed(lambda k: [face_rw.shape_features(f) for f in extractor.process(clips[0][k], k / 30)], range(75))
+    clips = datasets.grid_clips(data)
+    count = 150
+    work = float(np.median(timing.pipeline_times(clips[0])[:, 0]))
     table = Table(
         'Node latency',
         """Median ms from publishing to receiving, at 30 Hz on one host with our DDS profile, with the nodes in one
-        process. The idle chain is two nodes that pass messages of the same sizes on the same topics and do no work.""",
+        process. The idle node passes messages of the same sizes and does no work.""",
         ['Path', 'ms', 'Frames lost', 'Target'],
     )
 
-    def row(name: str, camera: _Camera, clip: list[Any], sent: int, most: float | None = None) -> float:
+    def row(name: str, camera: _Camera, clip: list[Any], sent: int, limit: float | None = None) -> float:
         delay, lost = float(np.median(camera.settle(clip).play(clip, sent).delays)), sent - len(camera.delays)
-        table.add(name, delay, lost, most and verdict(f'≤ {most:.2f}, none lost', delay <= most and not lost))
+        table.add(name, delay, lost, limit and verdict(f'≤ {limit:.2f}, none lost', delay <= limit and not lost))
         return delay
 
     with Rig() as rig:
-        _start_relays(rig, 'image', 'shape')
-        idle = row('VGA image to `shape`, idle chain', _Camera(rig, Image, 'image', 'shape'), _images(clips[0]), count)
+        _start(rig, 'benchmarks.idle_node')
+        idle = row('VGA image to `shape`, idle node', _Camera(rig, Image, 'image', 'shape'), _images(clips[0]), count)
     with Rig() as rig:
         rig.start('face_nodes')
         camera = _Camera(rig, Image, 'image', 'shape')
-        row('VGA image to `shape`', camera, _images(clips[0]), count, 1.5 * idle + float(np.median(work[:, 0])))
+        row('VGA image to `shape`', camera, _images(clips[0]), count, 1.5 * idle + work)
         whole = min(percent(np.equal(camera.play(_images(clip), 75).rows, 1)) for clip in clips)
         table.add(f'Frames with a shape in the worst GRID clip: {whole:.1f} %', '', '', verdict('≥ 95', whole >= 95))
         row('1080p image to `shape`', camera, _images([cv2.resize(each, (1920, 1080)) for each in clips[0][:10]]), 60)

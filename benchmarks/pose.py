@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-import face_rw
 from benchmarks import changes, datasets, peers, sheets, videos
 from benchmarks.accuracy import landmark_errors, landmark_finders
 from benchmarks.datasets import Labelled, Posed
@@ -50,8 +49,8 @@ def _finders(data: Path) -> dict[str, Finder]:
 
 
 @cache
-def _views(data: Path, find: Finder, least_yaw: float) -> list[View]:
-    labels = (label for label in datasets.aflw2000(data) if abs(label.yaw) >= least_yaw)
+def _views(data: Path, find: Finder, min_yaw: float) -> list[View]:
+    labels = (label for label in datasets.aflw2000(data) if abs(label.yaw) >= min_yaw)
     return [View(label, in_box(find(datasets.photo(label.path)), box_of(label.points))) for label in labels]
 
 
@@ -78,6 +77,13 @@ def _near_side_shows(face: Found, yaw: float) -> bool:
 
 def _far_eye_shows(view: View) -> bool:
     return view.face.shows('left_eye' if view.label.yaw > 0 else 'right_eye')
+
+
+def side_view_scores(data: Path, find: Finder) -> tuple[float, float]:
+    """Return the per cent of the side views that a finder finds, and its mean yaw error on those."""
+    views = _views(data, find, _SIDE)
+    found = _found(views, _SIDE)
+    return 100 * len(found) / len(views), mean([_yaw_error(view) for view in found])
 
 
 def side_views(data: Path) -> Iterator[Table]:
@@ -150,14 +156,14 @@ def _rolled_in_video(data: Path, company: bool) -> tuple[float, float]:
     known, *others = videos.talking_faces(data, 8)
     waits, fitted = [], []
     for face, degrees in zip(others, range(45, 360, 45)):
-        stage, extractor = videos.Stage(data, (640, 480)), face_rw.FaceExtractor()
+        stage = videos.Stage(data, (640, 480))
         if company:
             stage.place(changes.resized(known, 100), (0, 0.5))
-        stage.run(extractor, 0.5)
+        stage.run(0.5)
         truth = stage.place(changes.rolled(changes.resized(face, 100), degrees), (1, degrees / 360))
-        waits.append(stage.wait(extractor, lambda faces, truth=truth: error(faces, truth) <= FAILED))
+        waits.append(stage.wait(lambda faces, truth=truth: error(faces, truth) <= FAILED))
         if math.isfinite(waits[-1]):
-            fitted += [error(faces, truth) <= FAILED for faces in stage.run(extractor, 1)]
+            fitted += [error(faces, truth) <= FAILED for faces in stage.run(1)]
     return max(waits), percent(fitted)
 
 

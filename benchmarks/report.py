@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 #: The heading of our column.
 OURS = 'face_rw'
 MISSED = ': **missed**'
+# What ``verdict`` and ``judged`` add to a figure.
+_VERDICT = re.compile(r'(, [≥≤<>][^:]*)?: (met|\*\*missed\*\*)$')
 
 
 @dataclass
@@ -43,6 +46,24 @@ class Table:
         self.add(name, *cells)
         if target[1:]:
             self.rows[-1][-1] = verdict(target, meets(values[0], target))
+
+    def missed(self) -> Iterator[str]:
+        """Give the name of each row that misses a target."""
+        for row in self.rows:
+            columns = [name for name, cell in zip(self.columns, row) if cell.endswith(MISSED)]
+            if columns:
+                yield row[0] if columns in (['Target'], [OURS]) else f'{row[0]} ({", ".join(columns)})'
+
+    def without_targets(self) -> Table:
+        """Return the figures alone."""
+        kept = [k for k, name in enumerate(self.columns) if name != 'Target']
+        rows = [[_VERDICT.sub('', row[k]) for k in kept] for row in self.rows]
+        return Table(self.title, self.method, [self.columns[k] for k in kept], rows)
+
+    def link(self) -> str:
+        """Return the title as a link to the table's heading."""
+        anchor = re.sub(r'[^\w\- ]', '', self.title.lower()).replace(' ', '-')
+        return f'[{self.title}](#{anchor})'
 
     def markdown(self) -> str:
         """Return the table under its heading."""

@@ -73,8 +73,8 @@ def occlusion(data: Path) -> Iterator[Table]:
 
 
 def _followed(frames: list[np.ndarray], **settings: float) -> np.ndarray:
-    extractor = face_rw.FaceExtractor(**settings)
-    return np.array([extractor.process(frame, k / _RATE)[0].landmarks for k, frame in enumerate(frames)])
+    pipeline = face_rw.Pipeline(**settings)
+    return np.array([pipeline.process(frame, k / _RATE)[0].face.landmarks for k, frame in enumerate(frames)])
 
 
 def _smoothed(run: np.ndarray, noise: float) -> np.ndarray:

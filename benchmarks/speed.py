@@ -24,14 +24,13 @@ from benchmarks import changes, datasets, peers, videos
 from benchmarks.depth_sets import scene
 from benchmarks.found import box_of, in_box
 from benchmarks.report import OURS, Table, judged, timed
-from benchmarks.timing import RUNS, on_one_core
-from face_rw.core.face import label_image
+from benchmarks.timing import RUNS, face_mesh_times, landmarker_times, on_one_core, pipeline_times
 from face_rw.io.image_messages import ENCODINGS, picture_of
-from face_rw.shape import Describer, face_model
+from face_rw.shape import face_model
 
-_VGA, _FULL_HD = (640, 480), (1920, 1080)
-_EVERYTHING, _FACES_ALONE = OURS, f'{OURS}, faces alone'
-# The slower peers see only so many clips, as their time does not depend on the face.
+_VGA = 640, 480
+_FULL_HD = 1920, 1080
+# The slower peers see only this many clips, as their time does not depend on the face.
 _FEW_CLIPS = 2
 # Where a newcomer appears, as shares of the way across and down. The face that is followed is in the middle.
 _ENTRANCES = list(itertools.product((0, 0.15, 0.85, 1), (0, 0.5, 1)))
@@ -40,51 +39,27 @@ _PAN = 4
 _SWAY = 30
 
 
-def _faces_alone(frames: list[Any], read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
-    """Return the times of a fresh extractor over some frames."""
-    extractor = face_rw.FaceExtractor()
-    return timed(lambda k: extractor.process(read(frames[k]), k / 30), range(len(frames)))
-
-
-def _everything(frames: list[np.ndarray]) -> np.ndarray:
-    """Return the times of a fresh pipeline that also paints the masks and gives all the features."""
-    extractor, describer = face_rw.FaceExtractor(), Describer()
-
-    def step(k: int) -> None:
-        faces = extractor.process(frames[k], k / 30)
-        label_image(faces, frames[k].shape)
-        describer.describe(faces, k / 30, None)
-
-    return timed(step, range(len(frames)))
-
-
-def _face_mesh(frames: list[np.ndarray], **options: Any) -> np.ndarray:
-    """Return Face Mesh's times. It is handed RGB frames, and has seen one blank frame, so that it pays for neither."""
-    with peers.open_face_mesh(**options) as network:
-        network.process(np.zeros_like(frames[0]))
-        return timed(network.process, [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for frame in frames])
-
-
-def _landmarker(data: Path, frames: list[np.ndarray]) -> np.ndarray:
-    """Return the Landmarker's times, on the same terms."""
-    images = [peers.landmarker_image(frame) for frame in (np.zeros_like(frames[0]), *frames)]
-    with peers.open_landmarker(data, video=True) as network:
-        return timed(lambda k: network.detect_for_video(images[k], 33 * k), range(len(images)))[1:]
+def _following_times(frames: list[Any], read: Callable[[Any], Any] = lambda frame: frame) -> np.ndarray:
+    """Return the times of a fresh pipeline over some frames, without painting the masks."""
+    pipeline = face_rw.Pipeline()
+    return timed(lambda k: pipeline.process(read(frames[k]), k / 30), range(len(frames)))
 
 
 def frame_times(data: Path) -> dict[str, list[float]]:
     """Return each contender's mean wall, mean CPU and 99th percentile wall ms for a VGA frame."""
-    clips, (depth, camera) = datasets.grid_clips(data), scene(data, 'person.png')
-    locator = face_rw.DepthLocator()
-    on_all = {_EVERYTHING: _everything, _FACES_ALONE: _faces_alone, 'Face Mesh': _face_mesh}
+    clips = datasets.grid_clips(data)
+    depth, camera = scene(data, 'person.png')
+    swaying = [np.roll(depth, round(_SWAY * np.sin(k / 5)), 1) for k in range(len(clips[0]))]
+    pipeline = face_rw.Pipeline()
+    on_all = {OURS: pipeline_times, 'Face Mesh': face_mesh_times}
     on_a_few = {
-        'Face Mesh, refined': lambda frames: _face_mesh(frames, refine_landmarks=True),
-        'Landmarker': lambda frames: _landmarker(data, frames),
+        'Face Mesh, refined': lambda frames: face_mesh_times(frames, refine_landmarks=True),
+        'Landmarker': lambda frames: landmarker_times(data, frames),
         'dlib': lambda frames: timed(peers.dlib_points, frames[::15]),
-        'depth following': lambda frames: timed(
-            lambda k: locator.from_depth(depth, camera, k / 30), range(len(frames))
+        'depth following': lambda _: timed(
+            lambda k: pipeline.process_depth(swaying[k], k / 30, camera), range(len(swaying))
         ),
-        'depth searching': lambda frames: timed(lambda _: locator.from_depth(depth, camera), frames[::5]),
+        'depth searching': lambda _: timed(lambda each: pipeline.process_depth(each, None, camera), swaying[::5]),
     }
     best = {}
     for _ in range(RUNS):
@@ -103,7 +78,7 @@ def _to_and_fro(frames: list[Any], count: int) -> list[Any]:
 
 
 def _crowd(frames: list[np.ndarray], size: tuple[int, int], count: int) -> list[np.ndarray]:
-    """Return frames of a size with so many copies of a talking face on grey."""
+    """Return frames of a size with ``count`` copies of a talking face on grey."""
     columns = int(np.ceil(np.sqrt(max(count, 1) * size[0] / size[1]))) if count > 1 else 1
     side = min(size[0] // columns, size[1] // max(-(-count // columns), 1))
     out = [np.full((size[1], size[0], 3), 120, np.uint8) for _ in frames]
@@ -136,14 +111,14 @@ def _following(*clips: list[Any], time_it: Callable[[list[Any]], np.ndarray]) ->
 
 
 def encoding_times(data: Path) -> dict[str, list[float]]:
-    """Return the ms from a message to its faces at VGA and at 1080p, by encoding."""
+    """Return the ms from a message to its people at VGA and at 1080p, by encoding."""
     frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:10]
     names = ['bgr8', 'rgb8', 'bgra8', 'mono8', 'mono16', 'rgb16', 'yuv422_yuy2', 'nv21', 'bayer_rggb8', 'jpeg']
     crowds = [_crowd(frames, size, 1) for size in (_VGA, _FULL_HD)]
     return {
         name: _following(
             *(_to_and_fro([_message(frame, name) for frame in crowd], 30) for crowd in crowds),
-            time_it=lambda messages: _faces_alone(messages, picture_of),
+            time_it=lambda messages: _following_times(messages, picture_of),
         )
         for name in names
     }
@@ -153,11 +128,11 @@ def _newcomer_wait(data: Path, size: tuple[int, int], pan: int) -> float:
     """Return the longest wait in seconds for a small face that appears while another is followed."""
     (known, newcomer), waits = videos.talking_faces(data, 2), []
     for k, entrance in enumerate(_ENTRANCES):
-        stage, extractor = videos.Stage(data, size, pan), face_rw.FaceExtractor()
+        stage = videos.Stage(data, size, pan)
         stage.place(changes.resized(known, 140), (0.5, 0.5))
-        stage.run(extractor, 0.5 + k / 10)
+        stage.run(0.5 + k / 10)
         box = box_of(stage.place(changes.resized(newcomer, datasets.LEAST_WIDTH), entrance))
-        waits.append(stage.wait(extractor, lambda faces, box=box: in_box(faces, box)))
+        waits.append(stage.wait(lambda faces, box=box: in_box(faces, box)))
     return max(waits)
 
 
@@ -201,45 +176,35 @@ def speed_figures(data: Path) -> dict[str, Any]:
     rolled = [cv2.rotate(frame, cv2.ROTATE_180) for frame in upright]
     # A video in which nobody is found would time something else.
     follows = face_rw.extract_faces(rolled[0])
-    swaying = [np.roll(frame, round(_SWAY * np.sin(k / 5)), 1) for k, frame in enumerate(upright)]
-    moving = np.min([[run(swaying)[:, 0].mean() for run in (_everything, _face_mesh)] for _ in range(RUNS)], 0)
     return {
         'frames': frame_times(data),
-        'moving': moving[0] / moving[1],
         'encodings': encoding_times(data),
-        'rolled': np.divide(*_following(rolled, upright, time_it=_everything)) if follows else np.nan,
+        'rolled': np.divide(*_following(rolled, upright, time_it=pipeline_times)) if follows else np.nan,
     }
 
 
 def _speed_rows(figures: dict[str, Any]) -> Iterator[tuple[str, float, str | None]]:
     """Yield each row's name, figure and target."""
     frames = {name: np.array(times) for name, times in figures['frames'].items()}
-    wall, cpu, slowest = frames[_EVERYTHING] / frames['Face Mesh']
-    yield 'A VGA frame with everything, over Face Mesh', wall, '≤ 0.5'
-    yield 'The same in CPU time', cpu, '≤ 0.5'
-    yield 'The same at the 99th percentile', slowest, '≤ 1'
-    yield 'The same while the head sways, mean', figures['moving'], None
-    yield (
-        'A VGA frame with everything, over the Landmarker',
-        frames[_EVERYTHING][0] / frames['Landmarker'][0],
-        '≤ 0.125',
-    )
+    face_mesh = frames['Face Mesh'][0]
     yield 'A face upside down, over an upright one', figures['rolled'], '≤ 1.1'
     ratios = {name: large / small for name, (small, large) in figures['encodings'].items() if name != 'jpeg'}
     yield '1080p over VGA, in the worst raw encoding', max(ratios.values()), '≤ 1.5'
-    yield 'Depth, following a head, over Face Mesh', frames['depth following'][0] / frames['Face Mesh'][0], '≤ 1'
-    yield 'Depth, searching a frame, over Face Mesh', frames['depth searching'][0] / frames['Face Mesh'][0], '≤ 8'
+    yield (
+        'Depth, following a head that moves, over Face Mesh',
+        frames['depth following'][0] / face_mesh,
+        '≤ 0.7',
+    )
+    yield 'Depth, searching a frame, over Face Mesh', frames['depth searching'][0] / face_mesh, '≤ 8'
 
 
-def headline(data: Path) -> Iterator[Table]:
+def conditions(data: Path) -> Iterator[Table]:
     """A VGA frame beside the peers, and larger frames."""
     results = on_one_core(speed_figures, data)
     table = Table(
-        'Speed',
-        f"""Both sides on one core, taking turns, the best of {RUNS} runs. Everything is the faces with their contours,
-        `label_image`, and the shape features with gaze, action units and the signals over time.
-        GRID's heads move little, and a still face costs us less, so one clip is also swayed by {_SWAY} px each way.
-        Depth is `person.png`, 640×480.""",
+        'Speed in other conditions',
+        f"""Wall time through `Pipeline`, on one core, the best of {RUNS} runs. Depth is `person.png`, 640×480, swayed
+        by {_SWAY} px each way. Face Mesh's time is for a VGA frame of GRID.""",
         ['Measure', *results],
     )
     for cells in zip(*map(_speed_rows, results.values())):
@@ -249,21 +214,19 @@ def headline(data: Path) -> Iterator[Table]:
     yield table
     peer_names = ['Face Mesh', 'Face Mesh, refined', 'Landmarker', 'dlib']
     table = Table(
-        'Time a frame',
-        f"""Milliseconds, from the same runs: the 11 GRID clips at 640×480, of which the last three peers see
-        {_FEW_CLIPS}. Each clip starts afresh, so the first detection counts. Face Mesh is in its faster mode, and the
-        Landmarker gives its blendshapes and pose. MediaPipe is not charged for converting to RGB.""",
-        ['Measure', OURS, *peer_names, 'Ours without masks and features'],
+        'Time a frame on still heads',
+        f"""Milliseconds, taken as on real video, on the 11 GRID clips at 640×480, of which the last three peers see
+        {_FEW_CLIPS}. These heads move little, which costs us less.""",
+        ['Measure', OURS, *peer_names],
     )
     for heading, figures in results.items():
         for k, measure in enumerate(('Mean, wall', 'Mean, CPU', '99th percentile, wall')):
             times = {name: values[k] for name, values in figures['frames'].items()}
             name = measure if heading == 'Native' else f'{measure}, {heading}'
-            table.compare(name, [times[name] for name in (_EVERYTHING, *peer_names)], '≤')
-            table.rows[-1][-1] = f'{times[_FACES_ALONE]:.2f}'
+            table.compare(name, [times[name] for name in (OURS, *peer_names)], '≤')
     yield table
     encodings = results['Native']['encodings']
-    table = Table('Encodings', 'Mean ms from a message to its faces, following one face.', ['Size', *encodings])
+    table = Table('Encodings', 'Mean ms from a message to its people, following one face.', ['Size', *encodings])
     for k, size in enumerate((_VGA, _FULL_HD)):
         table.add(f'{size[0]}×{size[1]}', *(times[k] for times in encodings.values()))
     yield table
@@ -301,7 +264,7 @@ def _sizes(data: Path) -> Table:
     frames = datasets.clip(datasets.files(data, 'grid/*.mpg')[-1])[:15]
     table = Table(
         'Image sizes and faces',
-        """Median ms a video frame, without masks and features, on all cores. The faces are copies of one clip, as large
+        """Median ms a video frame, without painting the masks, on all cores. The faces are copies of one clip, as large
         as fits. Face Mesh's `max_num_faces` is set to their count; it has no figure where it misses any. An empty view
         costs us less while it is still, so it is also timed with its brightness changing in every frame.""",
         ['Frame', OURS, 'Face Mesh', 'Ours as a still'],
@@ -314,10 +277,10 @@ def _sizes(data: Path) -> Table:
         with peers.open_face_mesh(max_num_faces=max(count, 1)) as network:
             found = network.process(cv2.cvtColor(crowd[0], cv2.COLOR_BGR2RGB)).multi_face_landmarks or []
         video = _to_and_fro(crowd, 45)
-        theirs = np.median(_face_mesh(video, max_num_faces=max(count, 1))[:, 0]) if len(found) == count else None
+        theirs = np.median(face_mesh_times(video, max_num_faces=max(count, 1))[:, 0]) if len(found) == count else None
         name = f'{size[0]}×{size[1]}, {view}'
-        table.compare(name, [np.median(_faces_alone(video)[:, 0]), theirs], '≤')
-        table.rows[-1][-1] = f'{np.median(timed(face_rw.extract_faces, crowd[:3])[:, 0]):.2f}'
+        table.compare(name, [np.median(_following_times(video)[:, 0]), theirs], '≤')
+        table.rows[-1][-1] = f'{np.median(timed(face_rw.Pipeline().process, crowd[:3])[:, 0]):.2f}'
     return table
 
 
@@ -332,12 +295,12 @@ def _clouds(data: Path) -> Table:
         small = cv2.resize(depth, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         row, column = np.nonzero(small)
         points = (camera.rays(np.c_[column, row] / zoom) * small[row, column, None] / 1000).astype(np.float32)
-        locator = face_rw.DepthLocator()
+        pipeline = face_rw.Pipeline()
         times = [
-            float(np.median(timed(lambda stamp, p=points, own=locator: own.from_points(p, stamp), stamps)[:, 0]))
+            float(np.median(timed(lambda stamp, p=points, own=pipeline: own.process_depth(p, stamp), stamps)[:, 0]))
             for stamps in ([None] * 9, np.arange(15) / 30)
         ]
-        table.add(f'{len(points):,}', *times, len(locator.from_points(points)))
+        table.add(f'{len(points):,}', *times, len(pipeline.process_depth(points)))
     return table
 
 

@@ -8,16 +8,18 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 
-from benchmarks import datasets, options, peers
+import face_rw
+from benchmarks import options, peers
 from benchmarks.report import timed
 
-#: A time is the best of so many runs.
+#: A time is the best of this many runs.
 RUNS = 7
 
 
@@ -36,12 +38,29 @@ def on_one_core(measure: Callable[[Path], Any], data: Path) -> dict[str, Any]:
     return results
 
 
-def face_mesh_ms(data: Path) -> float:
-    """Return the CPU milliseconds of a VGA frame of Face Mesh's faster mode, in a plain loop over a BGR clip."""
-    frames = datasets.grid_clips(data, 1)[0]
-    with peers.open_face_mesh() as network:
-        runs = [timed(lambda bgr: network.process(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)), frames) for _ in range(RUNS)]
-    return min(float(run[:, 1].mean()) for run in runs)
+def pipeline_times(frames: Sequence[np.ndarray], period: float = 1 / 30, **options: Any) -> np.ndarray:
+    """Return ``timed``'s times of a fresh pipeline, with the masks painted too."""
+    pipeline = face_rw.Pipeline(**options)
+
+    def step(k: int) -> None:
+        people = pipeline.process(frames[k], k * period)
+        face_rw.label_image([person.face for person in people], frames[k].shape)
+
+    return timed(step, range(len(frames)))
+
+
+def face_mesh_times(frames: Sequence[np.ndarray], **options: Any) -> np.ndarray:
+    """Return Face Mesh's times. It is handed RGB frames, and has seen one blank frame, so that it pays for neither."""
+    with peers.open_face_mesh(**options) as network:
+        network.process(np.zeros_like(frames[0]))
+        return timed(network.process, [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for frame in frames])
+
+
+def landmarker_times(data: Path, frames: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the Landmarker's times, on the same terms."""
+    images = [peers.landmarker_image(frame) for frame in (np.zeros_like(frames[0]), *frames)]
+    with peers.open_landmarker(data, video=True) as network:
+        return timed(lambda k: network.detect_for_video(images[k], 33 * k), range(len(images)))[1:]
 
 
 if __name__ == '__main__':

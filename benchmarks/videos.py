@@ -41,7 +41,11 @@ class Stage:
     """A room that is filmed at ``RATE`` and some (width, height). It slides by ``pan`` pixels a frame."""
 
     def __init__(self, data: Path, size: tuple[int, int], pan: int = 0) -> None:
-        self._takes, self._size, self._pan, self._frames = _room(data, size), size, pan, 0
+        self._takes = _room(data, size)
+        self._size = size
+        self._pan = pan
+        self._frames = 0
+        self._pipeline = face_rw.Pipeline()
         self._photos: list[tuple[int, int, np.ndarray]] = []
 
     def place(self, face: Labelled, where: tuple[float, float]) -> np.ndarray:
@@ -50,17 +54,17 @@ class Stage:
         self._photos.append((left, top, face.photo))
         return face.points + [left, top]
 
-    def _step(self, extractor: face_rw.FaceExtractor) -> list[Found]:
+    def _step(self) -> list[Found]:
         self._frames += 1
         frame = np.roll(self._takes[self._frames % len(self._takes)], self._frames * self._pan, 1)
         for left, top, photo in self._photos:
             frame[top : top + photo.shape[0], left : left + photo.shape[1]] = photo
-        return [of_face(face) for face in extractor.process(frame, self._frames / RATE)]
+        return [of_face(person.face) for person in self._pipeline.process(frame, self._frames / RATE)]
 
-    def run(self, extractor: face_rw.FaceExtractor, seconds: float) -> list[list[Found]]:
+    def run(self, seconds: float) -> list[list[Found]]:
         """Return the faces of each frame for so long."""
-        return [self._step(extractor) for _ in range(round(seconds * RATE))]
+        return [self._step() for _ in range(round(seconds * RATE))]
 
-    def wait(self, extractor: face_rw.FaceExtractor, until: Callable[[list[Found]], object]) -> float:
+    def wait(self, until: Callable[[list[Found]], object]) -> float:
         """Return the seconds until something holds of a frame's faces, that frame included; or infinity."""
-        return next((k / RATE for k in range(1, PATIENCE * RATE + 1) if until(self._step(extractor))), math.inf)
+        return next((k / RATE for k in range(1, PATIENCE * RATE + 1) if until(self._step())), math.inf)

@@ -37,17 +37,27 @@ def test_a_figure_that_could_not_be_taken_meets_nothing():
 
 def test_writing_a_section_keeps_the_others_and_renews_the_lists(tmp_path):
     path, order = tmp_path / 'page.md', ['a.first', 'b.second']
-    path.write_text(f'Prose.\n\n{page.MARK}')
+    path.write_text(f'Prose.\n\n{page.MARK}{page.END}More.\n')
     second = table_of('Second, too', [80, 85], [1, 3])
     page.write(path, order, 'b.second', second.markdown())
     page.write(path, order, 'a.first', table_of('First', [95, 90], [3, 4, 1]).markdown())
-    assert '- [First](#first): Error\n- [Second, too](#second-too): Found\n' in path.read_text()
+    assert list(second.missed()) == ['Found'] and 'Target' not in path.read_text()
     assert '- [First](#first): Error (Two)\n- [Second, too](#second-too): Found (One)\n' in path.read_text()
     mended = table_of('First', [95, 90], [1, 4, 2])
     page.write(path, order, 'a.first', mended.markdown())
-    assert path.read_text().startswith('Prose.\n')
+    assert path.read_text().startswith('Prose.\n') and path.read_text().endswith('More.\n')
     assert '[First]' not in path.read_text()
-    assert [table.rows for table in page.tables_of(path.read_text())] == [mended.rows, second.rows]
+    assert [table.rows for table in page.tables_of(path.read_text())] == [
+        [row[:-1] for row in table.rows] for table in (mended, second)
+    ]
+
+
+def test_the_page_opens_with_our_figure_as_video_beside_the_best_peers():
+    stills, video = table_of('Landmarks', [1, 2, 3], [1, 2, 3]), Table('Stills and video', '', ['Measure', 'As video'])
+    stills.compare('Error, %', [3.4, 3.9, 3.7], '≤ 3')
+    video.add('Landmark error, %', judged(3.55, '≤ 3'))
+    opening = page.summary([stills.without_targets(), video.without_targets()])
+    assert '| Landmark error on 300-W, % | 3.55 | Two 3.70 | [Landmarks](#landmarks) |' in opening
 
 
 @pytest.mark.parametrize(
