@@ -152,8 +152,9 @@ class Describer:
 
     def _follow(self, face_id: int, features: ShapeFeatures, confidence: float, stamp: float) -> None:
         # Put last, so that the faces lost longest come first.
-        self._followed[face_id] = self._followed.pop(face_id, None) or _Followed(Neutral(), Signals(face_id))
-        neutral, signals = self._followed[face_id]
+        followed = self._followed.pop(face_id, None) or _Followed(Neutral(), Signals(face_id))
+        self._followed[face_id] = followed
+        neutral, signals = followed
         self.events += signals.update(features, confidence, self._clock.now, stamp, self._attention_angle)
         if neutral.shape is None and not self.learn_neutral:
             neutral.set(features)
