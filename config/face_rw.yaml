@@ -23,6 +23,7 @@
 
     # shape_features
     model: ''             # a file from `face-rw fit-shapes`; empty for the shipped model
+    attention_angle: 0.2618  # radians: 15 degrees
     learn_neutral: true   # false: the first frame is neutral until ~/set_neutral
 
     # all

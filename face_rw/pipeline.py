@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from face_rw.behaviour.attention import ATTENTION_ANGLE
+from face_rw.behaviour.events import Event
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
 from face_rw.core.scheme import POINTS
@@ -70,6 +72,8 @@ class Pipeline:
         A ``ShapeModel`` or its file, in place of the shipped mean and modes.
     learn_neutral
         If false, a face's first frame is its neutral shape until ``describer.set_neutral()``.
+    attention_angle
+        Radians from the camera within which a face must look for its ``attention`` to begin.
     radius_divisor, networks
         As for ``DepthLocator``.
     depth_scale
@@ -105,6 +109,7 @@ class Pipeline:
         walk: bool = True,
         model: ShapeModel | str | os.PathLike | None = None,
         learn_neutral: bool = True,
+        attention_angle: float = ATTENTION_ANGLE,
         radius_divisor: int = USUAL_DIVISOR,
         networks: bool = True,
         depth_scale: float | None = None,
@@ -115,7 +120,7 @@ class Pipeline:
     ) -> None:
         self.extractor = FaceExtractor(max_faces, min_face_size, min_confidence, smoothing, walk, first_id, quality)
         self.placer = FacePlacer()
-        self.describer = Describer(landmark_model(model), learn_neutral)
+        self.describer = Describer(landmark_model(model), learn_neutral, attention_angle)
         self.locator = DepthLocator(max_heads, min_confidence, radius_divisor, first_head_id, networks)
         self.transforms = transforms or TransformBuffer()
         self.fusion = DepthFusion(self.transforms)
@@ -133,6 +138,11 @@ class Pipeline:
         self._last_colour: _LastColour | None = None
         self._last_depth: DepthFrame | None = None
         self._ranges: deque[np.void] = deque(maxlen=_RANGES_KEPT)
+
+    @property
+    def events(self) -> list[Event]:
+        """The events that began or ended in the last image. A depth frame has none, and leaves these as they are."""
+        return self.describer.events
 
     def process(
         self,
@@ -223,6 +233,14 @@ class Pipeline:
                 self._last_depth = frame
                 in_colour = {person.id: person for person in self._last_colour.people} if self._last_colour else {}
             return [Person.of_head(fused, in_colour.get(fused.head.id), to_colour) for fused in fusion.heads()]
+
+    def finish(self) -> list[Event]:
+        """End the video. Returns the events that were still under way, now with their ends, and forgets everyone."""
+        events = self.describer.finish()
+        self.describer.reset()
+        self.forget_faces()
+        self.forget_heads()
+        return events
 
     def describe(self, faces: list[Face], stamp: float | None, camera: Intrinsics | None) -> dict[int, ShapeFeatures]:
         """Run the last stages alone, on a frame's faces that were found elsewhere. Returns their features by id."""

@@ -8,16 +8,18 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from wire import ask, camera_info, image
+from wire import ask, call, camera_info, image
 
 # isort: split
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+from std_srvs.srv import SetBool
 from support import read_clip
 from visualization_msgs.msg import MarkerArray
 
 from face_rw.ros import read_table
 from face_rw.ros.rig import Rig
+from face_rw.shape import EVENT_KINDS
 from face_rw.shape.fields import MEASURE_FIELDS, shape_fields
 from face_rw.tracking.ids import string_id
 
@@ -68,6 +70,8 @@ def played(clip, tmp_path_factory):
 
         rig.wait(connected, 'every topic')
         rig.spin(0.5)
+        events = rig.collect(PointCloud2, 'events')
+        rig.spin(1)
         for received in got.values():
             received.clear()
         # The clip's stamps lie far back, so the nodes start afresh as the command did.
@@ -88,7 +92,16 @@ def played(clip, tmp_path_factory):
 
         rig.wait(with_units, 'facs', 60)
         facs = got['shape'][-1], units[-1]
-    return SimpleNamespace(faces=[line['faces'][0] for line in written], topics=published, name=name, facs=facs)
+        call(rig, SetBool, 'shape_features/enable', data=False)
+        rig.spin(0.5)
+    return SimpleNamespace(
+        faces=[line['faces'][0] for line in written],
+        written_events=[event for line in written for event in line['events']],
+        events=np.concatenate([read_table(table) for table in events]),
+        topics=published,
+        name=name,
+        facs=facs,
+    )
 
 
 def numbers(values):
@@ -111,6 +124,16 @@ def test_the_nodes_and_the_file_give_the_same_values(played):
             np.testing.assert_allclose(np.ravel(shape[field.name]), expected, atol=tolerance, err_msg=field.name)
         assert list(measures.name) == [field.name for field in MEASURE_FIELDS]
         np.testing.assert_allclose(measures.position, [shape[name] for name in measures.name], atol=1e-6)
+
+
+def test_the_nodes_and_the_file_give_the_same_events_and_end_them_all(played):
+    own = played.events[played.events['face_id'] == read_table(played.topics['shape'][-1]).face_id[0]]
+    assert [EVENT_KINDS[kind] for kind in own['kind']] == [event['kind'] for event in played.written_events]
+    for name in ('start', 'end'):
+        np.testing.assert_allclose(own[name], numbers([event[name] for event in played.written_events]), atol=0.01)
+    for kind in map(EVENT_KINDS.index, ('present', 'speech')):
+        lasting = np.isnan(own['end'][own['kind'] == kind])
+        assert len(lasting) and lasting.tolist() == [True, False] * (len(lasting) // 2)
 
 
 def test_every_measure_has_a_value_and_the_face_is_heard_to_speak(played):

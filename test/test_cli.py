@@ -277,7 +277,7 @@ def test_a_table_as_a_spreadsheet_saves_it(table, tmp_path, change):
 
 
 def test_a_cut_off_table_names_its_line(table, tmp_path):
-    (tmp_path / 'cut.csv').write_text(table.read_text()[:-200])
+    (tmp_path / 'cut.csv').write_text(table.read_text().rpartition(',"[')[0][:-200])
     with pytest.raises(ValueError, match='line 121'):
         read_shapes([tmp_path / 'cut.csv'])
 

@@ -46,6 +46,17 @@ def test_a_still_is_read_as_extract_faces_reads_it_and_leaves_a_video_as_it_was(
     np.testing.assert_array_equal(still.face.landmarks, face_rw.extract_faces(portrait)[0].landmarks)
 
 
+def test_events_say_when_a_person_comes_and_when_the_video_ends(clip):
+    pipeline = face_rw.Pipeline(attention_angle=0.5)
+    (person,) = pipeline.process(clip[0], 5.0)
+    (came,) = pipeline.events
+    assert (came.kind, came.face_id, came.start) == ('present', person.id, 5.0) and np.isnan(came.end)
+    pipeline.process(clip[1], 5.04)
+    assert not pipeline.events
+    assert [(event.kind, event.start, event.end) for event in pipeline.finish()] == [('present', 5.0, 5.04)]
+    assert not pipeline.finish() and pipeline.process(clip[2], 5.08)[0].id != person.id
+
+
 def test_exact_video_is_nearer_to_the_stills_and_keeps_its_id(clip):
     def distance(quality):
         pipeline = face_rw.Pipeline(quality=quality, smoothing=0)

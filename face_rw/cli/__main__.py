@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 
+from face_rw.behaviour.attention import ATTENTION_ANGLE
 from face_rw.cli import explain, interrupted, say
 from face_rw.core.limits import MAX_FACES
 from face_rw.depth.matching import DIVISORS, USUAL_DIVISOR
@@ -45,6 +46,13 @@ def _run_options(run: argparse.ArgumentParser) -> None:
     add('--min-face-size', type=_positive, default=40, metavar='PIXELS', help='the least width (default: 40)')
     add('--min-confidence', type=float, default=0.9, metavar='C', help='what a new face or head needs (default: 0.9)')
     add('--smoothing', type=float, default=1.0, metavar='S', help='0 turns it off (default: 1)')
+    add(
+        '--attention-angle',
+        type=_positive,
+        default=ATTENTION_ANGLE,
+        metavar='RADIANS',
+        help='how near to the camera a face must look to attend (default: %(default).2f)',
+    )
     add('--calibration', type=Path, metavar='YAML', help="the camera's, as ROS's camera_calibration writes it")
     add('--model', type=Path, metavar='NPZ', help='a shape model from fit-shapes')
     _switch(group, 'learn-neutral', "take each face's first frame for its neutral shape")

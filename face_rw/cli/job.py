@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from face_rw.behaviour.events import Event
 from face_rw.cli import say
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
@@ -14,7 +17,7 @@ from face_rw.depth.drawing import draw_heads
 from face_rw.image import drawing
 from face_rw.image.sampling import Picture
 from face_rw.io.calibration import read_calibration
-from face_rw.io.results import FoundFace, FoundHead, Result
+from face_rw.io.results import CameraEvent, FoundFace, FoundHead, Result
 from face_rw.person import Person
 from face_rw.pipeline import Pipeline, landmark_model
 
@@ -30,6 +33,7 @@ _PIPELINE_OPTIONS = (
     'smoothing',
     'walk',
     'learn_neutral',
+    'attention_angle',
     'radius_divisor',
     'networks',
 )
@@ -42,6 +46,8 @@ class Job:
         self.options = options
         self.source = ''  #: the input that is being read
         self.errors = 0
+        #: The events that no written result holds yet.
+        self.events: list[CameraEvent] = []
         self._said: set[str] = set()
         self._canvas = np.empty(0, np.uint8)
         self.model = landmark_model(options.model)
@@ -56,6 +62,19 @@ class Job:
         pipeline = Pipeline(model=self.model, **options, **more)
         pipeline.on_error = self._refuse
         return pipeline
+
+    @contextmanager
+    def following(self, topic: str = '', **more: Any) -> Iterator[Pipeline]:
+        """Give a new pipeline for a video, whose open events are ended with the block, however that ends."""
+        pipeline = self.pipeline(**more)
+        try:
+            yield pipeline
+        finally:
+            self.add_events(pipeline.finish(), topic)
+
+    def add_events(self, events: list[Event], topic: str = '') -> None:
+        """Keep a camera's events for the next result that is written."""
+        self.events += [CameraEvent(topic, event) for event in events]
 
     def note(self, text: str) -> bool:
         """Say something of the current input. Returns whether it was new."""

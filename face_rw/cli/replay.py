@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,11 @@ _MIN_RATE = 1.0
 _MAX_RATE = 120.0
 
 
-class _Context:
-    """What the cameras of a bag share."""
+class _Context(ExitStack):
+    """What the cameras of a bag share. Leaving it ends their videos."""
 
     def __init__(self, bag: Bag, job: Job) -> None:
+        super().__init__()
         self.bag = bag
         self.job = job
         self.transforms = TransformBuffer()
@@ -95,7 +97,7 @@ class _Colour(_Topic):
 
     def __init__(self, name: str, context: _Context) -> None:
         super().__init__(name, context)
-        self.pipeline = context.job.pipeline(transforms=context.transforms)
+        self.pipeline = context.enter_context(context.job.following(name, transforms=context.transforms))
         #: Those of the depth topics that go with this one. The first is this one's own, and gives the faces their
         #: ranges. The others only take the faces' ids.
         self.depth_pipelines: list[Pipeline] = []
@@ -108,6 +110,7 @@ class _Colour(_Topic):
             camera = None
             self._job.note(f'{self.name}: {error}, so x, y and z assume a 60° field of view')
         result = self._job.image_result(picture, self.pipeline.process(picture, stamp, camera, frame_id=frame_id))
+        self._job.add_events(self.pipeline.events, self.name)
         for other in self.depth_pipelines[1:]:
             other.add_faces(ColourFrame(stamp, frame_id, [found.placed.sighting for found in result.faces]))
         return result
@@ -168,8 +171,7 @@ def _cameras(context: _Context) -> dict[str, _Topic]:
 
 def bag(path: Path, job: Job) -> Iterator[Result]:
     """Give the result of each image and cloud of a bag, in the order of recording."""
-    with Bag(path, job.error) as opened:
-        context = _Context(opened, job)
+    with Bag(path, job.error) as opened, _Context(opened, job) as context:
         cameras = _cameras(context)
         total = sum(opened.counts[topic] for topic in cameras)
         wanted = [*cameras, *context.infos]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,7 +14,7 @@ from face_rw.cli.annotate import Drawings
 from face_rw.cli.job import Job
 from face_rw.core.files import replacing
 from face_rw.io.inputs import inputs_in, kind_of
-from face_rw.io.records import WRITERS
+from face_rw.io.records import WRITERS, Writer
 from face_rw.io.results import Result
 
 _RUNNERS: dict[str | None, Callable[[Path, Job], Iterator[Result]]] = {
@@ -50,6 +50,27 @@ def _drawn(path: Path, job: Job, drawings: Drawings) -> Generator[Result, None, 
         yield from results
 
 
+@contextmanager
+def _writing(path: Path, job: Job, write: Writer) -> Iterator[Callable[[Result], None]]:
+    """Give a function that writes an input's results one behind, so that the last can take the events of its end."""
+    held: list[Result] = []
+
+    def take_events(result: Result) -> None:
+        result.events += job.events
+        job.events = []
+
+    def add(result: Result) -> None:
+        take_events(result)
+        if held:
+            write(path, held.pop())
+        held.append(result)
+
+    yield add
+    for last in held:
+        take_events(last)
+        write(path, last)
+
+
 def _stop_if_interrupted() -> None:
     if interrupted.is_set():
         raise KeyboardInterrupt
@@ -73,11 +94,11 @@ def main(options: Namespace) -> int:
         write = WRITERS[options.output.suffix.lower()](file, len(job.model.variances))
         for path in paths:
             job.source = str(path)
-            with closing(_drawn(path, job, drawings)) as results:
+            with closing(_drawn(path, job, drawings)) as results, _writing(path, job, write) as add:
                 for result in results:
                     _stop_if_interrupted()
                     if result.faces or result.heads or not options.faces_only:
-                        write(path, result)
+                        add(result)
                     frames += 1
                     faces += len(result.faces) + len(result.heads)
                     if single:

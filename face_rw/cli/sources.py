@@ -55,17 +55,18 @@ def picture(path: Path, job: Job) -> Iterator[Result]:
 def video(path: Path, job: Job) -> Iterator[Result]:
     """Give the faces of each frame of a clip."""
     clip = Clip(path)
-    pipeline = job.pipeline()
     where = {'rate': clip.rate, 'total': clip.total or None, 'pixel_aspect': clip.pixel_aspect}
-    for number, (stamp, frame) in enumerate(clip):
-        camera = _camera(job, frame.shape)
-        if assumed := camera is None and clip.pixel_aspect != 1:
-            camera = _stretched(frame.shape, clip.pixel_aspect)
-        result = job.image_result(frame, pipeline.process(frame, stamp, camera), frame=number, stamp=stamp, **where)
-        if assumed:
-            for found in result.faces:
-                found.placed.depth_source = ASSUMED
-        yield result
+    with job.following() as pipeline:
+        for number, (stamp, frame) in enumerate(clip):
+            camera = _camera(job, frame.shape)
+            if assumed := camera is None and clip.pixel_aspect != 1:
+                camera = _stretched(frame.shape, clip.pixel_aspect)
+            result = job.image_result(frame, pipeline.process(frame, stamp, camera), frame=number, stamp=stamp, **where)
+            job.add_events(pipeline.events)
+            if assumed:
+                for found in result.faces:
+                    found.placed.depth_source = ASSUMED
+            yield result
 
 
 def _stretched(shape: tuple[int, ...], pixel_aspect: float) -> Intrinsics:

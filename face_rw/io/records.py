@@ -60,6 +60,20 @@ def _parts(found: FoundFace) -> dict[str, Any]:
     }
 
 
+def _events(result: Result) -> list[dict[str, Any]]:
+    return [
+        {
+            'kind': event.kind,
+            'face_id': event.face_id,
+            'start': _rounded(event.start, 6),
+            'end': _rounded(event.end, 6),
+            'amplitude': _rounded(event.amplitude, 4),
+            'topic': topic,
+        }
+        for topic, event in result.events
+    ]
+
+
 def json_lines(file: TextIO, modes: int) -> Writer:
     """Return a writer of one line for each frame. ``modes`` is the shape model's count."""
     outputs = face_outputs(modes)
@@ -75,6 +89,7 @@ def json_lines(file: TextIO, modes: int) -> Writer:
             'label': _label(source),
             'faces': [{**_record(outputs, found), 'parts': _parts(found)} for found in result.faces],
             'heads': [_record(HEAD_OUTPUTS, found) for found in result.heads],
+            'events': _events(result),
         }
         file.write(json.dumps(record, ensure_ascii=False, separators=(',', ':'), check_circular=False) + '\n')
 
@@ -122,14 +137,17 @@ def comma_separated(file: TextIO, modes: int) -> Writer:
     faces = _Cells(outputs, columns)
     heads = _Cells(HEAD_OUTPUTS, columns)
     before = ['source', 'topic', 'frame', 'stamp']
-    after = ['face_count', 'label', 'frame_id', 'recorded']
+    after = ['face_count', 'label', 'frame_id', 'recorded', 'events']
     file.write(_line([*before, *columns, *after]) + '\r\n')
 
     def write(source: Path, result: Result) -> None:
         rows = [*map(faces.of, result.faces), *map(heads.of, result.heads)]
         opening = _line([_as_text(str(source)), _as_text(result.topic), result.frame, result.stamp])
         closing = _line([len(rows), _as_text(_label(source)), _as_text(result.frame_id), result.recorded])
-        file.writelines(f'{opening},{row},{closing}\r\n' for row in rows or [',' * (len(columns) - 1)])
+        events = _line([json.dumps(_events(result))]) if result.events else ''
+        for row in rows or [',' * (len(columns) - 1)]:
+            file.write(f'{opening},{row},{closing},{events}\r\n')
+            events = ''
 
     return write
 

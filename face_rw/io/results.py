@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from face_rw.behaviour.events import Event
 from face_rw.core.head import POINT_NAMES, Head
 from face_rw.core.rotations import DOWN, angles_of, look_at, quaternion
 from face_rw.core.scheme import PARTS, POINTS
@@ -39,6 +40,13 @@ class FoundHead(NamedTuple):
     view: View  #: from where it was seen
 
 
+class CameraEvent(NamedTuple):
+    """An event, and the topic of the camera that saw it."""
+
+    topic: str
+    event: Event
+
+
 @dataclass
 class Result:
     """What was found in one frame."""
@@ -47,6 +55,7 @@ class Result:
     draw: Callable[[], np.ndarray]
     faces: list[FoundFace] = field(default_factory=list)
     heads: list[FoundHead] = field(default_factory=list)
+    events: list[CameraEvent] = field(default_factory=list)  #: those since the result that was written before
     image_size: tuple[int, int] | None = None  #: height and width; None for depth
     frame: int = 0
     stamp: float | None = None  #: seconds; None for a still

@@ -11,10 +11,13 @@ from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 from face_rw import warm_up
+from face_rw.behaviour.attention import ATTENTION_ANGLE
+from face_rw.behaviour.events import Event
 from face_rw.core.face import Face
 from face_rw.io.image_messages import seconds
 from face_rw.pipeline import landmark_model
 from face_rw.ros import figures, messages, tables
+from face_rw.ros.cdr import Header
 from face_rw.ros.gathering import COMPANIONS, QUEUE, Gatherer
 from face_rw.ros.humans import ActionUnits
 from face_rw.ros.image_landmarks import ImageLandmarks, ProcessedImage
@@ -31,6 +34,9 @@ _SETTINGS = {
     'learn_neutral': Setting(
         True, "Learn each face's neutral shape as it goes. If not, it is the first frame's until ~/set_neutral."
     ),
+    'attention_angle': Setting(
+        ATTENTION_ANGLE, 'Radians from the camera within which a face must look for its attention to begin.', 0.01, 1.57
+    ),
     'view_rate': VIEW_RATE,
 }
 _MEASURES = tuple(field.name for field in MEASURE_FIELDS)
@@ -43,10 +49,11 @@ class ShapeNode(FaceNode):
 
     def __init__(self) -> None:
         super().__init__('shape_features', _SETTINGS)
-        self._model_path = ''
+        self._model_path = self._frame_id = ''
         self._view_timer = ViewTimer(self)
         self._table = self.output(PointCloud2, 'shape', QUEUE)
         self._measures = self.output(JointState, 'measures', 30)
+        self._events = self.output(PointCloud2, 'events', QUEUE)
         self._markers = self.output(MarkerArray, 'shape_markers', 5)
         self._action_units = ActionUnits(self)
         self.create_service(Trigger, '~/set_neutral', self._set_neutral)
@@ -72,9 +79,12 @@ class ShapeNode(FaceNode):
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings."""
         if settings['model'] != self._model_path:
-            self.pipeline.describer = Describer(landmark_model(settings['model']))
+            describer = Describer(landmark_model(settings['model']))
+            self._end_events()
+            self.pipeline.describer = describer
             self._model_path = settings['model']
         self.pipeline.describer.learn_neutral = settings['learn_neutral']
+        self.pipeline.describer.attention_angle = settings['attention_angle']
 
     def unneeded_inputs(self) -> list[Input]:
         """Return all of them while the pipeline describes the faces as it finds them."""
@@ -97,9 +107,18 @@ class ShapeNode(FaceNode):
 
     def forget(self) -> None:
         """Drop every face."""
+        self._end_events()
         self.pipeline.describer.reset()
         self._action_units.clear()
         self._gatherer.clear()
+
+    def _end_events(self) -> None:
+        self._publish_events(Header(self.get_clock().now().to_msg(), self._frame_id), self.pipeline.describer.finish())
+
+    def _publish_events(self, header: Any, events: list[Event]) -> None:
+        # Empty tables would push the events out of a slow subscriber's queue.
+        if events and wanted(self._events):
+            self._events.publish(messages.table(header, tables.event_rows(events)))
 
     def _refuse_face(self, face: Face, error: ValueError) -> None:
         self.refuse(self._landmarks.topic, f'face {face.id}: {error}')
@@ -127,6 +146,8 @@ class ShapeNode(FaceNode):
     def _publish(
         self, header: Any, frame: tables.FaceFrame, described: dict[int, ShapeFeatures], started: float
     ) -> None:
+        self._frame_id = header.frame_id
+        self._publish_events(header, self.pipeline.events)
         model = self.pipeline.describer.model
         if wanted(self._table):
             self._table.publish(messages.table(header, tables.shape_rows(frame, described, len(model.variances))))

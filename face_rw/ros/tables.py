@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from face_rw.behaviour.events import EVENT_KINDS, Event
 from face_rw.core import scheme
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part
@@ -24,6 +25,7 @@ POINTS_3D = np.dtype([*XYZ, *WHO, ('index', 'u2'), PRIMARY], align=True)
 CURVATURE = np.dtype(
     [*XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
 )
+EVENTS = np.dtype([('start', 'f8'), ('end', 'f8'), ('amplitude', 'f4'), ('face_id', 'u4'), ('kind', 'u1')], align=True)
 # The values of ``lens_model``.
 _LENS_MODELS = '', 'plumb_bob', 'rational_polynomial', 'equidistant'
 _COEFFICIENTS = 8  # the most that any of them has
@@ -70,6 +72,12 @@ def head_rows(people: list[Person]) -> np.ndarray:
         if point is not None
     ]
     return np.array(rows, POINTS_3D)
+
+
+def event_rows(events: list[Event]) -> np.ndarray:
+    """Return the ``events`` table."""
+    rows = [(each.start, each.end, each.amplitude, each.face_id, EVENT_KINDS.index(each.kind)) for each in events]
+    return np.array(rows, EVENTS)
 
 
 def curvature_rows(values: np.ndarray) -> np.ndarray:
