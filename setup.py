@@ -8,7 +8,16 @@ from setuptools import find_packages, setup
 _NODES = 'image_landmarks', 'depth_landmarks', 'shape_features', 'face_nodes', 'video_source'
 # face_rw.jit uses numba's internals, so a release of numba is admitted once it has been tested.
 _NUMBA = 'numba>=0.55,<0.69'
-_REQUIREMENTS = ['numpy>=1.21', 'scipy>=1.8', _NUMBA, 'opencv-python-headless>=4.5', 'pillow', 'pyyaml', 'tqdm']
+# OpenCV 4.13 to 5.0 cannot read interlaced video.
+_REQUIREMENTS = [
+    'numpy>=1.21',
+    'scipy>=1.8',
+    _NUMBA,
+    'opencv-python-headless>=4.5,!=4.13.*,!=4.14.*,!=5.0.*',
+    'pillow',
+    'pyyaml',
+    'tqdm',
+]
 # colcon runs these commands, while pip reads the requirements through others. The scripts that they write make
 # pkg_resources look every requirement up at each start, which fails for apt's OpenCV, as it has no metadata.
 # There, package.xml and rosdep provide the dependencies.
@@ -30,9 +39,9 @@ setup(
     ],
     install_requires=[] if _FROM_COLCON else _REQUIREMENTS,
     extras_require={
-        'files': ['trimesh>=4', 'pypcd4', 'rosbags>=0.10.10', 'lz4', 'backports.zstd; python_version < "3.14"'],
+        'files': ['pypcd4', 'rosbags>=0.10.10', 'lz4', 'backports.zstd; python_version < "3.14"'],
         'demo': ['matplotlib', 'scikit-video'],
-        'test': ['pytest', 'scikit-image', 'scikit-video'],
+        'test': ['pytest', 'scikit-image', 'scikit-video', 'trimesh>=4'],
     },
     entry_points={
         'console_scripts': [

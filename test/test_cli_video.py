@@ -1,5 +1,6 @@
 """``face-rw run`` on clips: their times, their damage, and the clips that it writes."""
 
+import re
 import resource
 import signal
 import struct
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 from command import records, run
+from PIL import Image
 from support import read_clip
 
 import face_rw
@@ -60,6 +62,7 @@ def test_a_clip_trimmed_without_encoding_again_is_sound(clip, tmp_path):
 
 
 FORMATS = [('a.mp4', 'mp4v'), ('a.mkv', 'mp4v'), ('a.avi', 'MJPG'), ('a.avi', 'mp4v'), ('a.ts', 'mpg2')]
+FORMATS += [('a.mpg', 'mpg2'), ('a.mov', 'MJPG'), ('a.flv', 'FLV1'), ('a.wmv', 'WMV2')]
 
 
 @pytest.mark.parametrize('name, codec', FORMATS)
@@ -68,7 +71,8 @@ def test_lost_frames_are_reported_and_the_others_read(clip, tmp_path, name, code
     path = write(tmp_path / name, clip[:50], codec)
     np.testing.assert_allclose([stamp for stamp, _ in Clip(path)], np.arange(50) / 25, atol=1e-3)
     data = path.read_bytes()
-    start, end = len(data) // 2, len(data) * 2 // 3
+    # A transport stream that is cut exactly between two packets looks whole.
+    start, end = len(data) // 2 | 1, len(data) * 2 // 3
     path.write_bytes(
         data[:start] + {'cut': b'', 'zeroed': bytes(end - start) + data[end:], 'removed': data[end:]}[damage]
     )
@@ -76,7 +80,71 @@ def test_lost_frames_are_reported_and_the_others_read(clip, tmp_path, name, code
     with pytest.raises(ValueError, match=r'cut off|damaged|cannot be opened'):
         stamps.extend(stamp for stamp, _ in Clip(path))
     # An MP4 cannot be read without the index at its end.
-    assert len(stamps) >= (30 if damage == 'zeroed' else 0 if name == 'a.mp4' else 15) and stamps == sorted(set(stamps))
+    assert len(stamps) >= (30 if damage == 'zeroed' else 0 if name in ('a.mp4', 'a.mov') else 15) and stamps == sorted(
+        set(stamps)
+    )
+
+
+def test_a_trim_of_a_clip_of_changing_rate_is_sound_until_a_frame_is_lost(clip, tmp_path):
+    path = write(tmp_path / 'trimmed.mov', clip[:40], 'MJPG')
+    edit(path, b'stts', lambda _: struct.pack('>6I', 0, 2, 20, TICKS, 20, 4 * TICKS))
+    show(path, 10, 50)
+    assert len(list(Clip(path))) == 20
+    frames = path.read_bytes().split(b'\xff\xd8')
+    path.write_bytes(b'\xff\xd8'.join(frames[:16]) + bytes(2 + len(frames[16])) + b'\xff\xd8'.join([b'', *frames[17:]]))
+    with pytest.raises(ValueError, match='19 of its 20 frames'):
+        list(Clip(path))
+
+
+@pytest.mark.parametrize('name, codec', [('a.mp4', 'mp4v'), ('a.mkv', 'mp4v'), ('a.avi', 'MJPG'), ('a.mpg', 'mpg2')])
+def test_padding_after_a_clips_end_is_no_damage(clip, tmp_path, name, codec):
+    path = write(tmp_path / name, clip[:10], codec)
+    path.write_bytes(path.read_bytes() + bytes(1000))
+    assert len(list(Clip(path))) == 10
+
+
+def test_transport_streams_may_be_joined_but_may_not_lack_whole_packets(clip, tmp_path):
+    path = write(tmp_path / 'a.ts', clip[:50], 'mpg2')
+    data = path.read_bytes()
+    path.write_bytes(2 * data)
+    assert len(list(Clip(path))) == 100
+    packets = len(data) // 188
+    path.write_bytes(data[: packets // 2 * 188] + data[packets * 2 // 3 * 188 :])
+    with pytest.raises(ValueError, match='damaged'):
+        list(Clip(path))
+
+
+def test_a_program_stream_that_breaks_off_between_two_sectors(clip, tmp_path):
+    for count in range(12, 0, -1):
+        assert len(list(Clip(write(tmp_path / 'a.mpg', clip[:count], 'mpg2')))) == count
+    path = write(tmp_path / 'a.mpg', clip[:50], 'mpg2')
+    path.write_bytes(path.read_bytes()[: 4 * 4096])
+    with pytest.raises(ValueError, match='cut off'):
+        list(Clip(path))
+
+
+def test_a_gif_is_whole_or_cut_off(clip, tmp_path):
+    first, *others = (Image.fromarray(frame[..., 1]) for frame in clip[:6])
+    first.save(tmp_path / 'a.gif', save_all=True, append_images=others, duration=[40, 40, 500, 40, 40, 40])
+    assert len(list(Clip(tmp_path / 'a.gif'))) == 6
+    (tmp_path / 'a.gif').write_bytes((tmp_path / 'a.gif').read_bytes()[:-5000])
+    with pytest.raises(ValueError, match='cut off'):
+        list(Clip(tmp_path / 'a.gif'))
+
+
+def test_interlaced_video_is_read_or_its_cause_is_named(clip, tmp_path):
+    path = write(tmp_path / 'a.m2v', clip[:5], 'mpg2')
+    data = bytearray(path.read_bytes())
+    # The flags progressive_sequence and progressive_frame, in their extensions. The pixels stay as they are.
+    for found in re.finditer(rb'\0\0\x01\xb5([\x10-\x1f\x80-\x8f])', bytes(data)):
+        place, flag = (1, 0x08) if found[1][0] < 0x80 else (4, 0x80)
+        data[found.start(1) + place] &= ~flag
+    path.write_bytes(data)
+    if cv2.__version__.startswith(('4.13.', '4.14.', '5.0.')):
+        with pytest.raises(ValueError, match='interlaced'):
+            Clip(path)
+    else:
+        assert np.abs(np.array([frame for _, frame in Clip(path)], int) - clip[:5]).mean() < 6
 
 
 def test_a_damaged_clip_gives_its_rows_and_status_1(clip, tmp_path, capsys):

@@ -10,7 +10,7 @@ from tqdm import tqdm
 interrupted = threading.Event()
 
 # For each optional module: its name for pip, and the extra that brings it.
-_EXTRAS = {name: (name, 'files') for name in ('trimesh', 'pypcd4', 'rosbags')}
+_EXTRAS = {name: (name, 'files') for name in ('pypcd4', 'rosbags')}
 _EXTRAS |= {'lz4': ('lz4', 'files'), 'backports': ('backports.zstd', 'files')}
 _EXTRAS |= {'skvideo': ('scikit-video', 'demo'), 'matplotlib': ('matplotlib', 'demo')}
 

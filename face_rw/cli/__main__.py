@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import math
+import os
 import signal
 import sys
 from contextlib import nullcontext
@@ -85,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest='command', required=True)
     _run_options(commands.add_parser('run', help='find the faces in files, with no running ROS'))
     fit = commands.add_parser('fit-shapes', help='fit a shape model to landmarks')
-    fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, .pts files, or folders of them')
+    fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, landmark files, or folders')
     fit.add_argument('-o', '--output', type=Path, required=True, help='the model file (.npz)')
     fit.add_argument('--modes', type=int, default=40, help='the most modes to keep (default: 40)')
     commands.add_parser('compile', help='compile every kernel now, as in a Dockerfile, and not at the first start')
@@ -107,6 +108,8 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command. The status is 0 when all went well, 1 when an input failed, and 130 when interrupted."""
     options = _parser().parse_args(arguments)
     cv2.setNumThreads(1)
+    # FFmpeg complains of sound clips too. What is really lost is reported by the readers.
+    os.environ.setdefault('OPENCV_FFMPEG_LOGLEVEL', '-8')
     # Unwinding removes the unfinished files.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)

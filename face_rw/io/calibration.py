@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from types import SimpleNamespace
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
 def read_calibration(path: Path) -> SimpleNamespace:
@@ -13,7 +13,7 @@ def read_calibration(path: Path) -> SimpleNamespace:
     import yaml
 
     try:
-        if path.stat().st_size > _MOST_BYTES:
+        if path.stat().st_size > _MAX_BYTES:
             raise ValueError('it is past the limit of 1 MiB')
         # Every value stays text: YAML 1.1 would not take 1e-05 for a number.
         file = yaml.load(path.read_bytes(), yaml.BaseLoader)

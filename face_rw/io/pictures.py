@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +11,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from face_rw.core.files import replacing
-from face_rw.io.complaints import Complaints
+from face_rw.io import jpeg
 from face_rw.io.decoding import decode_image
 
-_MOST_BYTES = 1 << 30
-# libjpeg fills in what it has lost, and only prints this.
-_LOST_DATA = re.compile(r'(?i)premature end|bad Huffman|instead of RST')
+_MAX_BYTES = 1 << 30
 _ORIENTATION = next(tag for tag, name in ExifTags.TAGS.items() if name == 'Orientation')
 
 
@@ -26,34 +23,38 @@ class Photo(NamedTuple):
 
     pixels: np.ndarray  #: (h, w, 1 or 3) uint8 or uint16, grey or BGR, turned as its EXIF data says
     pages: int
-    damage: str  #: what the decoder said if it had to make pixels up
+    damage: str  #: why the decoder had to make pixels up, or ''
 
 
 def read_picture(path: Path) -> Photo:
     """Return a picture, or raise ValueError if none can be decoded."""
-    if path.stat().st_size > _MOST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise ValueError('the file is past the limit of 1 GiB for a picture')
     data = path.read_bytes()
     # OpenCV turns the other formats, and these two only in its later releases.
-    own = data[8:12] == b'WEBP' or data[1:4] == b'PNG'
-    with Complaints().listening() as said:
-        pixels = decode_image(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION * own)
+    turn_here = data[8:12] == b'WEBP' or data[1:4] == b'PNG'
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+    pixels = decode_image(data, flags | cv2.IMREAD_IGNORE_ORIENTATION if turn_here else flags)
     with warnings.catch_warnings():
         warnings.simplefilter('ignore')
         with Image.open(path) as image:
             # The further pictures in a camera's JPEG are previews and gain maps.
             pages = 1 if image.format == 'MPO' else getattr(image, 'n_frames', 1)
-            if own and 'exif' in image.info:
+            if turn_here and 'exif' in image.info:
                 pixels = _upright(pixels, image.getexif().get(_ORIENTATION, 1))
-    return Photo(pixels, pages, next(filter(_LOST_DATA.search, said), ''))
+        is_short = data.startswith(jpeg.START) and jpeg.lacks_data(data, pixels)
+    return Photo(pixels, pages, 'the JPEG is cut off or has a hole' if is_short else '')
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Return pixels as they are to be shown, for an EXIF orientation from 1 to 8."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
-    down, across = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(pixels[::down, ::across])
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return np.ascontiguousarray(pixels)
 
 
 def write_picture(path: Path, pixels: np.ndarray) -> None:

@@ -13,22 +13,32 @@ from face_rw.depth.raster import rasterise
 from face_rw.depth.view import MAX_TANGENT
 from face_rw.io.scans import Scan
 
-#: In metres: the least size of a face, the most of a whole person, and the most of a place.
-SMALLEST, PERSON, LARGEST = 0.08, 3.0, 100.0
-# In metres: how far off a scan is looked at, and the ranges at which a sensor may have taken it.
-_STAND_OFF, _SENSOR_RANGE = 0.7, (0.25, 10.0)
-# So many points or triangles stand for a scan when its size and direction are judged.
-_SAMPLE = 20_000
+#: Metres across: no face is smaller.
+SMALLEST = 0.08
+#: Metres across: no whole person is larger.
+PERSON = 3.0
+#: Metres across: no room is larger.
+LARGEST = 100.0
+# Metres between a scan's side and the place from which it is looked at.
+_STAND_OFF = 0.7
+# The distances in metres from which a sensor may have taken a scan.
+_MIN_SENSOR_RANGE = 0.25
+_MAX_SENSOR_RANGE = 10.0
+# The number of points or triangles by which a scan's size and direction are judged.
+_SAMPLE_SIZE = 20_000
 # The normals of a face alone agree: their mean is longer than this. Those of a whole head cancel.
-_AGREE = 0.15
+_MIN_MEAN_NORMAL = 0.15
 # An axis within this angle of a scan's front shows nothing new.
 _SAME_SIDE = np.radians(20)
 # A sensor sees every triangle from the same side, but for this share that noise has turned.
-_TURNED = 0.1
-# A mesh is drawn with pixels this many metres wide, or this many to a side.
-_PIXEL, _MOST_SIDE = 0.001, 1200
-# In metres: in a cell this wide, a cloud's points that lie so far behind the first are hidden.
-_CELL, _THICKNESS = 0.004, 0.015
+_MAX_TURNED_SHARE = 0.1
+# A mesh is drawn with pixels this many metres wide, unless that takes too many to a side.
+_PIXEL = 0.001
+_MAX_SIDE = 1200
+# A cloud is drawn in cells this many metres wide.
+_CELL = 0.004
+# A cloud's point is hidden if it lies this many metres behind the nearest one of its cell.
+_THICKNESS = 0.015
 
 
 class Extent(NamedTuple):
@@ -38,12 +48,12 @@ class Extent(NamedTuple):
     sides: np.ndarray  #: (3,) metres along each axis
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
-    return rows[:: len(rows) // _SAMPLE + 1]
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // _SAMPLE_SIZE + 1]
 
 
 def _valid_sample(scan: Scan) -> np.ndarray:
-    return _some(scan.points[~np.isnan(scan.points[:, 0])])
+    return _sample(scan.points[~np.isnan(scan.points[:, 0])])
 
 
 def extent_of(scan: Scan) -> Extent:
@@ -55,10 +65,10 @@ def extent_of(scan: Scan) -> Extent:
 def _oriented(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     """Return (n, 3) places on a scan, and normals there as long as the area that they stand for; perhaps none."""
     if len(scan.triangles):
-        places, second, third = scan.points[_some(scan.triangles).T]
+        places, second, third = scan.points[_sample(scan.triangles).T]
         normals = np.cross(second - places, third - places)
     elif scan.normals is not None:
-        places, normals = _some(scan.points), _some(scan.normals)
+        places, normals = _sample(scan.points), _sample(scan.normals)
     else:
         places = normals = np.zeros((0, 3))
     usable = np.isfinite(places + normals).all(1) & normals.any(1)
@@ -67,14 +77,14 @@ def _oriented(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
 
 def from_sensor(scan: Scan) -> bool:
     """Return whether a sensor at the file's origin, or at the viewpoint that it states, may have taken a scan."""
-    nearest, farthest = _SENSOR_RANGE
-    if not nearest < np.median(np.linalg.norm(_valid_sample(scan) - scan.sensor, axis=1)) < farthest:
+    distance = np.median(np.linalg.norm(_valid_sample(scan) - scan.sensor, axis=1))
+    if not _MIN_SENSOR_RANGE < distance < _MAX_SENSOR_RANGE:
         return False
     places, normals = _oriented(scan)
     if not len(scan.triangles) or not len(places):
         return True
     facing = (np.einsum('ij,ij->i', normals, scan.sensor - places) > 0).mean()
-    return min(facing, 1 - facing) < _TURNED
+    return min(facing, 1 - facing) < _MAX_TURNED_SHARE
 
 
 def viewpoints(scan: Scan) -> Iterator[np.ndarray]:
@@ -86,7 +96,7 @@ def viewpoints(scan: Scan) -> Iterator[np.ndarray]:
             return
     normals = _oriented(scan)[1]
     front = normals.sum(0)
-    if not np.linalg.norm(front) > _AGREE * np.linalg.norm(normals, axis=1).sum():
+    if not np.linalg.norm(front) > _MIN_MEAN_NORMAL * np.linalg.norm(normals, axis=1).sum():
         # A face alone is thinnest from its front to its back.
         front = np.linalg.eigh(np.cov(_valid_sample(scan).T))[1][:, 0]
     front = front / np.linalg.norm(front)
@@ -110,7 +120,7 @@ def seen_from(scan: Scan, viewpoint: np.ndarray) -> np.ndarray:
     tangents = local[:, :2] / np.where(ahead, local[:, 2], np.nan)[:, None]
     low, high = np.clip([np.nanmin(tangents, 0), np.nanmax(tangents, 0)], -MAX_TANGENT, MAX_TANGENT)
     pixel = _PIXEL if len(scan.triangles) else _CELL
-    focal = min(np.percentile(ranges, 5) / pixel, _MOST_SIDE / ((high - low).max() + 1e-9))
+    focal = min(np.percentile(ranges, 5) / pixel, _MAX_SIDE / ((high - low).max() + 1e-9))
     nearness = np.zeros(((high - low) * focal + 2).astype(int)[::-1])
     corners = np.c_[(tangents - low) * focal, 1 / np.maximum(local[:, 2], _PIXEL)]
     if not len(scan.triangles):

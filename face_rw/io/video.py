@@ -12,6 +12,9 @@ import numpy as np
 from face_rw.core.files import replacing
 from face_rw.core.limits import check_image_size
 
+# These releases give memory that they never filled in place of each interlaced frame.
+_FAILS_ON_INTERLACING = cv2.__version__.startswith(('4.13.', '4.14.', '5.0.'))
+
 
 def _name(path: str | Path) -> str:
     """Return a path as OpenCV needs it: absolute, lest it pass for a URL. One that is no UTF-8 would crash it."""
@@ -21,17 +24,41 @@ def _name(path: str | Path) -> str:
     return name
 
 
+def _open_file(path: str | Path) -> cv2.VideoCapture:
+    # Older releases have no such setting, and decode on every core.
+    one_core = [cv2.CAP_PROP_N_THREADS, 1] if hasattr(cv2, 'CAP_PROP_N_THREADS') else []
+    return cv2.VideoCapture(_name(path), cv2.CAP_FFMPEG, one_core)
+
+
+def _check_interlacing(path: str | Path) -> None:
+    """Raise ValueError if a clip's frames are memory that was never filled: black, or different for two readers."""
+    captures = _open_file(path), _open_file(path)
+    first, second = (capture.read()[1] for capture in captures)
+    if first is None:
+        return
+    while first is not None and np.array_equal(first, second):
+        if first.any():
+            return
+        first, second = (capture.read()[1] for capture in captures)
+    raise ValueError(
+        f'the video is interlaced (or wholly black), and OpenCV {cv2.__version__} cannot read interlaced video; '
+        "install 4.12 or older, or 5.1 or newer, as with `pip install 'opencv-python-headless>=5.1'`"
+    )
+
+
 def open_video(source: str | Path) -> cv2.VideoCapture:
     """Return the capture of a clip, a device such as /dev/video0, or a webcam's number."""
-    number = isinstance(source, str) and source.isdigit()
-    if not number and not Path(source).exists():
+    is_number = isinstance(source, str) and source.isdigit()
+    if not is_number and not Path(source).exists():
         raise ValueError(f'there is no file or device {source}')
-    if Path(source).is_file() and not number:
-        # Older releases have no such setting, and decode on every core.
-        one_core = [cv2.CAP_PROP_N_THREADS, 1] if hasattr(cv2, 'CAP_PROP_N_THREADS') else []
-        capture = cv2.VideoCapture(_name(source), cv2.CAP_FFMPEG, one_core)
+    if is_number:
+        capture = cv2.VideoCapture(int(str(source)))
+    elif Path(source).is_file():
+        if _FAILS_ON_INTERLACING:
+            _check_interlacing(source)
+        capture = _open_file(source)
     else:
-        capture = cv2.VideoCapture(int(str(source))) if number else cv2.VideoCapture(_name(source))
+        capture = cv2.VideoCapture(_name(source))
     if not capture.isOpened():
         raise ValueError(f'{source} cannot be opened as a video or a webcam')
     check_image_size(int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)))
@@ -52,7 +79,8 @@ def writing_video(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[C
 
     OpenCV does not say when a write fails, as on a full disk.
     """
-    size, written = (shape[1], shape[0]), 0
+    size = shape[1], shape[0]
+    written = 0
 
     def write(frame: np.ndarray) -> None:
         nonlocal written
@@ -81,7 +109,8 @@ def _check_room(path: Path) -> None:
 
 
 def _packet_count(path: Path) -> int:
-    capture, count = cv2.VideoCapture(_name(path), cv2.CAP_FFMPEG), 0
+    capture = _open_file(path)
+    count = 0
     # This format leaves the packets undecoded.
     capture.set(cv2.CAP_PROP_FORMAT, -1)
     while capture.grab():
