@@ -30,7 +30,7 @@ setup(
     license='Apache-2.0',
     python_requires='>=3.10',
     packages=find_packages(include=['face_rw', 'face_rw.*']),
-    package_data={'face_rw': ['models/*.npz', 'models/README.md', 'py.typed', 'ros/config/*.xml']},
+    package_data={'face_rw': ['models/*.npz', 'models/README.md', 'py.typed', 'report/*.css', 'ros/config/*.xml']},
     data_files=[
         ('share/ament_index/resource_index/packages', ['resource/face_rw']),
         ('share/face_rw', ['package.xml']),

@@ -81,6 +81,20 @@ def _run_options(run: argparse.ArgumentParser) -> None:
     add('--depth-topic', action='append', metavar='TOPIC', help='one to read as depth')
 
 
+def _report_options(report: argparse.ArgumentParser) -> None:
+    add = report.add_argument
+    add('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, landmark files, or folders of them')
+    add('-o', '--output', type=Path, default=Path('report.html'), help='the page; NAME_summary.csv is put beside it')
+    add('--title', default='Face report', help="the page's heading")
+    add(
+        '--group-by',
+        choices=['label', 'file', 'none'],
+        default='label',
+        help="a clip's group: its label, which is its folder's name (default), or the name of its table or file",
+    )
+    add('--groups', type=Path, metavar='CSV', help='a list with the columns source, and group, person or face_id')
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser('face-rw', description='Face parts, 3D landmarks and shape features.')
     commands = parser.add_subparsers(dest='command', required=True)
@@ -89,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument('inputs', type=Path, nargs='+', help='what `face-rw run` wrote, landmark files, or folders')
     fit.add_argument('-o', '--output', type=Path, required=True, help='the model file (.npz)')
     fit.add_argument('--modes', type=int, default=40, help='the most modes to keep (default: 40)')
+    _report_options(commands.add_parser('report', help='sum up tables and compare groups, as an HTML page and a CSV'))
     commands.add_parser('compile', help='compile every kernel now, as in a Dockerfile, and not at the first start')
     demo = commands.add_parser('demo', help='run the three nodes on a video, and save what they publish')
     demo.add_argument('--source', help="a clip, a device or a webcam's number (default: a sample clip)")

@@ -96,7 +96,7 @@ def json_lines(file: TextIO, modes: int) -> Writer:
     return write
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Return text that a spreadsheet will not run as a formula; as a path it still names the same file."""
     return f'./{text}' if re.match(r'\s*[-=+@]', text) and not re.fullmatch(r'[-+]\d+', text) else text
 
@@ -142,8 +142,8 @@ def comma_separated(file: TextIO, modes: int) -> Writer:
 
     def write(source: Path, result: Result) -> None:
         rows = [*map(faces.of, result.faces), *map(heads.of, result.heads)]
-        opening = _line([_as_text(str(source)), _as_text(result.topic), result.frame, result.stamp])
-        closing = _line([len(rows), _as_text(_label(source)), _as_text(result.frame_id), result.recorded])
+        opening = _line([as_text(str(source)), as_text(result.topic), result.frame, result.stamp])
+        closing = _line([len(rows), as_text(_label(source)), as_text(result.frame_id), result.recorded])
         events = _line([json.dumps(_events(result))]) if result.events else ''
         for row in rows or [',' * (len(columns) - 1)]:
             file.write(f'{opening},{row},{closing},{events}\r\n')

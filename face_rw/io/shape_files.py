@@ -24,8 +24,8 @@ class Shape(NamedTuple):
 
 def _from_table(ending: str, file: TextIO) -> Iterator[Shape]:
     for row in TABLE_READERS[ending](file, ()):
-        if row.landmarks is not None and row.confidence is not None:
-            yield Shape(row.landmarks, row.confidence)
+        if row.read_landmarks:
+            yield Shape(*row.read_landmarks())
 
 
 def _digitised(read: Callable[[TextIO], Iterator[np.ndarray]]) -> Callable[[TextIO], Iterator[Shape]]:

@@ -3,6 +3,7 @@
 from face_rw.behaviour.events import EVENT_KINDS, Event
 from face_rw.shape.describer import Describer
 from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures, face_model, shape_features
+from face_rw.shape.groups import GroupComparison, compare_groups
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.neutral import Neutral
 from face_rw.shape.pose import Pose, fit_pose, head_pose
@@ -14,11 +15,13 @@ __all__ = [
     'MEASURES',
     'Describer',
     'Event',
+    'GroupComparison',
     'Neutral',
     'Pose',
     'Registration',
     'ShapeFeatures',
     'ShapeModel',
+    'compare_groups',
     'face_model',
     'fit_pose',
     'generalised_mean',
