@@ -204,7 +204,9 @@ def test_where_the_camera_stands_is_no_difference_of_shape():
 
 def test_a_list_names_groups_and_people():
     table(study())
-    lines = [f'treated/{k};Drug;t{k // 2}' for k in range(4)] + [f'./control/{k}.mp4;Placebo;' for k in range(5)]
+    lines = [f'treated/{k};{"DRUG " if k else "Drug"};t{k // 2}' for k in range(4)] + [
+        f'./control/{k}.mp4;Placebo;' for k in range(5)
+    ]
     Path('groups.csv').write_text(
         '\ufeffOur study\n\nClip;GROUP;Participant\n' + '\n;;\n'.join([*lines, 'typo.mp4;Drug;'])
     )

@@ -15,7 +15,7 @@ from face_rw.io.inputs import files_under
 from face_rw.io.shape_files import READERS, ending_of
 from face_rw.report.clips import Clip, read_clips, shorten_names, without_copies
 from face_rw.report.findings import verdict
-from face_rw.report.labels import apply_labels, read_labels
+from face_rw.report.labels import apply_labels, read_labels, unify_spellings
 from face_rw.report.markup import counted
 from face_rw.report.page import OPENING, missing_measures, page
 from face_rw.report.study import compare
@@ -104,6 +104,7 @@ def _assign_groups(summaries: list[Summary], options: Namespace, note: Callable[
         if unused:
             first = f'line {unused[0].line}, {unused[0].source}'
             note(f'Nobody was found for {counted(len(unused), "line")} of {options.groups.name}; the first is {first}.')
+    unify_spellings(summaries)
 
 
 def main(options: Namespace) -> int:

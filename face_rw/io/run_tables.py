@@ -90,6 +90,11 @@ def _in_line(number: int) -> Iterator[None]:
         raise ValueError(f'line {number} is not as `face-rw run` writes it ({error!r})') from error
 
 
+def column_names(header: list[str]) -> list[str]:
+    """Return a header's names in lower case, with underscores for spaces."""
+    return ['_'.join(cell.lower().split()) for cell in header]
+
+
 def split_cells(line: str, more: Iterator[str], separator: str) -> list[str]:
     """Return the cells of a CSV row that starts with ``line``. A quoted cell may go on into ``more`` lines."""
     if '"' not in line:
@@ -183,7 +188,7 @@ def _csv_rows(lines: Iterable[str], measures: Sequence[str]) -> Iterator[Row]:
         )
     separator = found[1]
     with _in_line(start):
-        header = [cell.strip().lower() for cell in split_cells(line, more, separator)]
+        header = column_names(split_cells(line, more, separator))
     columns = _Columns(header, separator, measures)
     for number, line in numbered:
         if line.lstrip(f' "\r\n{separator}'):

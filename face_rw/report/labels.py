@@ -5,12 +5,13 @@ from __future__ import annotations
 import csv
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from face_rw.io.run_tables import split_cells, without_guard
+from face_rw.io.run_tables import column_names, split_cells, without_guard
 from face_rw.report.summary import Summary
 
 _ALIASES = {'clip': 'source', 'file': 'source', 'label': 'group', 'subject': 'person', 'participant': 'person'}
@@ -30,7 +31,7 @@ class Label(NamedTuple):
 def _header(line: str) -> tuple[list[str], str] | None:
     """Return a line's column names and its separator, if it is the header."""
     for separator in _SEPARATORS:
-        cells = [cell.strip().lower() for cell in split_cells(line, iter(()), separator)]
+        cells = column_names(split_cells(line, iter(()), separator))
         names = [cell if _ALIASES.get(cell) in cells else _ALIASES.get(cell, cell) for cell in cells]
         if 'source' in names and {'group', 'person'} & set(names):
             for name in Label._fields:
@@ -72,13 +73,26 @@ def read_labels(path: Path) -> list[Label]:
 
 
 def _parts(source: str) -> tuple[str, ...]:
-    return tuple(posixpath.normpath(' '.join(source.replace('\\', '/').split())).split('/'))
+    path = unicodedata.normalize('NFC', ' '.join(source.split())).replace('\\', '/')
+    return tuple(posixpath.normpath(path).split('/'))
 
 
 def _names_of(source: str) -> set[tuple[str, ...]]:
     """Return all that a list may call a source: each tail of its path, with the ending and without."""
     paths = _parts(source), _parts(posixpath.splitext(source)[0])
     return {parts[start:] for parts in paths for start in range(len(parts))}
+
+
+def unify_spellings(summaries: list[Summary]) -> None:
+    """Give the groups and people whose names differ only in case, spacing or encoding their first spelling."""
+    spellings: dict[str, str] = {}
+
+    def first(name: str) -> str:
+        return spellings.setdefault(' '.join(unicodedata.normalize('NFKC', name).casefold().split()), name.strip())
+
+    for summary in summaries:
+        summary.group = first(summary.group)
+        summary.name = first(summary.name)
 
 
 def apply_labels(summaries: list[Summary], labels: list[Label]) -> list[Label]:

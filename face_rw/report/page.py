@@ -146,13 +146,17 @@ def _person(summary: Summary) -> Element:
     )
 
 
+def _longest_first(summaries: list[Summary]) -> list[Summary]:
+    return sorted(summaries, key=lambda summary: -summary['frames'])
+
+
 def _timelines(by_clip: dict[Clip, list[Summary]], study: Study | None, anchors: dict[Clip, str]) -> Iterator[Element]:
     drawn = 0
     for clip, summaries in by_clip.items():
         length = duration(clip.clock.length) if clip.clock else ''
         chips = [group_chip(study, group) for group in dict.fromkeys(each.group for each in summaries)] if study else []
         about = tag('span.hint', f'{length} · {counted(len(summaries), "face")}')
-        body = tag('div', *map(_person, summaries), id=anchors[clip])
+        body = tag('div', *map(_person, _longest_first(summaries)), id=anchors[clip])
         details = tag('details.card', tag('summary', tag('b', clip.name), *chips, about), body)
         if drawn < _OPEN_TIMELINES:
             details.set('open', '')
@@ -162,7 +166,7 @@ def _timelines(by_clip: dict[Clip, list[Summary]], study: Study | None, anchors:
 
 def _people(summaries: list[Summary], study: Study | None) -> Iterator[Element]:
     faces = [summary for summary in summaries if summary.clip.is_from_table and summary.person.face_id is not None]
-    longest = set(sorted(faces, key=lambda summary: -summary['frames'])[:_MAX_PEOPLE])
+    longest = set(_longest_first(faces)[:_MAX_PEOPLE])
     shown = [summary for summary in faces if summary in longest]
     by_clip = defaultdict(list)
     for summary in shown:

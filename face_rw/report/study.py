@@ -66,7 +66,7 @@ def holm(p_values: list[float]) -> list[float]:
 
 def _identity(summary: Summary) -> Hashable:
     clip = summary.clip
-    return summary.name or (clip.file, clip.label, clip.source, clip.specimen)
+    return summary.name or (clip.file, clip.source, clip.specimen)
 
 
 def _shape(summary: Summary, is_frontal: bool) -> np.ndarray:
