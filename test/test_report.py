@@ -112,8 +112,8 @@ def test_times_shares_and_rates_are_the_known_ones():
     expected |= {'smiling_s': 1, 'blinks': 3, 'blinks_per_minute': 18, 'nods_per_minute': 6, 'shakes': 0}
     assert {name: float(first[name]) for name in expected} == pytest.approx(expected)
     assert (other['face_id'], other['in_view_s'], other['last_seen_s']) == ('2', '12', '19.9')
-    assert [path.count('z') for path in page.paths('band in_view')] == [1, 2]
-    assert page.paths('band blinks')[0].count('z') == 3 and 'Not recorded' not in page.text
+    assert [path.count('z') for path in page.paths('band in_view')] == [2, 1]
+    assert page.paths('band blinks')[1].count('z') == 3 and 'Not recorded' not in page.text
 
 
 @pytest.mark.parametrize('stamp', [lambda k: k % 50 / 10, lambda k: k / 10 + 3600 * (k > 50)], ids=['loop', 'pause'])

@@ -107,7 +107,9 @@ def _mean_shapes(study: Study) -> Element:
         legend = 'Grey is the average of the groups. The differences are large enough to need no magnifying.'
     if middle.shape[1] == 3:
         legend += ' Each shape is seen along z and along x.'
-    return tag('div.card', tag('h3', 'Mean shapes'), tag('p.hint', legend), tag('div.figures', *figures))
+    return tag(
+        'div.card', tag('h3', 'Mean shapes'), tag('p.hint', legend), tag(f'div.figures.in{middle.shape[1]}d', *figures)
+    )
 
 
 def _mode(study: Study, mode: int) -> Element:
@@ -130,7 +132,7 @@ def _modes(study: Study) -> Element | None:
     legend = 'A dot is one unit, in standard deviations. An ellipse spans two standard deviations of its group.'
     if max(map(len, groups)) > MAX_DOTS:
         legend += f' At most {MAX_DOTS} dots of a group are drawn.'
-    pictures = tag('div.modes', *(_mode(study, mode) for mode in range(count)))
+    pictures = tag(f'div.modes.in{len(_upright(study))}d', *(_mode(study, mode) for mode in range(count)))
     body = tag('div.beside', scatter(groups, scores, titles), pictures)
     return tag('div.card', tag('h3', 'The first modes of shape'), tag('p.hint', legend), body)
 
