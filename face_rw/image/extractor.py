@@ -22,6 +22,7 @@ from face_rw.nn.network import sigmoid
 from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth_face
+from face_rw.tracking.snapshots import Snapshot
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
@@ -318,7 +319,8 @@ def _is_another(prior: Prior, faces: list[_Found]) -> bool:
 
 def _descriptor(prior: Prior) -> Descriptor:
     face = prior.readings[FACE]
-    return describe(face.crop, prior.points, prior.visibility, face.window)
+    blocks, turn, _ = describe(face.crop, prior.points, prior.visibility, face.window)
+    return Descriptor(blocks, turn, Snapshot(face.crop, face.window, prior.settled))
 
 
 def extract_faces(

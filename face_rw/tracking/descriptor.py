@@ -18,6 +18,7 @@ from face_rw.core.linear import dot_of_rows
 from face_rw.core.window import Window
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import model_file
+from face_rw.tracking.snapshots import Snapshot
 
 #: The blocks along a side of the grid.
 BLOCKS = 4
@@ -52,6 +53,7 @@ class Descriptor(NamedTuple):
 
     blocks: np.ndarray  #: (16, 25) float32 unit vectors; zeros for a block that is not in view
     turn: complex  #: about how far the head is turned right and down in the picture, in radians, plus a constant
+    snapshot: Snapshot | None = None
 
 
 class _Layout(NamedTuple):

@@ -8,6 +8,7 @@ from collections import deque
 import numpy as np
 
 from face_rw.tracking.descriptor import Descriptor, descriptor_distance
+from face_rw.tracking.snapshots import Difference, compare
 
 #: On the London set, against one backdrop, the descriptors of 99 % of pairs of people are farther apart than this,
 #: and a person's smiling photo is nearer to their neutral one 98 % of the time.
@@ -29,8 +30,24 @@ _RECENT_HALF_LIFE = 0.15
 _KEPT = 6
 # Seconds between two of those.
 _KEPT_PERIOD = 0.25
-# The mismatch of a face of which too little is in view to compare.
+# The mismatch of a face whose descriptor tells nothing.
 _UNKNOWN = 0.7
+# Snapshots are compared across at most this many seconds.
+_MAX_BREAK = 0.35
+# Fewer than 1 % of the London set's pairs of people differ in colours by less than this.
+_SAME_COLOURS = 0.025
+# The same for the layout.
+_SAME_LAYOUT = 0.22
+# A change of exposure adds noise or burns out detail. The layout may differ by this much more for each unit of colours.
+_LAYOUT_PER_COLOURS = 0.08
+# No motion of the head explains a greater difference in the skin's colours than this.
+_OTHER_SKIN = 0.2
+
+
+def _is_unbroken(difference: Difference) -> bool:
+    """Return whether two snapshots show one head in one shot, perhaps under another light."""
+    max_layout = _SAME_LAYOUT + _LAYOUT_PER_COLOURS * difference.colours
+    return difference.colours < _SAME_COLOURS or difference.layout < max_layout
 
 
 class History:
@@ -46,18 +63,28 @@ class History:
         """Return how badly a face fits the one last seen ``unseen`` seconds ago, and its distance from that one.
 
         The mismatch is the distance as a share of what the head's turn and motion explain. Above 1, it is someone else.
+        It stays below 1 in an unbroken shot, however the descriptor changes.
         """
         change = descriptor_distance(face, self._last)
         if change is None:
             return _UNKNOWN, None
-        turn = face.turn - self._last.turn
-        turned = math.hypot(max(abs(turn.real) - _YAW_NOISE, 0), max(abs(turn.imag) - _PITCH_NOISE, 0))
-        by_turn = _PER_RADIAN * min(turned, _MAX_TURN_RATE * max(unseen - _TURN_ONSET, 0))
-        mismatch = change / (SAME_PERSON + by_turn + self._recent_change)
+        allowed = SAME_PERSON + self._explained_by_motion(face, unseen)
+        if change > SAME_PERSON and face.snapshot and self._last.snapshot:
+            difference = compare(face.snapshot, self._last.snapshot)
+            if unseen <= _MAX_BREAK and _is_unbroken(difference):
+                return min(change / allowed, _UNKNOWN), change
+            if difference.skin > _OTHER_SKIN:
+                allowed = SAME_PERSON
+        mismatch = change / allowed
         if mismatch > 1:
             earlier = (descriptor_distance(face, kept) for kept in self._kept)
             mismatch = min([mismatch, *(value / SAME_PERSON for value in earlier if value is not None)])
         return mismatch, change
+
+    def _explained_by_motion(self, face: Descriptor, unseen: float) -> float:
+        turn = face.turn - self._last.turn
+        turned = math.hypot(max(abs(turn.real) - _YAW_NOISE, 0), max(abs(turn.imag) - _PITCH_NOISE, 0))
+        return _PER_RADIAN * min(turned, _MAX_TURN_RATE * max(unseen - _TURN_ONSET, 0)) + self._recent_change
 
     def update(self, face: Descriptor, change: float | None, unseen: float) -> None:
         """Take the face as it looks now. What is covered is remembered as it was."""

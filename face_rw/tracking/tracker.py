@@ -71,8 +71,13 @@ class Track:
         return [place + speed * ahead for place, speed in zip(self.position, self.velocity)]
 
     def rules_out(self, descriptor: Descriptor) -> bool:
-        """Return whether a face looks like someone else. A weak fit that does is no face, and should be dropped."""
-        return self.history is not None and self.history.mismatch(descriptor, self.unseen)[0] > 1
+        """Return whether a face looks like someone else. A weak fit that does is no face, and should be dropped.
+
+        An unbroken shot does not save it, since the back of a turning head is in one too.
+        """
+        return (
+            self.history is not None and self.history.mismatch(descriptor._replace(snapshot=None), self.unseen)[0] > 1
+        )
 
     def matches(self, faces: list[_Detection]) -> Iterator[_Match | None]:
         """Give how well each face fits this track, or None if it cannot be its face."""
