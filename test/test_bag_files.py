@@ -98,7 +98,7 @@ def mcap_record(opcode, *parts):
 @pytest.mark.parametrize('codec', [None, 'lz4'])
 def test_an_mcap_with_no_summary_and_no_chunks_or_lz4_ones(tmp_path, codec):
     with Bag(record(tmp_path / 'bag', numbers=range(30)), print) as bag:
-        messages = [each.data for each in bag.messages(['/image'])]
+        messages = [bytes(each.data) for each in bag.messages(['/image'])]
     data = mcap_record(3, b'\1\0', 'sensor_msgs/Image', 'ros2msg', '')
     data += mcap_record(4, b'\7\0\1\0', '/image', 'cdr', '')
     data += b''.join(mcap_record(5, struct.pack('<HIQQ', 7, 0, k, k), each) for k, each in enumerate(messages))

@@ -202,6 +202,18 @@ def test_colour_and_depth_are_fused_through_tf(portrait, tmp_path, out, capsys):
         assert ('TF does not relate' in capsys.readouterr().err) != related
 
 
+def test_a_recording_of_all_topics_gives_each_frame_once(clip, depth, tmp_path, out):
+    bag = Recording()
+    bag.info('/depth/camera_info', 1, depth.shape, CAMERA)
+    for stamp, frame in zip((1, 1.1), clip):
+        jpeg = {'format': 'rgb8; jpeg compressed bgr8', 'data': cv2.imencode('.jpg', frame)[1].tobytes()}
+        bag.colour('/color/image_raw', stamp, frame)
+        bag.add('/color/image_raw/compressed', 'CompressedImage', stamp, jpeg)
+        bag.grey_16('/depth/image_raw', stamp, depth)
+        bag.add('/depth/image_raw/compressed', 'CompressedImage', stamp, {'format': '16UC1; jpeg', 'data': b''})
+    assert run(bag.save(tmp_path / 'bag'), '-o', out) == 0 and counts(out) == [(1, 0), (0, 1)] * 2
+
+
 def test_each_depth_topic_goes_with_its_own_cameras_colour():
     images = ['/a/color/image_raw', '/a/infra1/image_raw', '/b/infra1/image_raw', '/b/rgb/image_raw']
     assert [topics.colour_for(f'/{name}/depth/points', images) for name in 'ab'] == [images[0], images[3]]

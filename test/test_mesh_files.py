@@ -41,6 +41,12 @@ def test_a_binary_ply_of_any_polygons(tmp_path, sizes, form):
             read_scan(path)
 
 
+def test_faces_with_no_vertices_are_not_passed_over(tmp_path):
+    (tmp_path / 'a.ply').write_bytes(binary_ply([[0, 1, 2]], '<').replace(b'vertex_indices', b'corners'))
+    with pytest.raises(ValueError, match='vertex_indices'):
+        read_scan(tmp_path / 'a.ply')
+
+
 def test_an_obj_is_the_same_in_blocks_of_any_size(tmp_path, monkeypatch):
     text = ''.join(f'v {k} 0 1\r\nv {k} 1 1\r\nv {k} \\\r\n1 2\r\nf -3 -2 \\\r\n-1\r\n' for k in range(40))
     (tmp_path / 'a.obj').write_bytes(text.encode())

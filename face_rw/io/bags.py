@@ -43,17 +43,17 @@ class Recorded(NamedTuple):
     topic: str
     time: float  #: seconds on the recorder's clock
     kind: str  #: such as 'sensor_msgs/msg/Image'
-    data: bytes
+    data: bytes | memoryview
 
     def read(self) -> Any:
         """Return the message, or raise ValueError if its bytes are not one. A compressed cloud is given unpacked."""
         from rosbags.serde import SerdeError
 
         # With `--compression-mode message`, each message is packed alone.
-        data = unpack(self.data) if self.data.startswith(ZSTD_MAGIC) else self.data
+        data = unpack(self.data) if self.data[: len(ZSTD_MAGIC)] == ZSTD_MAGIC else self.data
         try:
             message = _types().deserialize_cdr(data, self.kind)
-        except (SerdeError, AssertionError, IndexError, ValueError, struct.error) as error:
+        except (SerdeError, AssertionError, LookupError, ValueError, struct.error) as error:
             raise ValueError(f'a message is damaged, or is no {self.kind}') from error
         return unpack_cloud(message) if self.kind == _PACKED_CLOUD else message
 

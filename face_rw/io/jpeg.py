@@ -38,9 +38,10 @@ def lacks_data(data: bytes, pixels: np.ndarray) -> bool:
         numbers = np.frombuffer(b''.join(_RESTART.findall(data[scan.data])), np.uint8) % 8
         if (numbers != np.arange(len(numbers)) % 8).any():
             return True
-    # A single scan that runs short leaves its last corner grey, wherever the EXIF data has turned it.
+    # A single scan that ends too early leaves its last corner grey, wherever the EXIF data has turned it.
     corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
-    if not scans or (len(scans) == 1 and not (corners == _GREY).all(1).any()):
+    has_grey_corner = (corners == _GREY).all(1).any()
+    if not scans or (len(scans) == 1 and scans[0].data.stop < len(data) and not has_grey_corner):
         return False
     # Bytes after a scan's end change the picture only if the decoder was still in need of some.
     ends = [scan.data.stop for scan in scans]

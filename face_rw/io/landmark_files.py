@@ -134,14 +134,16 @@ def read_fcsv(file: TextIO) -> Iterator[np.ndarray]:
             if len(row) < 4:
                 raise ValueError(f'line {rows.line_num} lacks an id, x, y and z with commas between them')
             points.append(numbers([cell.strip() or 'NA' for cell in row[1:4]], rows.line_num))
-    yield _with_missing(np.reshape(points, (-1, 3)), np.nan)
+    if not points:
+        raise ValueError('it holds no landmarks')
+    yield _with_missing(np.array(points), _MISSING)
 
 
 def read_markups(file: TextIO) -> Iterator[np.ndarray]:
     """Read 3D Slicer's .mrk.json. A point that was skipped or never placed is missing."""
     try:
         points = [
-            point['position'] if point.get('positionStatus', 'defined') == 'defined' else [np.nan] * 3
+            [np.nan] * 3 if point.get('positionStatus') in ('missing', 'undefined', 'preview') else point['position']
             for markup in json.load(file)['markups']
             for point in markup['controlPoints']
         ]

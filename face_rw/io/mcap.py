@@ -83,19 +83,20 @@ class McapFile:
         #: Nanoseconds from the first message to the last.
         self.duration = max(span.last_time for span in self._spans) - self._spans[0].first_time if self._spans else 0
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, memoryview]]:
         """Give the topic, the time of recording in nanoseconds, and the bytes of some topics' messages, by time."""
         wanted = {channel for channel, topic in self._topics.items() if topic in topics}
         spans = [span for span in self._spans if span.channels & wanted]
         # A file need not be in order of time, so a message waits until no unread span can hold an earlier one.
-        waiting: list[tuple[int, int, str, bytes]] = []
+        waiting: list[tuple[int, int, str, memoryview]] = []
         order = itertools.count()
         for span, following in itertools.zip_longest(spans, spans[1:]):
             for opcode, body, _ in self._records(self._file, span.start, span.end):
                 if opcode == _MESSAGE:
                     channel, time = _MESSAGE_HEAD.unpack_from(body)
                     if channel in wanted:
-                        heapq.heappush(waiting, (time, next(order), self._topics[channel], body[_MESSAGE_HEAD.size :]))
+                        data = memoryview(body)[_MESSAGE_HEAD.size :]
+                        heapq.heappush(waiting, (time, next(order), self._topics[channel], data))
             while waiting and (following is None or waiting[0][0] <= following.first_time):
                 time, _, topic, data = heapq.heappop(waiting)
                 yield topic, time, data
@@ -166,8 +167,9 @@ class McapFile:
             start = at + _RECORD_HEAD.size
             if opcode == _CHUNK and file is self._file and _CHUNK_HEAD.size < size <= MAX_UNPACKED_BYTES:
                 at = min(start + size, end)
-                inner = self._unpacked(_read(file, start, at - start))
-                yield from (record._replace(end=at) for record in self._records(io.BytesIO(inner), 0, len(inner)))
+                inner = self._unpacked(start, at)
+                for record in self._records(io.BytesIO(inner), 0, len(inner)):
+                    yield _Record(record.opcode, record.body, at)
             elif opcode and start + size <= end and (opcode != _MESSAGE or size >= _MESSAGE_HEAD.size):
                 at = start + size
                 yield _Record(opcode, _read(file, start, size), at)
@@ -175,12 +177,13 @@ class McapFile:
                 at = _next_record(file, at + 1, end)
                 self._report_damage()
 
-    def _unpacked(self, chunk: bytes) -> bytes:
-        """Return a chunk's records; of one that is cut off, as many as it has."""
+    def _unpacked(self, start: int, end: int) -> bytes:
+        """Return the records of the chunk between two places; of one that is cut off, as many as it has."""
         try:
-            size, crc, name_bytes = _CHUNK_HEAD.unpack_from(chunk)
+            size, crc, name_bytes = _CHUNK_HEAD.unpack(_read(self._file, start, _CHUNK_HEAD.size))
             # The codec's name and the records' length stand between.
-            records = chunk[_CHUNK_HEAD.size + name_bytes + 8 :]
+            start += _CHUNK_HEAD.size + name_bytes + 8
+            records = _read(self._file, start, max(end - start, 0))
             if name_bytes:
                 records = unpack(records, size)
         except (ValueError, struct.error):

@@ -71,6 +71,8 @@ def read_ply(header: str, file: BinaryIO) -> Contents:
         raise ValueError('the header names no vertices with x, y and z')
     no_faces = NumberLines(np.zeros(0), np.zeros(0, int))
     faces = next((found[name] for name in _CORNERS if name in found), no_faces)
+    if faces is no_faces and any(element.name == 'face' and element.rows for element in elements):
+        raise ValueError('the header gives its faces no list vertex_indices')
     return Contents(points, vectors('nx', 'ny', 'nz'), faces)
 
 
