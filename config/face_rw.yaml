@@ -2,6 +2,7 @@
 /**:
   ros__parameters:
     # image_landmarks
+    quality: fast         # exact reads each frame as a still is read, which takes longer
     max_faces: 16         # the largest are kept
     min_face_size: 40     # pixels wide; a larger value finds newcomers sooner in large images
     smoothing: 1.0        # 0.0 turns it off
@@ -23,7 +24,7 @@
 
     # shape_features
     model: ''             # a file from `face-rw fit-shapes`; empty for the shipped model
-    attention_angle: 0.2618  # radians: 15 degrees
+    attention_angle: 0.2617993877991494  # radians: 15 degrees
     learn_neutral: true   # false: the first frame is neutral until ~/set_neutral
 
     # all

@@ -1,5 +1,6 @@
 """The nodes as a robot runs them: as another user, on another host, and beside other work."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cv2
 import pytest
 
 import face_rw
@@ -86,8 +88,6 @@ def test_two_hosts_under_the_profile_that_users_get(rig, clip_path):
 
 
 def test_no_other_thread_works(portrait, tmp_path):
-    import cv2
-
     covered = portrait.copy()
     covered[132:185, 88:170] = 200
     cv2.imwrite(str(tmp_path / 'covered.png'), covered)
@@ -104,3 +104,28 @@ def test_an_old_coverage_does_not_break_the_import(tmp_path):
     (tmp_path / 'coverage' / 'types.py').touch()
     code = f'import sys; sys.path.insert(0, {str(tmp_path)!r}); import face_rw, coverage'
     subprocess.run([sys.executable, '-c', code], check=True)
+
+
+def test_frames_arrive_where_raw_subscriptions_get_none(rig, portrait, tmp_path):
+    from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+    from wire import ask_table, camera_info, depth_image, image, message
+
+    from face_rw.depth.synthetic import CAMERA, mean_face, render
+
+    # Before Lyrical, an empty rosidl_buffer makes the nodes subscribe as they do on it.
+    if not importlib.util.find_spec('rosidl_buffer'):
+        (tmp_path / 'rosidl_buffer.py').touch()
+    path = os.pathsep.join(filter(None, [os.environ.get('PYTHONPATH'), str(tmp_path)]))
+    for name in ('image_landmarks', 'shape_features', 'depth_landmarks'):
+        rig.start(name, env={**os.environ, 'PYTHONPATH': path})
+    shapes = rig.collect(PointCloud2, 'shape')
+    jpeg = message({'format': 'jpeg', 'data': cv2.imencode('.jpg', portrait)[1].tobytes()})
+    for kind, topic, frame in ((Image, 'image', image(portrait)), (CompressedImage, 'image/compressed', jpeg)):
+        camera = rig.node.create_publisher(kind, topic, 5)
+        assert len(ask_table(rig, camera, frame, shapes)) == 1
+        rig.node.destroy_publisher(camera)
+    heads = rig.collect(PointCloud2, 'landmarks_3d')
+    sensor = rig.node.create_publisher(Image, 'depth', 5)
+    info = rig.node.create_publisher(CameraInfo, 'depth_camera_info', 5)
+    depth = depth_image(render(mean_face((0, 0, 0.7))[0]))
+    assert len(ask_table(rig, sensor, depth, heads, before=lambda _: info.publish(camera_info(CAMERA)))) == 3

@@ -14,6 +14,7 @@ from wire import ask, ask_table, call, camera_info, image, message, set_paramete
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.utilities import get_rmw_implementation_identifier
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2
 from std_srvs.srv import SetBool, Trigger
 from support import gap, image_fields, read_clip
@@ -269,7 +270,8 @@ def test_lost_frames_get_a_warning_with_the_cure(rig, portrait):
         return 'frames arrived' in node.log
 
     rig.wait(one_in_ten, 'the warning')
-    assert 'FASTRTPS_DEFAULT_PROFILES_FILE' in node.log
+    cure = {'rmw_fastrtps_cpp': '_DEFAULT_PROFILES_FILE=', 'rmw_cyclonedds_cpp': 'CYCLONEDDS_URI='}
+    assert cure.get(get_rmw_implementation_identifier(), 'publish reliably') in node.log
 
 
 @pytest.mark.parametrize(

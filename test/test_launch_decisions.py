@@ -85,6 +85,15 @@ def test_the_cure_for_lost_frames_fits_the_middleware(rmw, distro, named):
     assert 'reliably' in advice
 
 
+def test_only_lyricals_fast_dds_is_read_with_a_copy(monkeypatch, tmp_path):
+    (tmp_path / 'rosidl_buffer.py').touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not middleware.delivers_raw_images('rmw_fastrtps_cpp')
+    assert middleware.delivers_raw_images('rmw_cyclonedds_cpp')
+    monkeypatch.setitem(sys.modules, 'rosidl_buffer', None)
+    assert middleware.delivers_raw_images('rmw_fastrtps_cpp')
+
+
 def test_only_zenoh_is_told_to_start_its_router(plan):
     assert 'rmw_zenohd' in plan({'RMW_IMPLEMENTATION': 'rmw_zenoh_cpp'}).advice
     assert plan({'RMW_IMPLEMENTATION': 'rmw_cyclonedds_cpp'}).advice == plan().advice == ''

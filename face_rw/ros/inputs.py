@@ -9,8 +9,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from rclpy.subscription import SubscriptionEventCallbacks
+from rclpy.utilities import get_rmw_implementation_identifier
 
 from face_rw.ros.cdr import READERS
+from face_rw.ros.middleware import delivers_raw_images
 
 
 def type_name(kind: type) -> str:
@@ -35,7 +37,8 @@ class Input:
 
     ``kinds`` are the message classes that the topic may carry, the usual one first. ``suffix`` names a sibling
     topic of the last kind, which is used when the topic itself has no publisher. With a ``depth`` of 1,
-    a node that falls behind gets the newest message. ``callback`` gets each message's bytes, for ``read``.
+    a node that falls behind gets the newest message. ``callback`` gets each message for ``read``: as bytes, or,
+    for images and clouds where the middleware may not deliver those, as rclpy's message.
     """
 
     def __init__(
@@ -43,7 +46,7 @@ class Input:
         node: Node,
         topic: str,
         kinds: list[type],
-        callback: Callable[[bytes], None],
+        callback: Callable[[Any], None],
         depth: int = 1,
         suffix: str = '',
         latched: bool = False,
@@ -106,12 +109,15 @@ class Input:
         )
         # rclpy's warning about a mismatch would be untrue a moment later.
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+        raw = choice.kind not in READERS or delivers_raw_images(get_rmw_implementation_identifier())
         self._subscription = self._node.create_subscription(
-            self.kinds[choice.kind], choice.topic, self._callback, qos, event_callbacks=quiet, raw=True
+            self.kinds[choice.kind], choice.topic, self._callback, qos, event_callbacks=quiet, raw=raw
         )
 
-    def read(self, data: bytes) -> Any:
+    def read(self, data: Any) -> Any:
         """Return a message that the callback got, as an object with its fields."""
+        if not isinstance(data, bytes):
+            return data
         kind = self._choice.kind
         return READERS[kind](data) if kind in READERS else deserialize_message(data, self.kinds[kind])
 

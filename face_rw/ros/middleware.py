@@ -5,6 +5,7 @@ The launch file loads this file by its path, in a Python that may lack numba. So
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -54,6 +55,15 @@ def dds_settings(environment: Mapping[str, str]) -> dict[str, str]:
     if not environment.get('CYCLONEDDS_URI'):
         settings['CYCLONEDDS_URI'] = f'file://{CONFIG / "cyclonedds.xml"}'
     return settings
+
+
+def delivers_raw_images(rmw: str) -> bool:
+    """Return whether a raw subscription is sure to get images, clouds and other messages with a ``uint8[]`` field.
+
+    From Lyrical on, which brought ``rosidl_buffer``, Fast DDS's RMW sends these over a second DDS topic. Raw
+    subscriptions do not read that topic in version 9.4.7 (ros2/rmw_fastrtps#881), and typed ones do in every version.
+    """
+    return rmw != 'rmw_fastrtps_cpp' or importlib.util.find_spec('rosidl_buffer') is None
 
 
 def lost_frames_advice(rmw: str, environment: Mapping[str, str]) -> str:

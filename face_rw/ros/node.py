@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.publisher import PublisherEventCallbacks
+from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import SetBool
 
 from face_rw.io.image_messages import seconds
@@ -18,6 +20,7 @@ from face_rw.io.topics import is_own_output
 from face_rw.pipeline import Pipeline
 from face_rw.ros.health import Health
 from face_rw.ros.inputs import Input
+from face_rw.ros.middleware import discovery_advice, lost_frames_advice
 from face_rw.ros.parameters import Setting, declare
 from face_rw.tracking.ids import FIRST_DEPTH_ID, first_id
 
@@ -34,11 +37,6 @@ _SILENCE = 3.0
 # camera_info is small, so it arrives even when its images do not. Their share is judged after this many.
 _INFOS_JUDGED = 45
 _MIN_ARRIVING = 0.7
-_LOST_FRAMES_CURE = (
-    "Fast DDS's default shared memory drops large best-effort messages: start the camera's driver with "
-    'FASTRTPS_DEFAULT_PROFILES_FILE (from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE) set to '
-    "face_rw's config/fastdds.xml, or make it publish reliably."
-)
 
 
 class FaceNode(Node):
@@ -140,10 +138,10 @@ class FaceNode(Node):
     ) -> Input:
         """Add an input, whose callback gets bytes if ``raw``. An error in it is logged, and the node goes on."""
 
-        def deliver(data: bytes) -> None:
+        def deliver(data: Any) -> None:
             callback(data if raw else added.read(data))
 
-        def handle(data: bytes) -> None:
+        def handle(data: Any) -> None:
             if source:
                 self.health.last_message = time.monotonic()
                 self._messages += 1
@@ -193,11 +191,10 @@ class FaceNode(Node):
                 each.disconnect()
             else:
                 self._connect(each)
-        lossy = any(source.published and source.best_effort for source in self.sources)
         if self.infos >= _INFOS_JUDGED:
-            if lossy and self._messages < _MIN_ARRIVING * self.infos and self.due('lost'):
+            if self._may_lose_frames() and self._messages < _MIN_ARRIVING * self.infos and self.due('lost'):
                 self.get_logger().warning(
-                    f'Only {self._messages} of the last {self.infos} frames arrived. {_LOST_FRAMES_CURE}'
+                    f'Only {self._messages} of the last {self.infos} frames arrived. {self._advice()}'
                 )
             self.infos = self._messages = 0
         silence = time.monotonic() - self.health.last_message
@@ -206,8 +203,18 @@ class FaceNode(Node):
             self.get_logger().warning(
                 f'No message on {" or ".join(source.topic for source in self.sources)} for {silence:.0f} s. '
                 f'Other topics that could be meant: {", ".join(self._other_inputs()) or "none"}. '
-                f'{_LOST_FRAMES_CURE if lossy else ""}'
+                f'{self._advice()}'
             )
+
+    def _advice(self) -> str:
+        """Return what may bring the missing frames under this middleware, or ''."""
+        rmw = get_rmw_implementation_identifier()
+        if not any(source.published for source in self.sources):
+            return discovery_advice(rmw)
+        return lost_frames_advice(rmw, os.environ) if self._may_lose_frames() else ''
+
+    def _may_lose_frames(self) -> bool:
+        return any(source.published and source.best_effort for source in self.sources)
 
     def _connect(self, own: Input) -> None:
         """Connect an input. One that cannot be is reported, and costs the others nothing."""
