@@ -80,8 +80,9 @@ def _followed(frames: list[np.ndarray], **settings: float) -> np.ndarray:
 def _smoothed(run: np.ndarray, noise: float) -> np.ndarray:
     """Return a peer's (frames, 68, 2) points after the smoother that ours get."""
     out = run.copy()
+    velocity = np.zeros(2)
     for k in range(1, len(run)):
-        out[k] = smooth_face(out[k - 1], run[k], POINT_LABELS.astype(np.int64), noise, 1 / _RATE)
+        out[k] = smooth_face(out[k - 1], run[k], POINT_LABELS.astype(np.int64), noise, 1 / _RATE, velocity)
     return out
 
 

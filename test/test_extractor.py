@@ -334,3 +334,21 @@ def test_smoothing_steadies_a_face_whose_every_frame_is_read_anew(portrait):
 
     # Any smoothing at all also keeps the readings of unchanged views, which is not what this is about.
     assert jitter(1) < 0.7 * jitter(1e-6)
+
+
+def test_the_heads_pitch_is_steadier_for_smoothing_and_keeps_its_swing(clip):
+    def pitches(smoothing):
+        extractor = face_rw.FaceExtractor(smoothing=smoothing)
+        faces = [extractor.process(frame, k / 30)[0] for k, frame in enumerate(clip)]
+        return np.array([face_rw.shape_features(face).measures['pitch'] for face in faces])
+
+    raw, smoothed = pitches(0), pitches(1)
+    assert np.median(np.abs(np.diff(smoothed, 2))) < 0.6 * np.median(np.abs(np.diff(raw, 2)))
+    assert np.ptp(smoothed) > 0.9 * np.ptp(raw) and abs(smoothed.argmin() - raw.argmin()) <= 1
+
+
+def test_a_blink_is_seen_in_a_washed_out_picture(clip):
+    open_, shut = (np.uint8(170 + 0.08 * clip[k]) for k in (40, 42))
+    extractor, frames = face_rw.FaceExtractor(), [clip[40], *[open_] * 5, shut]
+    before, after = [extractor.process(frame, k / 30)[0] for k, frame in enumerate(frames)][-2:]
+    assert after.appearance.eye_closure.mean() > before.appearance.eye_closure.mean() + 0.2

@@ -5,8 +5,11 @@ import itertools
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
+from support import noisy
 
 import face_rw
+from face_rw.core.window import Window
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.image import detector
 from face_rw.image import extractor as extracting
@@ -15,6 +18,8 @@ from face_rw.tracking.descriptor import describe, descriptor_distance
 from face_rw.tracking.history import SAME_PERSON
 from face_rw.tracking.ids import FIRST_DEPTH_ID, default_prefix, first_id, string_id
 from face_rw.tracking.matching import match_greedily
+from face_rw.tracking.smoothing import smooth_face, smooth_rotation
+from face_rw.tracking.snapshots import Snapshot, compare
 from face_rw.tracking.sweep import Sweep
 from face_rw.tracking.tracker import Tracker
 
@@ -279,3 +284,55 @@ def test_a_resting_heads_points_in_depth_are_steadier_than_each_frames_own():
     followed = [locator.from_depth(frame, CAMERA, k / 30)[0].points for k, frame in enumerate(frames)]
     alone = [face_rw.DepthLocator().from_depth(frame, CAMERA)[0].points for frame in frames]
     assert np.abs(np.diff(followed, axis=0)).mean() < 0.8 * np.abs(np.diff(alone, axis=0)).mean()
+
+
+def test_the_id_lasts_when_the_light_goes_on_and_the_exposure_recovers(clip):
+    gains = [1] * 3 + [4 ** np.exp(-k / 6) for k in range(12)]
+    frames = [cv2.convertScaleAbs(frame, alpha=gain) for frame, gain in zip(clip, gains)]
+    assert {face for faces in ids_of(frames, np.arange(15) / 30) for face in faces} == {1}
+
+
+def test_the_id_lasts_under_infrared_that_lights_every_other_frame_but_not_past_a_cut(heads):
+    rng = np.random.default_rng(0)
+    frames = [noisy(heads[k // 10][..., 2] * (0.05 if k % 2 else 1) + 4, 2, rng) for k in range(20)]
+    ids = ids_of(frames, np.arange(20) / 30)
+    assert {face for faces in ids[:10] for face in faces} == {1}
+    assert {face for faces in ids[10:] for face in faces} == {2}
+
+
+def test_a_cut_to_another_person_under_another_light_gives_another_id(heads):
+    for gain in 0.2, 2.5:
+        frames = [heads[0]] * 3 + [cv2.convertScaleAbs(heads[1], alpha=gain)] * 2
+        assert ids_of(frames, np.arange(5) / 30) == [[1]] * 3 + [[2]] * 2
+
+
+def test_snapshots_tell_a_change_of_exposure_from_a_change_of_layout(heads):
+    window = Window(79.5 + 79.5j, 160 + 0j)
+
+    def difference(other, head=window):
+        return compare(Snapshot(heads[0], window, window), Snapshot(other, window, head))
+
+    relit, mirrored = difference(np.uint8(255 * (heads[0] / 255) ** 3)), difference(heads[0][:, ::-1].copy())
+    assert relit.colours > 0.3 and relit.skin > 0.3 and relit.layout < 0.1
+    assert mirrored.colours < 0.001 and mirrored.layout > 0.3
+    assert difference(np.rot90(heads[0], -1).copy(), window.moved(0, 1j)).layout < 0.01
+
+
+def test_a_gliding_head_is_steadied_without_lag_and_a_jump_is_followed_at_once():
+    rng, shape, groups = np.random.default_rng(0), np.random.default_rng(1).uniform(0, 99, (68, 2)), np.zeros(68, int)
+    places = np.r_[np.arange(80) * 0.4, np.full(5, 60)][:, None, None] * (1, 0)
+    read = shape + places + rng.normal(0, 0.15, (85, 1, 2))
+    points, velocity = [read[0]], np.zeros(2)
+    for now in read[1:]:
+        points.append(smooth_face(points[-1], now, groups, 0.5, 1 / 30, velocity))
+    errors = (points - shape - places)[:, 0]
+    assert np.abs(np.diff(errors[20:80], 2, 0)).mean() < 0.4 * np.abs(np.diff(read[20:80, 0], 2, 0)).mean()
+    assert abs(errors[20:80, 0].mean()) < 0.2 and np.abs(errors[80:]).max() < 0.6
+
+
+def test_a_rotations_noise_is_smoothed_and_a_turn_is_followed_at_once():
+    for degrees, (low, high) in (0.5, (0, 0.15)), (10, (0.98, 1)):
+        turned = Rotation.from_euler('x', degrees, degrees=True).as_matrix()
+        smoothed = smooth_rotation(np.eye(3), turned, np.radians(2.5), 1 / 30)
+        np.testing.assert_allclose(smoothed @ smoothed.T, np.eye(3), atol=1e-9)
+        assert low < np.degrees(Rotation.from_matrix(smoothed).as_rotvec()[0]) / degrees < high

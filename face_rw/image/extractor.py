@@ -21,12 +21,14 @@ from face_rw.image.sampling import Picture
 from face_rw.nn.network import sigmoid
 from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
 from face_rw.tracking.search import SearchBudget
-from face_rw.tracking.smoothing import smooth_face
+from face_rw.tracking.smoothing import smooth_face, smooth_rotation
 from face_rw.tracking.snapshots import Snapshot
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
 _NOISE = 0.0035
+# The same for turns of the head, in radians.
+_TURN_NOISE = 0.045
 # The prior logit that a face which was there a frame ago still is.
 _FOLLOWED_LOGIT = 2.0
 # The same for one that has been missed since.
@@ -79,7 +81,8 @@ class _Memory(NamedTuple):
 
     found: _Found
     fitted: pipeline.Fitted
-    points: np.ndarray  #: as they were given out, after smoothing
+    smoothed: pipeline.Fitted  #: as it was given out
+    velocity: np.ndarray  #: that of ``smooth_face``
 
 
 def _checked(image: Picture) -> Picture:
@@ -246,16 +249,23 @@ class FaceExtractor:
         last = memory.fitted if memory and quality.uses_last_frame else None
         prior = with_close_ups(picture, found.prior, last.prior if last and self.smoothing else None, quality)
         fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
-        points = fitted.points
-        if memory and self.smoothing:
-            noise = _NOISE * self.smoothing * track.size
-            points = smooth_face(memory.points, points, pipeline.GROUPS, noise, self._tracker.step)
-        track.state = _Memory(found, fitted, points)
-        return _face(track.id, found.confidence, fitted, points.copy(), (picture.shape[0], picture.shape[1]))
+        smoothed = self._smooth(fitted, memory, track.size) if memory and self.smoothing else fitted
+        track.state = _Memory(found, fitted, smoothed, memory.velocity if memory else np.zeros(2))
+        return _face(track.id, found.confidence, smoothed, (picture.shape[0], picture.shape[1]))
+
+    def _smooth(self, fitted: pipeline.Fitted, memory: _Memory, size: float) -> pipeline.Fitted:
+        prior, points, masks, appearance = fitted
+        last, step = memory.smoothed, self._tracker.step
+        points = smooth_face(
+            last.points, points, pipeline.GROUPS, _NOISE * self.smoothing * size, step, memory.velocity
+        )
+        rotation = smooth_rotation(last.appearance.rotation, appearance.rotation, _TURN_NOISE * self.smoothing, step)
+        return pipeline.Fitted(prior, points, masks, appearance._replace(rotation=rotation))
 
 
-def _face(face_id: int, confidence: float, fitted: pipeline.Fitted, points: np.ndarray, size: tuple[int, int]) -> Face:
+def _face(face_id: int, confidence: float, fitted: pipeline.Fitted, size: tuple[int, int]) -> Face:
     prior = fitted.prior
+    points = fitted.points.copy()
     facing = fitted.appearance.rotation[2, 2]
     of_points, of_parts = pipeline.confidences(
         points, prior.errors, prior.settled.side, prior.visibility, facing, confidence, size

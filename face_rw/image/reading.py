@@ -14,9 +14,9 @@ from face_rw.nn.network import Network, run_all
 
 # Crops are compared in square blocks with this many pixels a side.
 _BLOCK = 4
-# A crop has changed once a block's mean has, by this share of the crop's mean level. That is above a camera's noise,
-# and is what a move of a quarter of a pixel does at the edge of an iris.
-_MAX_CHANGE = 0.045
+# A crop has changed once a block's mean has, by this share of the standard deviation of the crop's levels. That is what
+# a move of a quarter of a pixel does at the edge of an iris, whatever the exposure, and is above a good camera's noise.
+_MAX_CHANGE = 0.13
 
 
 class Reading(NamedTuple):
@@ -30,13 +30,16 @@ class Reading(NamedTuple):
 
 
 @inlined
-def _mean_level(crop: np.ndarray) -> float:
-    """Return the mean green level, from one pixel of each block."""
-    total = 0
+def _contrast(crop: np.ndarray) -> float:
+    """Return the standard deviation of the green levels, from one pixel of each block."""
+    total = squares = 0.0
     for top in range(0, len(crop), _BLOCK):
         for left in range(0, len(crop), _BLOCK):
-            total += crop[top, left, 1]
-    return total * (_BLOCK / len(crop)) ** 2
+            level = float(crop[top, left, 1])
+            total += level
+            squares += level * level
+    count = (len(crop) // _BLOCK) ** 2
+    return np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
 
 
 @subroutine
@@ -50,7 +53,7 @@ def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
     """Return whether some block of a crop has changed by more than noise, in any channel."""
     now, then = crop.ravel(), before.ravel()
     width = 3 * len(crop)
-    limit = _MAX_CHANGE * _mean_level(crop) * _BLOCK**2
+    limit = _MAX_CHANGE * _contrast(crop) * _BLOCK**2
     sums = np.empty(width, np.int32)
     for top in range(0, len(crop), _BLOCK):
         sums[:] = 0

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
+from face_rw.core.rotations import look_at
 from face_rw.jit import kernel
 
 # Seconds over which moves as small as the noise are averaged.
 _TIME_CONSTANT = 0.3
 # How much a point's group, and not the point itself, decides whether it has moved. A group's mean is less noisy.
 _GROUP_SHARE = 0.75
-# The landmarks that no expression moves: the nose's ridge and the eyes' corners.
-_RIGID = np.array([27, 28, 29, 30, 36, 39, 42, 45])
+# The landmarks that expressions move least: the nose and the eyes' corners.
+_RIGID = np.r_[27:37, 39, 42, 45]
+# The head's place is held more firmly than its shape, since its velocity makes up for the lag.
+_SHIFT_NOISE = 1.4
+# The share of each correction of the head's place that is added to its next step.
+_VELOCITY_GAIN = 0.85
+# A correction of more than about this many times the noise is a jump, and tells nothing of the next step.
+_JUMP = 2.8
+# Seconds over which the velocity fades.
+_COASTING = 0.33
+_ONE_GROUP = np.zeros(3, np.int64)
 
 
 @kernel
@@ -38,22 +48,42 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
 
 
 @kernel
-def _carried(before: np.ndarray, now: np.ndarray, noise: float) -> np.ndarray:
-    """Return the (n, 2) points ``before``, moved as the head has, unless that is only noise."""
-    x = y = 0.0
+def _follow_head(
+    before: np.ndarray, now: np.ndarray, velocity: np.ndarray, noise: float, step: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return both sets of (n, 2) points, moved to where an alpha-beta filter puts the head. Updates ``velocity``."""
+    shift = 0j
     for i in _RIGID:
-        x += (now[i, 0] - before[i, 0]) / len(_RIGID)
-        y += (now[i, 1] - before[i, 1]) / len(_RIGID)
-    motion = ((x * x + y * y) / noise**2) ** 2
-    out = np.empty_like(before)
-    for i in range(len(out)):
-        out[i, 0], out[i, 1] = before[i, 0] + x * motion / (1 + motion), before[i, 1] + y * motion / (1 + motion)
-    return out
+        shift += complex(now[i, 0] - before[i, 0], now[i, 1] - before[i, 1]) * (1 / len(_RIGID))
+    expected = complex(velocity[0], velocity[1]) * step
+    miss = shift - expected
+    motion = (miss.real**2 + miss.imag**2) / noise**2
+    min_gain = step / (step + _TIME_CONSTANT)
+    correction = miss * (min_gain + (1 - min_gain) * motion / (1 + motion))
+    next_step = expected + correction * (_VELOCITY_GAIN / (1 + motion / _JUMP**2))
+    fading = np.exp(-step / _COASTING) / step
+    velocity[0], velocity[1] = next_step.real * fading, next_step.imag * fading
+    moved = expected + correction
+    carried, held = np.empty_like(before), np.empty_like(now)
+    for i in range(len(now)):
+        carried[i, 0], carried[i, 1] = before[i, 0] + moved.real, before[i, 1] + moved.imag
+        held[i, 0], held[i, 1] = now[i, 0] + (moved - shift).real, now[i, 1] + (moved - shift).imag
+    return carried, held
 
 
-def smooth_face(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float) -> np.ndarray:
-    """Return (n, 2) points, the 68 landmarks first, smoothed as by ``smooth`` after the head's own move is taken out.
+def smooth_face(
+    before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float, velocity: np.ndarray
+) -> np.ndarray:
+    """Return (n, 2) points, the 68 landmarks first, with the head's place and the face's shape each smoothed.
 
-    What is left is noise or expression, so that the points are also steady while the head moves.
+    The shape is smoothed as by ``smooth``, so it is also steady while the head moves. ``velocity`` is the head's (2,)
+    pixels a second. It starts at 0, and is updated in place.
     """
-    return smooth(_carried(before, now, noise), now, groups, noise, step)
+    return smooth(*_follow_head(before, now, velocity, _SHIFT_NOISE * noise, step), groups, noise, step)
+
+
+def smooth_rotation(before: np.ndarray, now: np.ndarray, noise: float, step: float) -> np.ndarray:
+    """Return a (3, 3) rotation smoothed as by ``smooth``. ``noise`` is in radians."""
+    # A small turn moves the three axes by this share of its angle, as a root mean square.
+    _, down, forward = smooth(before, now, _ONE_GROUP, noise * (2 / 3) ** 0.5, step)
+    return look_at(forward, down)
