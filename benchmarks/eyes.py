@@ -1,4 +1,4 @@
-"""Pupils, gaze and eye contact."""
+"""Pupils, and eye contact on photos."""
 
 from __future__ import annotations
 
@@ -15,14 +15,10 @@ from benchmarks import datasets, intel_gaze, peers, sheets
 from benchmarks.found import Found, nearest, ours, portrait
 from benchmarks.report import OURS, Table, percent, verdict
 from benchmarks.sheets import Failure
-from face_rw.behaviour.gaze import gaze_direction
-from training.head_model import yaw_and_pitch
-from training.samples import Sampler
 
 _AT_THE_CAMERA = np.array([0, 0, -1])
 # Eye contact: the least yaw and the width of the bands in which it is matched, in degrees; the faces' size in pixels.
 _TURNED, _BAND, _SIZE = 25, 5, 100
-_GAZE_RENDERS, _GAZE_YAW = 450, 50
 
 
 def _pupil_error(face: Found | None, truth: np.ndarray) -> float:
@@ -52,36 +48,6 @@ def pupils(data: Path) -> Iterator[Table]:
 
 def _degrees_between(one: np.ndarray, other: np.ndarray) -> float:
     return math.degrees(math.atan2(np.linalg.norm(np.cross(one, other)), one @ other))
-
-
-def gaze(data: Path) -> Iterator[Table]:
-    """Renders of people who were not trained on."""
-    errors, find = [], peers.landmarker(data)
-    for photo, truth in _gaze_renders(data):
-        peer, found = portrait(find, photo), portrait(ours, photo)
-        direction = gaze_direction(found.face) if found else None
-        theirs = _degrees_between(intel_gaze.direction(data, photo, peer), truth) if peer else math.nan
-        errors.append((math.nan if direction is None else _degrees_between(direction, truth), theirs))
-    given = np.isfinite(errors)
-    table = Table(
-        'Gaze',
-        f"""{len(errors)} renders of the London people who were not trained on, turned up to {_GAZE_YAW}°, with
-        expressions, open eyes, and a gaze up to about 40° from the head's. They come from the renderer that training
-        uses, which favours us; eye contact, below, is on photos. Intel's model gets its eyes from the Landmarker.""",
-        ['Measure', OURS, 'Intel', 'Target'],
-    )
-    table.compare('A gaze is given, %', 100 * given.mean(0), '≥')
-    table.compare('Mean error where both give one, °', np.array(errors)[given.all(1)].mean(0), '≤ 5')
-    yield table
-
-
-def _gaze_renders(data: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield BGR renders and their true gaze. They need the first stages of ``python -m training``."""
-    sampler = Sampler(data, data / 'work', held_out=True, whole_only=True)
-    for _ in range(_GAZE_RENDERS):
-        scene = sampler.rendered(True)
-        if abs(yaw_and_pitch(scene.rotation)[0]) <= _GAZE_YAW and scene.closure.max() < 0.5 and scene.gaze_weight:
-            yield scene.image, scene.gaze
 
 
 class Turned(NamedTuple):

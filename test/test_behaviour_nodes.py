@@ -106,7 +106,7 @@ def played(clip, tmp_path_factory):
 
 def numbers(values):
     """JSON's null is NaN."""
-    return np.array(values, float).ravel()
+    return np.array(list(values.values()) if isinstance(values, dict) else values, float).ravel()
 
 
 def test_the_nodes_and_the_file_give_the_same_values(played):

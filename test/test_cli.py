@@ -175,6 +175,8 @@ def test_both_formats_hold_every_field_as_the_library_gives_it(clip, tmp_path):
         faces = extractor.process(frame, number / 25)
         (features,), (placed,) = describer.describe(faces, number / 25).values(), placer.place(faces, frame.shape)
     row, (face,) = rows(tmp_path / 'out.csv')[-1], records(tmp_path / 'out.jsonl')[-1]['faces']
+    assert list(face['blendshapes']) == list(features.blendshapes)
+    face['blendshapes'] = list(face['blendshapes'].values())
     for field in shape_fields(len(features.modes)):
         cells = (
             [row[name] for name in row if name.startswith(f'{field.name}_')] if field.count > 1 else [row[field.name]]

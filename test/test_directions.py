@@ -112,3 +112,45 @@ def test_a_stare_raises_the_upper_lids_and_a_squint_tightens_them(clip, portrait
     staring, squinting = read(clip[STARING])[1], read(squint)[1]
     assert staring['au05'] > max(squinting['au05'], staring['au07']) + 0.2
     assert squinting['au07'] > max(staring['au07'], squinting['au05']) + 0.2
+
+
+def blendshapes_of(reading):
+    return face_rw.shape_features(reading[0]).blendshapes
+
+
+def test_a_wink_is_a_blink_of_its_own_side_and_leaves_unit_43_low(wink, clip, read, sign):
+    shut, other = ('Right', 'Left')[::sign]
+    winking = read(wink)
+    assert blendshapes_of(winking)[f'eyeBlink{shut}'] > blendshapes_of(winking)[f'eyeBlink{other}'] + 0.2
+    assert winking[1]['au43'] < 0.5 < read(clip[SHUT])[1]['au43']
+
+
+@pytest.mark.parametrize('name, landmark, rise', [('browOuterUp', 18, 5), ('mouthSmile', 48, 6)])
+def test_the_side_that_moves_has_the_stronger_blendshape(name, landmark, rise, clip, read, sign):
+    plain = clip[AT_THE_CAMERA]
+    centre = face_rw.extract_faces(plain)[0].landmarks[landmark] - (0, rise / 2)
+    weights = blendshapes_of(read(moved_up(plain, rise * patch_round(plain, centre, 19, 11))))
+    moved, other = ('Right', 'Left')[::sign]
+    assert weights[name + moved] > weights[name + other] + 0.1
+
+
+def test_eyes_that_look_to_their_left_turn_the_left_one_out_and_the_right_one_in(clip, read, sign):
+    weights = blendshapes_of(read(clip[LOOKING_LEFT]))
+    toward, away = ('Left', 'Right')[::sign]
+    assert weights[f'eyeLookOut{toward}'] > weights[f'eyeLookIn{toward}'] + 0.1
+    assert weights[f'eyeLookIn{away}'] > weights[f'eyeLookOut{away}'] + 0.1
+
+
+def test_a_patch_hides_one_eye_and_leaves_the_other_its_gaze(portrait, read, sign):
+    centre = centre_of(portrait, 'right_eye').round().astype(int).tolist()
+    face, measures = reading = read(cv2.ellipse(portrait.copy(), centre, (18, 15), 0, 0, 360, (15, 15, 15), -1))
+    covered, free = ('right', 'left')[::sign]
+    assert face.parts[covered + '_eye'].confidence < 0.3 < face.parts[free + '_eye'].confidence
+    weights = blendshapes_of(reading)
+    assert np.isnan(weights['eyeBlink' + covered.title()]) and weights['eyeBlink' + free.title()] < 0.5
+    assert np.hypot(measures['gaze_yaw'], measures['gaze_pitch']) < np.radians(15)
+
+
+def test_a_grin_with_the_teeth_closed_is_no_jaw_drop(portrait, read):
+    measures = read(portrait)[1]
+    assert measures['au25'] > 0.5 > 0.2 > measures['au26']

@@ -196,3 +196,16 @@ def test_appearance_goes_through_a_table():
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
     with pytest.raises(ValueError, match='rotation'):
         read_appearance(rows[['pupils']][0])
+
+
+def test_blendshapes_are_arkits_and_unknown_where_their_part_is_hidden():
+    weights = shape_features(face_at(landmarks(), ['left_eye', 'left_brow', 'mouth'], appearance_of())).blendshapes
+    assert len(weights) == 51 and 'tongueOut' not in weights
+    known = {name for name, weight in weights.items() if 0 <= weight <= 1}
+    right_side = {name for name in weights if name.startswith(('eye', 'brow', 'cheek')) and name.endswith('Right')}
+    assert known == right_side | {'browInnerUp', 'noseSneerLeft', 'noseSneerRight'}
+
+
+def test_bare_landmarks_have_blendshapes_but_for_where_the_eyes_look():
+    weights = shape_features(landmarks()).blendshapes
+    assert all(np.isnan(weight) == name.startswith('eyeLook') for name, weight in weights.items())

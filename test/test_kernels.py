@@ -9,12 +9,13 @@ from scipy import ndimage
 
 from face_rw import Part
 from face_rw.behaviour import action_units
+from face_rw.behaviour.blendshapes import read_blendshapes
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
 from face_rw.core.mask import Mask
 from face_rw.core.window import Window
 from face_rw.image import contours, detector, drawing, graph, layout, parts, regions, sampling, walk
-from face_rw.nn.network import run, shipped
+from face_rw.nn.network import model_file, run, shipped
 from face_rw.tracking.descriptor import Descriptor, descriptor_distance
 
 STEPS = [(0, 1), (1, -1), (1, 0), (1, 1)]
@@ -249,7 +250,24 @@ def test_action_units_are_a_plain_networks_answer():
     hidden = np.maximum(reader.hidden @ spans + reader.hidden_bias, 0)
     halves = reader.output @ hidden + reader.output_bias + reader.evidence @ np.sqrt(weights)
     np.testing.assert_allclose(action_units.half_logits(spans, np.sqrt(weights), *reader[:-1]), halves)
-    found = action_units.read_muscles(
-        spans, Appearance(np.eye(3), weights, None, None), dict.fromkeys(scheme.PARTS, True)
-    )
-    np.testing.assert_allclose(found.features, np.r_[0.5 + 0.5 * np.tanh(halves), np.sqrt(weights)], atol=1e-12)
+    appearance, blendshapes = Appearance(np.eye(3), weights, None, None), dict.fromkeys(scheme.BLENDSHAPES, 1.0)
+    found = action_units.read_muscles(spans, appearance, blendshapes, dict.fromkeys(scheme.PARTS, True))
+    units = dict(zip(action_units.ACTION_UNITS, 0.5 + 0.5 * np.tanh(halves)))
+    units |= {26: units[26] * (1 - units[27]), 43: 1}
+    np.testing.assert_allclose(found.features, [*units.values(), *np.sqrt(weights)], atol=1e-12)
+
+
+def test_blendshapes_are_a_plain_networks_answer():
+    rng = np.random.default_rng(0)
+    rotation, expression = cv2.Rodrigues(rng.normal(0, 0.2, 3))[0], rng.uniform(0, 0.3, len(scheme.EXPRESSIONS))
+    appearance = Appearance(rotation, expression, rng.normal((0, 0, -1), 0.1, (2, 3)), np.array([0.2, 0.7]))
+    frontal = model_file('head')['mean'][:2].T @ [1, 1j]
+    level = (frontal - frontal[[36, 45]].mean()) / (frontal[45] - frontal[36])
+    eyes = np.c_[(appearance.gaze @ rotation)[:, :2], appearance.eye_closure]
+    values = np.r_[level.view(float), rotation[2, :2], np.sqrt(expression), eyes.ravel(), 1]
+    for name in 'first', 'second', 'last':
+        logits = np.r_[values, 1] @ model_file('blendshapes')[name]
+        values = np.maximum(logits, 0)
+    expected = dict(zip(scheme.BLENDSHAPES, 1 / (1 + np.exp(-logits)))) | {'eyeBlinkRight': 0.2, 'eyeBlinkLeft': 0.7}
+    found = read_blendshapes(frontal, rotation, appearance, dict.fromkeys(scheme.PARTS, True))
+    assert found == pytest.approx(expected, abs=1e-3)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,63 +13,91 @@ from pathlib import Path
 import cv2
 import torch
 
-from face_rw.nn.network import MODELS
-from training import depth, depth_maps, descriptor, image, photos, places, relabel, shape, teacher, walk
+from face_rw.nn import network
+from training import (
+    blendshapes,
+    depth,
+    depth_maps,
+    descriptor,
+    eye_patches,
+    eye_state,
+    ict_facekit,
+    image,
+    mouth_cover,
+    photos,
+    places,
+    relabel,
+    shape,
+    teacher,
+    walk,
+)
+from training.job import Job
 
-# Each round's steps.
-_ROUNDS = {1: 9_000, 2: 22_000, 3: 19_500}
-# Those of the depth close-up. The other two depth networks take half.
-_DEPTH_STEPS = 24_000
+#: In their order. Each needs only the data folder and what those before it have written.
+STAGES: dict[str, Callable[[Job], None]] = {
+    'ict_facekit': lambda job: ict_facekit.pack(job.data),
+    'labels': lambda job: teacher.label_all(job.data, job.work),
+    'places': lambda job: places.settle(job.data, job.work),
+    'backgrounds': lambda job: photos.pack_backgrounds(job.data, job.work),
+    'photos': lambda job: photos.pack_photos(job.data, job.work),
+    'round1': partial(image.train_round, number=1),
+    'relabel1': partial(relabel.relabel, number=1),
+    'round2': partial(image.train_round, number=2),
+    'relabel2': partial(relabel.relabel, number=2),
+    'round3': partial(image.train_round, number=3),
+    'networks': image.write,
+    'walk': walk.train,
+    'eye_patches': lambda job: eye_patches.pack_eyes(job.data, job.work),
+    'eye_state': eye_state.train,
+    'mouth_cover': mouth_cover.train,
+    'shape': shape.train,
+    'descriptor': descriptor.train,
+    'blendshapes': blendshapes.train,
+    'depth_maps': depth_maps.train,
+    'depth': depth.train,
+}
 
 
-def _apart(stage: Callable[..., None], *arguments: object) -> None:
-    """Run a stage in a fresh process: one that has used the GPU cannot fork the next round's workers."""
-    with ProcessPoolExecutor(1, get_context('spawn')) as pool:
-        pool.submit(stage, *arguments).result()
+def _run_stage(name: str, job: Job) -> None:
+    """Run a stage with the package reading the job's models, so that it builds on what the earlier stages made."""
+    network.MODELS = job.models
+    STAGES[name](job)
 
 
-def main() -> None:
-    """Run from the command line."""
-
-    def train_round(number: int) -> None:
-        if number > 1:
-            _apart(relabel.relabel, work, number - 1, options.device)
-        _apart(image.train_round, data, work, number, _ROUNDS[number], options.device)
-
-    stages = {
-        'labels': lambda: teacher.label_all(data, work),
-        'places': lambda: places.settle(data, work),
-        'backgrounds': lambda: photos.pack_backgrounds(data, work),
-        'photos': lambda: photos.pack_photos(data, work),
-        **{f'round{number}': partial(train_round, number) for number in _ROUNDS},
-        'networks': lambda: image.write(data, work, models, max(_ROUNDS)),
-        'walk': lambda: walk.train(data, work, models, max(_ROUNDS)),
-        'descriptor': lambda: descriptor.train(data, models),
-        'shape': lambda: shape.train(data, work, models),
-        'depth_maps': lambda: depth_maps.train(data, models),
-        'depth': lambda: depth.train(data, work, models, _DEPTH_STEPS),
-    }
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser('python -m training', description=__doc__)
-    parser.add_argument('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
-    parser.add_argument('--work', type=Path, required=True, help='a folder for labels, scenes and checkpoints (8 GB)')
-    parser.add_argument(
-        '--models', type=Path, default=MODELS, help="where to write the models (default: the package's own folder)"
-    )
-    parser.add_argument('--only', nargs='+', choices=list(stages), help='run these stages, even if they are done')
-    parser.add_argument('--device', choices=['cpu', 'cuda'], default='cpu', help='where the image networks train')
-    options = parser.parse_args()
-    data, work, models = options.data, options.work, options.models
+    add = parser.add_argument
+    add('--data', type=Path, required=True, help='the data folder; docs/training.md gives its layout')
+    add('--work', type=Path, required=True, help='a folder for labels, scenes and checkpoints (8 GB)')
+    add('--models', type=Path, default=network.MODELS, help="where to write the models (default: the package's folder)")
+    add('--only', nargs='+', choices=list(STAGES), help='run these stages, even if they are done')
+    add('--device', choices=['cpu', 'cuda'], default='cpu', help='where the rounds of the image networks train')
+    add('--from-shipped', action='store_true', help="start the image and eye networks from the package's weights")
+    add('--fraction', type=float, default=1.0, help='the share of the usual steps and renders to take (default: 1)')
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run from the command line."""
+    options = _parser().parse_args(arguments)
+    job = Job(*(getattr(options, name) for name in Job._fields))
     cv2.setNumThreads(1)
     # The rounds' workers each take a core.
     os.environ.update(OMP_NUM_THREADS='1', OPENBLAS_NUM_THREADS='1')
     # Sums split over threads would come out differently on another machine.
     torch.set_num_threads(1)
-    for folder in (options.work, options.models):
+    for folder in (job.work, job.models):
         folder.mkdir(parents=True, exist_ok=True)
-    for name, stage in stages.items():
-        done = options.work / f'{name}.done'
+    for name in STAGES:
+        done = job.work / f'{name}.done'
         if name in options.only if options.only else not done.exists():
-            stage()
+            print(f'Stage {name}', flush=True)
+            # A process keeps the models that it has read, and one that has used the GPU cannot fork workers.
+            process = get_context('fork').Process(target=_run_stage, args=(name, job))
+            process.start()
+            process.join()
+            if process.exitcode:
+                sys.exit(f'The stage {name} failed.')
             done.touch()
 
 

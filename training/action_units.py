@@ -6,7 +6,6 @@ and views at rest comes from the London set. The networks' blendshapes then join
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from face_rw.core.face import HIDDEN
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import measure
 from face_rw.shape.pose import HeadModel, as_complex, head_pose
+from training.job import Job
 from training.landmark_faces import Kit, RealFaces, mirrored
 from training.recipes import RECIPES
 
@@ -35,7 +35,10 @@ _TOGETHER = (
     (4, 7, 9, 17),
     (6, 9, 10, 25),
 )
-_FACES, _WIDTH, _STEPS, _BATCH = 40_000, 48, 3000, 512
+_FACES = 40_000
+_WIDTH = 48
+_STEPS = 3000
+_BATCH = 512
 # Noise on the inputs, in standard deviations. A real muscle does not move the points just as the kit's does, so the
 # readers must not lean on fine detail.
 _BLUR = 0.6
@@ -79,16 +82,16 @@ def _spans(shapes: np.ndarray) -> np.ndarray:
     return np.array([measure(as_complex(shape)).spans for shape in shapes])
 
 
-def _made_up(kit: Kit, calm: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _made_up(kit: Kit, calm: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return the lengths and the strengths of new faces, given (n, 68, 2) real ones at rest."""
-    strengths = draw_strengths(_FACES, rng)
-    weights = {name: np.zeros(_FACES) for name in kit.blendshapes}
+    strengths = draw_strengths(count, rng)
+    weights = {name: np.zeros(count) for name in kit.blendshapes}
     for unit, strength in zip(ACTION_UNITS, strengths.T):
         for name, weight in RECIPES[unit].items():
-            weights[name] += weight * strength * rng.uniform(0.6, 1.2, _FACES)
+            weights[name] += weight * strength * rng.uniform(0.6, 1.2, count)
     moves = np.tensordot(np.transpose(list(weights.values())), [s.sum(0)[:, :2] for s in kit.blendshapes.values()], 1)
     # New people, with the real ones' mean and a little more than their spread.
-    blends = rng.normal(0, 1.1 / np.sqrt(len(calm)), (_FACES, len(calm)))
+    blends = rng.normal(0, 1.1 / np.sqrt(len(calm)), (count, len(calm)))
     shapes = calm.mean(0) + np.tensordot(blends, calm - calm.mean(0), 1) + moves
     upper, lower = _LIDS_AND_LIPS
     overlap = np.maximum(shapes[:, upper, 1] - shapes[:, lower, 1], 0) / 2
@@ -100,7 +103,7 @@ def _made_up(kit: Kit, calm: np.ndarray, rng: np.random.Generator) -> tuple[np.n
     return _spans(shapes + rng.normal(0, _WAVER, shapes.shape)), strengths
 
 
-def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
+def _fit(inputs: np.ndarray, strengths: np.ndarray, steps: int) -> UnitReader:
     """Return a reader of (n, inputs) measurements, with their standardising folded into its first layer."""
     mean, spread = inputs.mean(0), inputs.std(0) + 1e-3
     given, wanted = torch.tensor((inputs - mean) / spread).float(), torch.tensor(strengths).float()
@@ -108,8 +111,8 @@ def _fit(inputs: np.ndarray, strengths: np.ndarray) -> UnitReader:
     first, last = torch.nn.Linear(len(mean), _WIDTH), torch.nn.Linear(_WIDTH, len(ACTION_UNITS))
     network = torch.nn.Sequential(first, torch.nn.ReLU(), last)
     optimiser = torch.optim.Adam(network.parameters(), 0.02)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _STEPS)
-    for rows in torch.randint(len(given), (_STEPS, _BATCH)):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for rows in torch.randint(len(given), (steps, _BATCH)):
         logits = network(given[rows] + _BLUR * torch.randn(_BATCH, len(mean)))
         optimiser.zero_grad()
         torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted[rows]).backward()
@@ -159,7 +162,7 @@ def _scaled(reader: UnitReader, calm: Samples, wild: Samples, resting_roots: np.
     )
 
 
-def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> None:
+def write_readers(kit: Kit, real: RealFaces, head: HeadModel, job: Job) -> None:
     """Write the reader of shape alone, and that of both shape and appearance."""
     calm = [f for photo, f in real.london.items() if photo.expression == 'neutral' and 'profile' not in photo.view]
     wild = [face for face in real.wild if face.landmark_confidence.min() > HIDDEN]
@@ -168,11 +171,17 @@ def write_readers(kit: Kit, real: RealFaces, head: HeadModel, path: Path) -> Non
         np.sqrt([face.appearance.expression for face in faces if face.appearance]) for faces in (calm, wild)
     )
     calm_spans, wild_spans = _spans(shapes), _spans(wild_shapes)
-    shape = _fit(*_made_up(kit, mirrored(shapes), np.random.default_rng(0)))
+    shape = _fit(
+        *_made_up(kit, mirrored(shapes), job.scaled(_FACES, _BATCH), np.random.default_rng(0)), job.scaled(_STEPS)
+    )
     both = _with_appearance(shape, wild_spans, in_the_wild)
     readers = {
         'shape': _scaled(shape, Samples(calm_spans, None), Samples(wild_spans, None), np.median(at_rest, 0)),
         'both': _scaled(both, Samples(calm_spans, at_rest), Samples(wild_spans, in_the_wild), np.median(at_rest, 0)),
     }
     arrays = {f'{kind}.{name}': values for kind, reader in readers.items() for name, values in reader._asdict().items()}
-    np.savez_compressed(path, format_version=FORMAT_VERSION, **{k: v.astype(np.float32) for k, v in arrays.items()})
+    np.savez_compressed(
+        job.models / 'action_units.npz',
+        format_version=FORMAT_VERSION,
+        **{k: v.astype(np.float32) for k, v in arrays.items()},
+    )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+from operator import attrgetter
+
 import numpy as np
 from torch import nn
 
@@ -9,6 +12,8 @@ from face_rw.image.layout import (
     CLOSE_UP,
     CROP,
     EYE_OUTPUTS,
+    EYE_STATE,
+    EYE_STATE_OUTPUTS,
     FACE_OUTPUTS,
     MOUTH_OUTPUTS,
     PROPOSAL_WINDOW,
@@ -27,6 +32,8 @@ _RANGES = {
     'face': (2, 2),
     'gaze': (0, 0.3),
     'closure': (-2, 2),
+    'head_share': (0.3, 0.2),
+    'visible': (2, 2),
 }
 
 
@@ -35,9 +42,14 @@ def _stage(width: int, blocks: int) -> list[Layer]:
     return [conv(width, stride=2), *[conv(width), conv(width, add=-2)] * blocks]
 
 
+def _ranges(outputs: dict[str, slice]) -> np.ndarray:
+    """Return the (2, outputs) offsets and scales of a dense output layer."""
+    return np.concatenate([[_RANGES[name]] * (run.stop - run.start) for name, run in outputs.items()]).T
+
+
 def _with_masks(side: int, layers: list[Layer], outputs: dict[str, slice], decoder: list[Layer]) -> Network:
     """Return a network with dense outputs, and then coarse logits of masks."""
-    offsets, scales = np.concatenate([[_RANGES[name]] * (run.stop - run.start) for name, run in outputs.items()]).T
+    offsets, scales = _ranges(outputs)
     return Network((side, side, 3), [*layers, dense(len(offsets), relu=False), *decoder], [offsets, 0], [scales, 3])
 
 
@@ -95,3 +107,16 @@ def image_networks() -> nn.ModuleDict:
             'quick_mouth': _close_up((32, 64, 80, 160), 1, MOUTH_OUTPUTS, 1),
         }
     )
+
+
+def eye_state_network() -> Network:
+    """Return the untrained network of one eye's gaze and closure."""
+    offsets, scales = _ranges(EYE_STATE_OUTPUTS)
+    layers = [conv(32, 8, 4, 2), conv(32, add=-1), conv(64, stride=2), conv(64, add=-1), dense(128)]
+    return Network((EYE_STATE, EYE_STATE, 3), [*layers, dense(len(offsets), relu=False)], [offsets], [scales])
+
+
+def mouth_cover_network() -> Network:
+    """Return the untrained network of the logit that a mouth is covered. Its hidden layers are the quick close-up's."""
+    hidden = takewhile(attrgetter('relu'), image_networks()['quick_mouth'].layers)
+    return Network((CLOSE_UP, CLOSE_UP, 3), [*hidden, dense(1, relu=False)], [0], [2])

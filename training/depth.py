@@ -1,4 +1,4 @@
-"""Trains the three depth networks on rendered scenes. The shipped shape maps choose what they must tell from a nose."""
+"""Trains the three depth networks on rendered scenes. The shape maps choose what they must tell from a nose."""
 
 from __future__ import annotations
 
@@ -34,11 +34,14 @@ from face_rw.depth.synthetic import GRID_MM, NOSE_CELL
 from face_rw.jit import kernel
 from training.fitting import fit
 from training.heads import Heads, Mesh
+from training.job import Job
 from training.networks import Network, conv, dense
 from training.quantise import packed, save
 from training.scenes import AVERTED, FACING_UP_TO, Scene, random_scene
 
 _SCENES = 44_000
+# The close-up's steps. The other two networks take half.
+_STEPS = 24_000
 # Batches of a lesson that set the ranges of its 8-bit network.
 _CALIBRATION_BATCHES = 24
 # How far off each network's patch is centred, in metres, in the steady samples and in the others.
@@ -49,11 +52,11 @@ _DECOY_GAP, _VERIFIED_GAP = 0.045, 0.035
 _HARD_DECOYS = 60_000
 
 
-def _scenes(data: Path, work: Path) -> list[Scene]:
+def _scenes(data: Path, work: Path, count: int) -> list[Scene]:
     """Return the scenes, rendering them on the first call."""
     if not (work / 'scenes.npz').exists():
         model, rng = Heads(data), np.random.default_rng(3)
-        depths, *truth = zip(*(random_scene(model, rng) for _ in range(_SCENES)))
+        depths, *truth = zip(*(random_scene(model, rng) for _ in range(count)))
         np.save(work / 'scene_pixels.npy', np.concatenate([depth.ravel() for depth in depths]))
         np.savez(work / 'scenes.npz', [len(depth) for depth in depths], *truth)
     sides, *truth = np.load(work / 'scenes.npz').values()
@@ -107,6 +110,7 @@ class _Lesson:
     network: Network
     stage: PatchNetwork
     rng: np.random.Generator
+    calibration_batches: int
 
     def __post_init__(self) -> None:
         self._close = self.stage is CLOSE_UP
@@ -121,7 +125,7 @@ class _Lesson:
         """Return an input, and its truth as the close-up's outputs are laid out."""
         rng = self.rng
         mirrored, steady = rng.random() < 0.5, rng.random() < 0.6
-        centre = start + rng.normal(0, _MISSES[self.sight][not steady], 3)
+        centre = start + rng.normal(0, _MISSES[self.stage][not steady], 3)
         if self._close:
             roll = rng.normal(0, 0.08 if steady else 0.3)
         else:
@@ -137,7 +141,7 @@ class _Lesson:
 
     def calibration(self) -> np.ndarray:
         """Return inputs of every kind, for quantising the network."""
-        return np.concatenate([self._batch()[0] for _ in range(_CALIBRATION_BATCHES)])
+        return np.concatenate([self._batch()[0] for _ in range(self.calibration_batches)])
 
     def _batch(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the inputs, faces first; the faces' truth; and which decoys follow them."""
@@ -201,7 +205,7 @@ def _mean_surface(model: Heads) -> dict[str, np.ndarray]:
     return {'mean_surface': heights[..., 0].astype(np.float16), 'mean_marks': (marks - marks[0]) * [1, -1, -1] / 1000}
 
 
-def _overview(scenes: list[Scene], work: Path, steps: int) -> _Lesson:
+def _overview(scenes: list[Scene], work: Path, steps: int, batches: int) -> _Lesson:
     """Return the finished lesson of the network that tells which proposals hold a face, and about where its nose is."""
     rng = np.random.default_rng(6)
     torch.manual_seed(6)
@@ -226,16 +230,18 @@ def _overview(scenes: list[Scene], work: Path, steps: int) -> _Lesson:
         ],
         scales=[np.array([3, 0.05, 0.05, 0.03, 1, 1])],
     )
-    lesson = _Lesson(scenes, starts, np.array(decoys), network, OVERVIEW, rng)
+    lesson = _Lesson(scenes, starts, np.array(decoys), network, OVERVIEW, rng, batches)
     fit(nn.ModuleDict({'overview': network}), lesson, steps, work / 'depth_overview.pt')
     return lesson
 
 
-def train(data: Path, work: Path, models: Path, steps: int) -> None:
+def train(job: Job) -> None:
     """Write ``depth.npz``."""
     rng = np.random.default_rng(4)
     torch.manual_seed(4)
-    scenes = _scenes(data, work)
+    data, work, steps = job.data, job.work, job.scaled(_STEPS)
+    batches = job.scaled(_CALIBRATION_BATCHES, 1)
+    scenes = _scenes(data, work, job.scaled(_SCENES, 40))
     faces = [scene for scene in scenes if scene.facing < FACING_UP_TO and scene.seen.any()]
     decoys = _decoys(scenes, rng)
     first = Network(
@@ -252,7 +258,7 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         scales=[np.array([3, 0.01, 0.01, 0.01, 1, 1])],
     )
     verifying = _Lesson(
-        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, VERIFIER, rng
+        scenes, [(scene, scene.marks[0]) for scene in faces if scene.seen[0]], decoys, first, VERIFIER, rng, batches
     )
     fit(nn.ModuleDict({'verifier': first}), verifying, steps // 2, work / 'depth_verifier.pt')
     second = Network(
@@ -277,11 +283,17 @@ def train(data: Path, work: Path, models: Path, steps: int) -> None:
         second,
         CLOSE_UP,
         rng,
+        batches,
     )
     fit(nn.ModuleDict({'close_up': second}), lesson, steps, work / 'depth_close_up.pt')
-    lessons = {'overview': _overview(scenes, work, steps // 2), 'verifier': verifying, 'close_up': lesson}
+    lessons = {'overview': _overview(scenes, work, steps // 2, batches), 'verifier': verifying, 'close_up': lesson}
     networks = {name: each.network for name, each in lessons.items()}
     calibration = {name: each.calibration() for name, each in lessons.items()}
     save(
-        models / 'depth.npz', networks, calibration, fine=networks, all_fine=['close_up'], **_mean_surface(Heads(data))
+        job.models / 'depth.npz',
+        networks,
+        calibration,
+        fine=networks,
+        all_fine=['close_up'],
+        **_mean_surface(Heads(data)),
     )

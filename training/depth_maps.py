@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +20,17 @@ from face_rw.depth.patch import RangeImage
 from face_rw.depth.proposals import PROPOSAL_RADIUS, propose
 from face_rw.nn.network import FORMAT_VERSION
 from training.heads import Heads
+from training.job import Job
 from training.scenes import FACING_UP_TO, Scene, random_scene
 
 # The wide maps see all the scenes. The SVM and a first local map, and the local maps, need fewer.
 _SCENES, _FEW, _SOME = 18_000, 3000, 10_000
-_GRID, _LOOK_ALIKES, _BATCH = 96, 40, 512
+_FIRST_STEPS = 800
+_LOCAL_STEPS = 3000
+_WIDE_STEPS = 3500
+_GRID = 96
+_LOOK_ALIKES = 40
+_BATCH = 512
 # In metres: a match this near a landmark is right, and one this far from it is wrong; between, it teaches nothing.
 _RIGHT, _WRONG = {'nose': 0.013, 'eye': 0.009}, {'nose': 0.02, 'eye': 0.011}
 # A local map's label falls off with this spread, in metres, from the candidate that is nearest to the landmark.
@@ -122,7 +127,7 @@ def _fit(maps: np.ndarray, labels: np.ndarray, known: np.ndarray, steps: int, rn
 
 
 def _local(
-    cases: Iterable[_Case], svm: np.ndarray, first: TrainedMaps | None, rng: np.random.Generator
+    cases: Iterable[_Case], svm: np.ndarray, first: TrainedMaps | None, steps: int, rng: np.random.Generator
 ) -> dict[int, TrainedMaps]:
     """Return the local maps for each radius, trained on the look-alikes that a ``first`` set likes best.
 
@@ -141,7 +146,7 @@ def _local(
         labels += [np.exp((nearest**2 - gaps**2) / (2 * _SPREAD**2)), np.zeros(len(others.points))]
         for divisor, gathered in maps.items():
             gathered += [matching.local_maps(case.image, each, divisor) for each in (close, others)]
-    targets, steps = np.concatenate(labels), 3000 if first else 800
+    targets = np.concatenate(labels)
     return {divisor: _fit(np.concatenate(maps[divisor]), targets, 0 * targets, steps, rng) for divisor in maps}
 
 
@@ -154,7 +159,9 @@ def _shifts(maps: np.ndarray, axes: np.ndarray, offsets: np.ndarray) -> np.ndarr
     return np.linalg.solve(normal + np.eye(len(normal)), right.ravel()).reshape(2, -1).astype(np.float32)
 
 
-def _wide(cases: Iterable[_Case], landmark: Landmark, rng: np.random.Generator) -> tuple[TrainedMaps, np.ndarray]:
+def _wide(
+    cases: Iterable[_Case], landmark: Landmark, steps: int, rng: np.random.Generator
+) -> tuple[TrainedMaps, np.ndarray]:
     """Return the wide maps and the shifts, trained on the peaks of a landmark's local maps."""
     rows = []
     for case in cases:
@@ -167,11 +174,11 @@ def _wide(cases: Iterable[_Case], landmark: Landmark, rng: np.random.Generator) 
     gaps = np.where(np.isfinite(logits), np.linalg.norm(offsets, axis=1), np.nan)
     right = gaps < _RIGHT[landmark.name]
     used = right | (gaps > _WRONG[landmark.name])
-    trained = _fit(maps[used], right[used], LOCAL_SHARE * logits[used], 3500, rng)
+    trained = _fit(maps[used], right[used], LOCAL_SHARE * logits[used], steps, rng)
     return trained, _shifts(maps[right], axes[right], offsets[right])
 
 
-def fit_maps(scenes: list[Scene]) -> dict[str, np.ndarray]:
+def fit_maps(scenes: list[Scene], job: Job) -> dict[str, np.ndarray]:
     """Return the arrays of ``depth_maps.npz``."""
     rng = np.random.default_rng(8)
     arrays: dict[str, np.ndarray] = {}
@@ -179,17 +186,18 @@ def fit_maps(scenes: list[Scene]) -> dict[str, np.ndarray]:
     for name in matching.WIDE_RADII:
         few = list(_cases(scenes[:_FEW], name, 0, rng))
         svm = _svm(few, rng)
-        first = _local(few, svm, None, rng)[USUAL_DIVISOR]
-        local = _local(_cases(scenes[-_SOME:], name, 0, rng), svm, first, rng)
+        first = _local(few, svm, None, job.scaled(_FIRST_STEPS), rng)[USUAL_DIVISOR]
+        local = _local(_cases(scenes[-_SOME:], name, 0, rng), svm, first, job.scaled(_LOCAL_STEPS), rng)
         unfinished = Landmark(name, svm, USUAL_DIVISOR, local[USUAL_DIVISOR], local[USUAL_DIVISOR], np.empty(0))
-        wide, shifts = _wide(_cases(scenes, name, _STRETCHES, rng), unfinished, rng)
+        wide, shifts = _wide(_cases(scenes, name, _STRETCHES, rng), unfinished, job.scaled(_WIDE_STEPS), rng)
         arrays |= {f'{name}.svm': svm, f'{name}.shifts': shifts}
         for kind, (maps, *logit) in (*local.items(), ('wide', wide)):
             arrays |= {f'{name}.{kind}.maps': maps, f'{name}.{kind}.logit': np.array(logit)}
     return {'format_version': np.array(FORMAT_VERSION), **arrays}
 
 
-def train(data: Path, models: Path) -> None:
+def train(job: Job) -> None:
     """Write ``depth_maps.npz``."""
-    heads, rng = Heads(data), np.random.default_rng(8)
-    np.savez_compressed(models / 'depth_maps.npz', **fit_maps([random_scene(heads, rng) for _ in range(_SCENES)]))
+    heads, rng = Heads(job.data), np.random.default_rng(8)
+    scenes = [random_scene(heads, rng) for _ in range(job.scaled(_SCENES, 150))]
+    np.savez_compressed(job.models / 'depth_maps.npz', **fit_maps(scenes, job))

@@ -11,17 +11,18 @@ import numpy as np
 from face_rw import extract_faces
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.tracking.descriptor import BLOCK, BLOCKS, describe
+from training.job import Job
 
 # Pixels between the outer eye corners, as in the pipeline's crop.
 _EYE_SPAN = 70
 # Directions in which faces hardly differ are mostly noise: this share of the mean variance is added to each.
 _SHRINKAGE = 0.3
 _SIZE = BLOCK * BLOCK
+_NO_WHITENING = np.tile(np.eye(_SIZE, dtype=np.float32), (BLOCKS * BLOCKS, 1, 1))
 
 
 def _plain_blocks(paths: list[Path]) -> Iterator[np.ndarray]:
     """Give the blocks, not yet whitened, of each photo's largest face: sharp, and as a small face would have them."""
-    identity = np.tile(np.eye(_SIZE, dtype=np.float32), (BLOCKS * BLOCKS, 1, 1))
     for path in paths:
         photo = cv2.imread(str(path))
         for face in extract_faces(photo, 1, min_face_size=min(photo.shape[:2]) / 6):
@@ -29,7 +30,7 @@ def _plain_blocks(paths: list[Path]) -> Iterator[np.ndarray]:
             zoom = _EYE_SPAN / abs(points[45] - points[36])
             crop = cv2.resize(photo, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
             for each in crop, cv2.GaussianBlur(crop, (0, 0), 2):
-                yield describe(each, points * zoom, np.ones(len(points)), whitening=identity).blocks
+                yield describe(each, points * zoom, np.ones(len(points)), whitening=_NO_WHITENING).blocks
 
 
 def _whitening(samples: np.ndarray) -> np.ndarray:
@@ -40,9 +41,19 @@ def _whitening(samples: np.ndarray) -> np.ndarray:
     return projection @ axes / np.sqrt(variances + _SHRINKAGE * variances.mean())
 
 
-def train(data: Path, models: Path) -> None:
+def write_stand_ins(head: np.ndarray, models: Path) -> None:
+    """Write what the extractor's descriptor reads, where it is not there yet. ``head`` is a (68, 3) mean in metres.
+
+    The real ``head.npz`` and ``descriptor.npz`` are made of faces that the extractor finds, so it must run before them.
+    """
+    for name, arrays in (('head', {'mean': head.T}), ('descriptor', {'whitening': _NO_WHITENING})):
+        if not (models / f'{name}.npz').exists():
+            np.savez(models / f'{name}.npz', format_version=FORMAT_VERSION, **arrays)
+
+
+def train(job: Job) -> None:
     """Write ``descriptor.npz`` from the photos with room round the face."""
-    paths = sorted(path for folder in ('fairface_wide', 'congress') for path in (data / folder).rglob('*.jpg'))
+    paths = sorted(path for folder in ('fairface_wide', 'congress') for path in (job.data / folder).rglob('*.jpg'))
     blocks = np.array(list(_plain_blocks(paths)), float).transpose(1, 0, 2)
     whitening = np.array([_whitening(samples) for samples in blocks], np.float32)
-    np.savez_compressed(models / 'descriptor.npz', format_version=FORMAT_VERSION, whitening=whitening)
+    np.savez_compressed(job.models / 'descriptor.npz', format_version=FORMAT_VERSION, whitening=whitening)

@@ -93,6 +93,20 @@ class Network(nn.Module):
             weight, bias = weight * scale, bias * scale + getattr(self, f'offset{index}')
         return weight.cpu().numpy(), bias.cpu().numpy()
 
+    @torch.no_grad()
+    def set_plain_weights(self, index: int, weight: np.ndarray, bias: np.ndarray) -> None:
+        """Set a layer's weights and bias from what ``plain_weights`` would return."""
+        convolution = self.convolutions[index]
+        if not self.layers[index].relu:
+            scale, offset = (getattr(self, f'{name}{index}').cpu().numpy() for name in ('scale', 'offset'))
+            weight, bias = weight / scale, (bias - offset) / scale
+        if index == 0 and self.block > 1:
+            size = len(weight) // self.block
+            weight = weight.reshape(size, self.block, size, self.block, -1, len(bias)).swapaxes(1, 2)
+            weight = weight.reshape(size, size, -1, len(bias))
+        convolution.weight.copy_(torch.from_numpy(weight).permute(3, 2, 0, 1))
+        convolution.bias.copy_(torch.from_numpy(bias))
+
 
 def _convolution(node: Node, block: int) -> nn.Module:
     layer = node.layer

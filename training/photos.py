@@ -14,24 +14,41 @@ from training import hands
 from training.places import head_axes
 from training.teacher import BLENDSHAPES
 
-_SETS = 'london', 'canada', 'wide', 'congress', 'tight'
-# The sitters of these portraits look into the lens, which is surer than the teacher's guess.
-_POSED = 'congress', 'london/canada', 'london_views/neutral_front', 'london_views/smiling_front'
+#: The labelled sets that are trained on.
+SETS = 'london', 'canada', 'wide', 'congress', 'tight'
+#: The sitters of these portraits look into the lens, which is surer than the teacher's guess.
+POSED = 'congress', 'london/canada', 'london_views/neutral_front', 'london_views/smiling_front'
 # Pixels along the side of a tight crop, of a photo that holds the whole head, and of a background.
 _TIGHT, _WHOLE, _BACKGROUND = 136, 320, 320
 # A mesh is kept as so many principal components, which hold it to a twentieth of a pixel.
 _COMPONENTS = 150
 # The teacher is believed where its logit of a face is above this, and its views differ by less than this share of
 # the face's height.
-_LEAST_PRESENCE, _MOST_DOUBT = 1.0, 0.014
+_MIN_PRESENCE = 1.0
+_MAX_DISAGREEMENT = 0.014
 
 
-def held_out(name: str, london_people: list[str]) -> bool:
-    """Return whether a photo is kept out of training: every fifth London person, and every fortieth of FairFace."""
-    path = Path(name)
-    if name.startswith('london_views'):
-        return london_people.index(path.stem[:3]) % 5 == 4
-    return name.startswith('fairface/') and int(path.stem) % 40 == 0
+def held_out(names: list[str], every: int = 40) -> np.ndarray:
+    """Return which photos are kept out of training: every fifth London person, and one in ``every`` of FairFace."""
+    people = sorted({Path(name).stem[:3] for name in names if name.startswith('london_views')})
+
+    def is_held_out(name: str) -> bool:
+        if name.startswith('london_views'):
+            return Path(name).stem[:3] in people[4::5]
+        return name.startswith('fairface/') and int(Path(name).stem) % every == 0
+
+    return np.array([is_held_out(name) for name in names])
+
+
+def listed(name: str) -> dict[str, str]:
+    """Return the label of each FairFace photo in one of the lists that are kept beside this module."""
+    lines = [line.split() for line in Path(__file__).with_name(name).read_text().splitlines()]
+    return {f'fairface/train/{number}.jpg': label for label, *numbers in lines if label != '#' for number in numbers}
+
+
+def believable(labels: dict[str, np.ndarray]) -> np.ndarray:
+    """Return for which photos the teacher's mesh can be believed."""
+    return (labels['presence'] > _MIN_PRESENCE) & (labels['doubt'] < _MAX_DISAGREEMENT)
 
 
 def _packed(pictures: Iterable[np.ndarray], quality: int) -> dict[str, np.ndarray]:
@@ -88,7 +105,7 @@ def pack_backgrounds(data: Path, work: Path) -> None:
 
 def pack_photos(data: Path, work: Path) -> None:
     """Write ``photos.npz`` and ``labels.npz``, with each face at about the size at which it is trained."""
-    sets = [dict(np.load(work / f'mesh_{name}.npz')) for name in _SETS]
+    sets = [dict(np.load(work / f'mesh_{name}.npz')) for name in SETS]
     labels = {key: np.concatenate([each[key] for each in sets]) for key in sets[0]}
     names, meshes = labels.pop('names').tolist(), labels.pop('mesh')
     whole = np.array([not name.startswith('fairface/') for name in names])
@@ -108,8 +125,7 @@ def pack_photos(data: Path, work: Path) -> None:
     centres = meshes.mean(1)
     flat = (meshes - centres[:, None]).reshape(len(meshes), -1)
     basis = np.linalg.eigh(flat.T.astype(float) @ flat)[1][:, -_COMPONENTS:].astype(np.float32)
-    sides = np.array([[name == wanted for wanted in EXPRESSIONS] for name in BLENDSHAPES])
-    people = sorted({Path(name).stem[:3] for name in names if name.startswith('london_views')})
+    sides = np.array([[name in (kind, f'{kind}Left', f'{kind}Right') for kind in EXPRESSIONS] for name in BLENDSHAPES])
     np.savez_compressed(
         work / 'labels.npz',
         names=names,
@@ -118,7 +134,7 @@ def pack_photos(data: Path, work: Path) -> None:
         scores=(flat @ basis).astype(np.float16),
         expression=(labels.pop('blendshapes') @ (sides / sides.sum(0))).astype(np.float16),
         whole=whole,
-        held_out=[held_out(name, people) for name in names],
+        held_out=held_out(names),
         **labels,
     )
 
@@ -141,7 +157,7 @@ class Photos:
         self.pictures, self.labels = Pictures(work / 'photos.npz'), dict(np.load(work / 'labels.npz'))
         self._twin, labels = np.load(work / 'twin.npy'), self.labels
         #: Whether the teacher's mesh can be believed.
-        self.sound = (labels['presence'] > _LEAST_PRESENCE) & (labels['doubt'] < _MOST_DOUBT)
+        self.sound = believable(labels)
         axes = np.concatenate([head_axes(self._meshes(slice(i, i + 4096))) for i in range(0, len(self.sound), 4096)])
         #: Degrees of yaw and pitch, roughly.
         self.yaw, self.pitch = np.degrees(np.arcsin(axes[:, :2, 2] / np.linalg.norm(axes[:, :2], axis=2))).T
@@ -159,7 +175,7 @@ class Photos:
         image, mesh, labels = self.pictures[index], self._meshes(slice(index, index + 1))[0], self.labels
         gaze = labels['gaze'][index] / np.linalg.norm(labels['gaze'][index])
         doubt = labels['gaze_doubt'][index]
-        if labels['names'][index].startswith(_POSED):
+        if labels['names'][index].startswith(POSED):
             gaze, doubt = np.array([0.0, 0.0, -1.0]), 0.0
         if mirrored:
             image, gaze = cv2.flip(image, 1), gaze * [-1, 1, 1]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import cv2
 import numpy as np
 import torch
@@ -11,6 +9,7 @@ import torch
 from face_rw.image.layout import CROP, FACE_OUTPUTS, MIRROR
 from training.head_model import yaw_and_pitch
 from training.image import load_round
+from training.job import Job
 from training.networks import Network
 from training.photos import Photos
 from training.views import standardised
@@ -72,9 +71,9 @@ def _label(network: Network, photos: list[np.ndarray], whole: np.ndarray) -> dic
     return {**labels, 'rotation': before @ after, 'doubt': gaps / np.abs(window[:, 1])}
 
 
-def relabel(work: Path, number: int, device: str) -> None:
+def relabel(job: Job, number: int) -> None:
     """Write ``relabelled.npz``, by a round's network."""
-    photos, network = Photos(work), load_round(work, number)['thorough_face'].to(device)
+    photos, network = Photos(job.work), load_round(job.work, number)['thorough_face'].to(job.device)
     index, whole = np.nonzero(~photos.sound | (np.abs(photos.yaw) > _TRIED_YAW))[0], photos.labels['whole']
     batches = [
         _label(network, [photos.pictures[k] for k in rows], whole[rows])
@@ -85,5 +84,5 @@ def relabel(work: Path, number: int, device: str) -> None:
     kept = (labels['doubt'] < _MOST_DOUBT) & (labels['logit'] > _LEAST_LOGIT) & (np.linalg.det(labels['rotation']) > 0)
     kept &= ~photos.sound[index] | (yaw > _BELIEVED_YAW)
     labels |= {'index': index, 'worth': np.where(yaw > 70, 2.0, 1.0)}
-    np.savez(work / 'relabelled.npz', **{name: values[kept] for name, values in labels.items()})
+    np.savez(job.work / 'relabelled.npz', **{name: values[kept] for name, values in labels.items()})
     print(f'{kept.sum()} of {len(index)} photos relabelled, {(kept & (yaw > 70)).sum()} of them past 70°', flush=True)

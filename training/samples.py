@@ -69,7 +69,7 @@ class Sampler:
             'turned': sharp * size**1.7 * np.where(yaw > 30, 8, 1),
             'whole': usable * labels['whole'],
         }
-        if self.relabelled:
+        if self.relabelled and len(self.relabelled['index']):
             rows = self.relabelled['index']
             odds['photo'][rows] = 0
             odds['relabelled'] = size[rows] * (labels['held_out'][rows] == held_out) * self.relabelled['worth']
@@ -225,7 +225,7 @@ class Sampler:
         draw = self.rng.random()
         if draw < _ACTED + _TURNED:
             scene = self.rendered(draw < _ACTED)
-        elif self.relabelled and draw > 1 - _RELABELLED:
+        elif 'relabelled' in self._odds and draw > 1 - _RELABELLED:
             scene = self._relabelled()
         else:
             scene = self.photographed('photo')[0]

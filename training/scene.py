@@ -15,8 +15,9 @@ from training.places import Places, head_axes
 #: Pixels along a scene's side, and along the side of its face's window.
 SIDE, WINDOW = 224, 136
 MIDDLE = (SIDE - 1) / 2 * (1 + 1j)
-#: Pixels to a millimetre of an average head, whose window is 230 mm wide.
-PER_MM = WINDOW / 230
+#: The side of an average head's window in millimetres, and a scene's pixels to one of those.
+WINDOW_MM = 230
+PER_MM = WINDOW / WINDOW_MM
 # The window's side over the spread of the mesh in 3D, and how far it is raised so that it holds the hairline.
 _WINDOW_PER_SPREAD, _RAISED = 4.05, 0.075
 

@@ -1,11 +1,9 @@
 """Makes the 3D head model and the 2D shape model, and then the readers of action units.
 
-All three describe the points as the shipped networks place them, so they are made after those.
+All three describe the points as the image networks place them, so they are made after those.
 """
 
 from __future__ import annotations
-
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +14,8 @@ from face_rw.shape.measures import measure
 from face_rw.shape.model import ShapeModel
 from face_rw.shape.pose import HeadModel, Pose, as_complex, head_pose
 from face_rw.shape.procrustes import generalised_mean, register
-from training import action_units
+from training import action_units, descriptor
+from training.job import Job
 from training.landmark_faces import Kit, RealFaces, mirrored, real_faces
 
 _HEAD_MODES, _SHAPE_MODES, _YAWS, _ROUNDS = 32, 40, 13, 4
@@ -152,7 +151,7 @@ def _contour_guess(faces: list[Face]) -> np.ndarray:
     return guess + (1 - guess.sum(1, keepdims=True)) / scheme.POINTS
 
 
-def write_models(kit: Kit, real: RealFaces, models: Path) -> None:
+def write_models(kit: Kit, real: RealFaces, job: Job) -> None:
     """Write ``head.npz``, ``face_shape.npz`` and ``action_units.npz``."""
     head = fit_head(kit, real)
     mean = head.means[_FRONT]
@@ -163,7 +162,7 @@ def write_models(kit: Kit, real: RealFaces, models: Path) -> None:
     resting_smile = calm[:, -1].mean()
     calm[:, -1] -= resting_smile
     np.savez_compressed(
-        models / 'head.npz',
+        job.models / 'head.npz',
         format_version=FORMAT_VERSION,
         mean=mean,
         slides=(head.means - mean).astype(np.float32),
@@ -176,10 +175,12 @@ def write_models(kit: Kit, real: RealFaces, models: Path) -> None:
     )
     # The mean is turned like the first shape, so that one is upright.
     shapes = np.r_[mean.T[None, :, :2], mirrored(np.array([face.landmarks for face in whole]))]
-    ShapeModel.fit(shapes, _SHAPE_MODES).save(models / 'face_shape.npz')
-    action_units.write_readers(kit, real, head, models / 'action_units.npz')
+    ShapeModel.fit(shapes, _SHAPE_MODES).save(job.models / 'face_shape.npz')
+    action_units.write_readers(kit, real, head, job)
 
 
-def train(data: Path, work: Path, models: Path) -> None:
-    """Make the three models, with the extractor that is installed."""
-    write_models(Kit.load(data), real_faces(data), models)
+def train(job: Job) -> None:
+    """Make the three models, with the job's image networks."""
+    kit = Kit.load(job.data)
+    descriptor.write_stand_ins(kit.mean - kit.mean[_SELLION], job.models)
+    write_models(kit, real_faces(job.data), job)

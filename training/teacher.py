@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from face_rw.core import scheme
+
 #: Each set's files, and the number of crops that the teacher sees of each photo, every second one mirrored.
 SETS = {
     'london': ('london_views/*/[!.]*.jpg', 6),
@@ -20,14 +22,8 @@ SETS = {
     'congress': ('congress/*.jpg', 6),
     'tight': ('fairface/train/*.jpg', 2),
 }
-#: The teacher's blendshapes, in its order. A name that ends in ``*`` stands for the left one and then the right.
-_BLENDSHAPES = (
-    'neutral browDown* browInnerUp browOuterUp* cheekPuff cheekSquint* eyeBlink* eyeLookDown* eyeLookIn* eyeLookOut* '
-    'eyeLookUp* eyeSquint* eyeWide* jawForward jawLeft jawOpen jawRight mouthClose mouthDimple* mouthFrown* '
-    'mouthFunnel mouthLeft mouthLowerDown* mouthPress* mouthPucker mouthRight mouthRollLower mouthRollUpper '
-    'mouthShrugLower mouthShrugUpper mouthSmile* mouthStretch* mouthUpperUp* noseSneer*'
-)
-BLENDSHAPES = [name.rstrip('*') for name in _BLENDSHAPES.split() for _ in range(1 + name.endswith('*'))]
+#: The teacher's blendshapes, in its order.
+BLENDSHAPES = 'neutral', *scheme.BLENDSHAPES
 FOREHEAD, CHIN, RIGHT_EYE, LEFT_EYE = 10, 152, (33, 133), (263, 362)
 # The sides in pixels of the mesh's and the gaze model's inputs, and their margins, as their makers give them.
 _VIEW, _VIEW_MARGIN, _EYE_VIEW, _EYE_MARGIN = 256, 1.5, 60, 1.8
@@ -40,7 +36,7 @@ def read_points(path: Path) -> np.ndarray:
     return np.array([row for row in rows if len(row) == 2 and ':' not in row[0]], float) - 1
 
 
-def _crop(photo: np.ndarray, centre: np.ndarray, across: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+def upright_view(photo: np.ndarray, centre: np.ndarray, across: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a square view whose rows run along ``across``, and the (2, 3) map from its pixels to the photo's."""
     linear = np.array([[across[0], -across[1]], [across[1], across[0]]]) / side
     view = np.c_[linear, centre - linear @ np.full(2, (side - 1) / 2)]
@@ -50,7 +46,7 @@ def _crop(photo: np.ndarray, centre: np.ndarray, across: np.ndarray, side: int) 
     return cv2.warpAffine(photo, view, (side, side), borderMode=cv2.BORDER_REPLICATE, flags=flags), view
 
 
-class _Teachers:
+class Teachers:
     """The teachers' networks, run directly so that we choose their crops: their own detector misses turned faces."""
 
     def __init__(self, data: Path, work: Path) -> None:
@@ -85,7 +81,7 @@ class _Teachers:
 
     def mesh(self, photo: np.ndarray, centre: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the (478, 3) mesh in the photo's pixels, and the logit that there is a face."""
-        crop, view = _crop(photo, centre, across, _VIEW)
+        crop, view = upright_view(photo, centre, across, _VIEW)
         out = self._mesh(crop[None, ..., ::-1] * np.float32(1 / 255))
         mesh = out[0].reshape(478, 3)
         depth = mesh[:, 2] * np.hypot(*across) / _VIEW
@@ -99,9 +95,9 @@ class _Teachers:
         """Return the unit gaze in the photo's optical frame."""
 
         def view(centre: np.ndarray, across: np.ndarray) -> np.ndarray:
-            return _crop(photo, centre, across, _EYE_VIEW)[0].transpose(2, 0, 1)[None].astype(np.float32)
+            return upright_view(photo, centre, across, _EYE_VIEW)[0].transpose(2, 0, 1)[None].astype(np.float32)
 
-        centre, across = _window(mesh)
+        centre, across = mesh_window(mesh)
         level = across / np.hypot(*across)
         head = self._head(view(centre, across / _VIEW_MARGIN * 1.15))
         corners = mesh[[RIGHT_EYE, LEFT_EYE], :2]
@@ -113,7 +109,7 @@ class _Teachers:
         return np.array([level[0] * x + level[1] * y, level[1] * x - level[0] * y, z]) / np.linalg.norm([x, y, z])
 
 
-def _window(mesh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mesh_window(mesh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the centre and the side of the upright view of a mesh."""
     flat = mesh[:, :2] @ [1, 1j]
     turn = flat[LEFT_EYE[0]] - flat[RIGHT_EYE[0]] - 0.5j * (flat[CHIN] - flat[FOREHEAD])
@@ -128,13 +124,13 @@ def _label(job: tuple[Path, Path, list[Path], int]) -> np.ndarray:
     """Return (photos, views) records. The odd views are those of the mirrored photo, in its own pixels less x = 0."""
     data, work, paths, views = job
     cv2.setNumThreads(1)
-    rng, teachers = np.random.default_rng(0), _Teachers(data, work)
+    rng, teachers = np.random.default_rng(0), Teachers(data, work)
     records = np.zeros((len(paths), views), _RECORD)
     for path, row in zip(paths, records):
         photo = cv2.imread(str(path))
         mesh, last = teachers.mesh(photo, *teachers.first_window(path, photo))[0], photo.shape[1] - 1
         for k in range(views):
-            centre, across = _window(mesh)
+            centre, across = mesh_window(mesh)
             centre += rng.normal(0, 0.005 * np.hypot(*across), 2)
             seen = cv2.flip(photo, 1) if k % 2 else photo
             if k % 2:
@@ -156,7 +152,7 @@ def label_all(data: Path, work: Path) -> None:
     with zipfile.ZipFile(data / 'teachers/face_landmarker.task') as task:
         task.extractall(work)
     # Mirroring swaps each left blendshape with its right.
-    swapped = [i + (BLENDSHAPES[i + 1 : i + 2] == [n]) - (BLENDSHAPES[i - 1] == n) for i, n in enumerate(BLENDSHAPES)]
+    swapped = [0, *(1 + scheme.BLENDSHAPE_MIRROR)]
     with ProcessPoolExecutor(2) as pool:
         for name, (pattern, views) in SETS.items():
             if (work / f'mesh_{name}.npz').exists():

@@ -42,6 +42,14 @@ def cut(scenes: Tensor, centre: Tensor, axis: Tensor, side: int, fine: int = 1, 
     return functional.avg_pool2d(windows, fine) if fine > 1 else windows
 
 
+def blurred(crops: Tensor, max_spread: float) -> Tensor:
+    """Return (n, c, side, side) crops, some blurred as those of a small face are, by up to ``max_spread`` pixels."""
+    spread = sometimes(crops, 0.7, uniform(crops, 0.2, 0.5), 0.5 + (max_spread - 0.5) * uniform(crops, 0, 1) ** 2)
+    steps = torch.arange(crops.shape[2], device=crops.device)
+    kernels = (-0.5 * ((steps[:, None] - steps) / spread[:, None, None]) ** 2).clamp(min=-20).softmax(2)[:, None]
+    return kernels @ crops @ kernels.mT
+
+
 def exposed(windows: Tensor) -> Tensor:
     """Return (n, 3, s, s) BGR windows as (n, s, s, 3) levels under random light: coloured, grey or infrared."""
     x, side = windows / 255, windows.shape[2]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,6 +12,7 @@ from face_rw.image.graph import CONTRAST_FLOOR, HUE_FLOOR
 from face_rw.image.regions import DARK_LEVEL, DARK_SUM
 from face_rw.nn.network import FORMAT_VERSION
 from training.image import load_round
+from training.job import Job
 from training.labels import FACE, KNOWN
 from training.lesson import fine_logits
 from training.samples import Sampler
@@ -21,7 +20,9 @@ from training.views import cut, exposed, standardised
 
 # The steps of a walk at the views' resolution, and at twice that.
 _STEPS = 5, 16
-_SAMPLES, _BATCH, _UPDATES = 192, 6, 120
+_SAMPLES = 192
+_BATCH = 6
+_UPDATES = 120
 _NEIGHBOURS = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
 # Only the visible face has labels that are exact to the pixel. The other parts' are the teacher's polygons, which
 # teach the walk to stay out. So theirs were chosen on 200 CelebAMask-HQ faces that the benchmarks do not use: three β,
@@ -79,36 +80,42 @@ def _examples(networks: nn.ModuleDict, scenes: Tensor, fine: int) -> tuple[Tenso
     return pixels, skin, odds, planes[:, [FACE]] / 255, planes[:, [KNOWN]] / 255
 
 
-def _fit(pixels: Tensor, skin: Tensor, odds: Tensor, truth: Tensor, known: Tensor, steps: int) -> np.ndarray:
+def _fit(
+    pixels: Tensor, skin: Tensor, odds: Tensor, truth: Tensor, known: Tensor, steps: int, updates: int
+) -> np.ndarray:
     """Return the visible face's three β, rest and two trusts."""
     settings = torch.tensor([0.1, 25, 25, 0.2, 0.3, 3]).log().requires_grad_()
     adam = torch.optim.Adam([settings], 0.1)
-    for update in range(_UPDATES):
+    for update in range(updates):
         rows = torch.randint(len(pixels), (_BATCH,))
         logits = _posterior(_costs(pixels[rows], skin[rows]), odds[rows], settings, steps)
         # A squared error, which unlike the log loss does not let the labels' own mistakes rule.
         chances = (2 * logits / (settings[4].exp() + settings[5].exp() / layout.SURE)).sigmoid()
         adam.zero_grad()
         ((chances - truth[rows]).square() * known[rows]).mean().backward()
-        adam.param_groups[0]['lr'] = 0.1 * (1 - update / _UPDATES)
+        adam.param_groups[0]['lr'] = 0.1 * (1 - update / updates)
         adam.step()
     values = settings.detach().exp().numpy()
     values[4:] /= values[4] + values[5] / layout.SURE
     return values
 
 
-def train(data: Path, work: Path, models: Path, number: int) -> None:
-    """Write ``walk.npz``, for the networks of a round."""
+def train(job: Job) -> None:
+    """Write ``walk.npz``, for the networks of the last round."""
     torch.manual_seed(0)
-    networks, sampler = load_round(work, number), Sampler(data, work)
-    scenes = torch.from_numpy(np.array([sampler.faces()[0][0] for _ in range(_SAMPLES)])).permute(0, 3, 1, 2).float()
+    networks, sampler = load_round(job.work), Sampler(job.data, job.work)
+    scenes = (
+        torch.from_numpy(np.array([sampler.faces()[0][0] for _ in range(job.scaled(_SAMPLES))]))
+        .permute(0, 3, 1, 2)
+        .float()
+    )
     settings = np.empty((2, 7, 7), np.float32)
     for own, fine, steps in zip(settings, (1, 2), _STEPS):
-        own[0], own[1:] = (*_fit(*_examples(networks, scenes, fine), steps), 0), _OTHER_PARTS
+        own[0], own[1:] = (*_fit(*_examples(networks, scenes, fine), steps, job.scaled(_UPDATES)), 0), _OTHER_PARTS
         # Those were chosen on the finer graph, where a step is half as long.
         own[1:, 1:3] *= fine / 2
     np.savez_compressed(
-        models / 'walk.npz',
+        job.models / 'walk.npz',
         format_version=FORMAT_VERSION,
         betas=settings[..., :3].copy(),
         rests=settings[..., 3].copy(),

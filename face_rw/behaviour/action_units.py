@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -45,6 +46,13 @@ _MUSCLE_PARTS = (
     *UNIT_PARTS.values(),
     *(next(parts for start, parts in _REGIONS.items() if name.startswith(start)) for name in EXPRESSIONS),
 )
+_JAW_DROP, _MOUTH_STRETCH, _EYES_CLOSED = map(ACTION_UNITS.index, (26, 27, 43))
+# The weights of jawOpen between which the teeth part. Lips alone open as far in a grin as in a small drop of the jaw.
+_TEETH_PART = 0.03, 0.12
+# What a full grin adds to jawOpen while the teeth stay closed.
+_GRIN_JAW = 0.2
+# The eyes' closure at which unit 43 starts, and at which it is full.
+_LIDS_MEET = 0.25, 0.75
 
 
 class UnitReader(NamedTuple):
@@ -115,7 +123,19 @@ class Muscles(NamedTuple):
     features: np.ndarray  #: in the order of ``MUSCLE_NAMES``; what is hidden or unknown has its resting value
 
 
-def read_muscles(spans: np.ndarray, appearance: Appearance | None, seen: Mapping[str, bool]) -> Muscles:
+def _ramp(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0.0), 1.0)
+
+
+def _eyes_closed(blendshapes: Mapping[str, float]) -> float:
+    """Return unit 43 from the harmonic mean of the closures of the eyes in view, which a wink leaves low."""
+    closures = [blendshapes[name] for name in ('eyeBlinkRight', 'eyeBlinkLeft') if not math.isnan(blendshapes[name])]
+    return _ramp(len(closures) / sum(1 / (value + 1e-6) for value in closures), *_LIDS_MEET) if closures else math.nan
+
+
+def read_muscles(
+    spans: np.ndarray, appearance: Appearance | None, blendshapes: Mapping[str, float], seen: Mapping[str, bool]
+) -> Muscles:
     """Return the action units of a face's ``shape.measures.SPANS``, given whether each part is in view."""
     reader, count = _reader('shape' if appearance is None else 'both'), len(ACTION_UNITS)
     expression = np.array(() if appearance is None else appearance.expression, float)
@@ -123,6 +143,12 @@ def read_muscles(spans: np.ndarray, appearance: Appearance | None, seen: Mapping
         raise ValueError(f"a face's appearance needs {len(EXPRESSIONS)} expression weights, not {expression.shape}")
     roots = _roots(expression)
     features = _features(half_logits(spans, roots, *reader[:-1]), roots, reader.resting)
+    grin = (blendshapes['mouthSmileLeft'] + blendshapes['mouthSmileRight']) / 2
+    teeth_apart = _ramp(blendshapes['jawOpen'] - _GRIN_JAW * grin, *_TEETH_PART)
+    # FACS scores a drop of the jaw or a stretch of the mouth, never both.
+    features[_JAW_DROP] *= teeth_apart * (1 - features[_MOUTH_STRETCH])
+    if appearance is not None:
+        features[_EYES_CLOSED] = _eyes_closed(blendshapes)
     if all(seen.values()):
         return Muscles(features[:count].tolist(), features)
     shown = [seen[parts[0]] or seen[parts[-1]] for parts in _MUSCLE_PARTS]

@@ -12,11 +12,11 @@ from face_rw.core.face import HIDDEN, Face
 from face_rw.core.rotations import angles_of
 
 GAZE = 'gaze_yaw', 'gaze_pitch', 'eye_contact'
-# The closure past which too little of the iris shows to tell its direction.
-_SHUT = 0.6
+# The closure past which an eye is shut.
+_SHUT = 0.5
 # Radians off the camera at which eye contact is one half. People feel looked at within about 5 degrees, and the
 # estimate errs by as much again.
-_CONTACT = math.radians(12)
+_CONTACT = math.radians(10)
 
 
 def gaze_direction(face: Face) -> np.ndarray | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
-from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH_OUTPUTS, RIGHT_EYE
+from face_rw.image.layout import EYE_OUTPUTS, EYE_STATE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH_OUTPUTS, RIGHT_EYE
 from face_rw.image.prior import Prior
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import sigmoid
@@ -22,6 +22,13 @@ _EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_
 _ROTATION = FACE_OUTPUTS['rotation'].start
 _GAZE = EYE_OUTPUTS['gaze'].start
 _CLOSURE = EYE_OUTPUTS['closure'].start
+_STATE_GAZE = EYE_STATE_OUTPUTS['gaze'].start
+_HEAD_SHARE = EYE_STATE_OUTPUTS['head_share'].start
+_STATE_CLOSURE = EYE_STATE_OUTPUTS['closure'].start
+# The eyes' states were learned from photos turned by up to about 50°, and the close-ups also from rendered profiles.
+# So the close-ups take over between these cosines of the head's turn.
+_TURNED = 0.64
+_PROFILE = 0.42
 
 
 @inlined
@@ -77,18 +84,41 @@ def _gaze(outputs: np.ndarray, axis: complex, mirrored: bool) -> tuple[float, fl
     return in_image.real / length, in_image.imag / length, depth / length
 
 
+@inlined
+def _state_gaze(outputs: np.ndarray, axis: complex, mirrored: bool, rotation: np.ndarray) -> tuple[float, float, float]:
+    """Return the same from an eye's state, which also draws on the head's rotation."""
+    roll = axis / abs(axis)
+    head = -complex(rotation[0, 2], rotation[1, 2]) * roll.conjugate()
+    across = (-outputs[_STATE_GAZE] if mirrored else outputs[_STATE_GAZE]) + outputs[_HEAD_SHARE] * head.real
+    down = outputs[_STATE_GAZE + 1] + outputs[_HEAD_SHARE + 1] * head.imag
+    in_image = complex(across, down) * roll
+    return in_image.real, in_image.imag, -np.sqrt(max(1 - across**2 - down**2, 0.0))
+
+
 @kernel
-def _join(outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], visibility: np.ndarray) -> tuple[np.ndarray, ...]:
+def _join(
+    outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], eyes: tuple[tuple, ...], visibility: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    rotation = _head_rotation(outputs[FACE], axes[FACE])
+    share = min(max((rotation[2, 2] - _PROFILE) / (_TURNED - _PROFILE), 0.0), 1.0)
     gaze, closure = np.empty((2, 3)), np.empty(2)
     for eye in range(2):
         view = RIGHT_EYE + eye
-        gaze[eye, 0], gaze[eye, 1], gaze[eye, 2] = _gaze(outputs[view], axes[view], view == LEFT_EYE)
-        closure[eye] = sigmoid(outputs[view][_CLOSURE])
-    return _head_rotation(outputs[FACE], axes[FACE]), _expression(outputs, visibility), gaze, closure
+        state, state_axis = eyes[eye]
+        fine = _state_gaze(state, state_axis, view == LEFT_EYE, rotation)
+        coarse = _gaze(outputs[view], axes[view], view == LEFT_EYE)
+        for k in range(3):
+            gaze[eye, k] = share * fine[k] + (1 - share) * coarse[k]
+        length = np.sqrt(gaze[eye, 0] ** 2 + gaze[eye, 1] ** 2 + gaze[eye, 2] ** 2) + 1e-12
+        for k in range(3):
+            gaze[eye, k] /= length
+        closure[eye] = sigmoid(share * state[_STATE_CLOSURE] + (1 - share) * outputs[view][_CLOSURE])
+    return rotation, _expression(outputs, visibility), gaze, closure
 
 
 def appearance(prior: Prior) -> Appearance:
-    """Return the appearance of a prior that has its close-ups."""
+    """Return the appearance of a prior that has its close-ups and its eyes' states."""
     outputs = tuple([reading.outputs for reading in prior.readings])
     axes = tuple([reading.window.axis for reading in prior.readings])
-    return Appearance(*_join(outputs, axes, prior.visibility))
+    # Plain tuples reach a kernel much sooner than named ones.
+    return Appearance(*_join(outputs, axes, (tuple(prior.eyes[0]), tuple(prior.eyes[1])), prior.visibility))

@@ -13,7 +13,9 @@ from face_rw.core.face import Face, Part, label_image
 from face_rw.core.limits import check_image_size
 from face_rw.core.window import Window
 from face_rw.image import pipeline
+from face_rw.image.covers import with_mouth_checked
 from face_rw.image.detector import Candidate, Detector
+from face_rw.image.eyes import with_eye_states
 from face_rw.image.layout import CROP, FACE
 from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
 from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
@@ -247,7 +249,10 @@ class FaceExtractor:
         """Read a face's close-ups, fit its parts, smooth its points, and leave all that with its track."""
         memory: _Memory | None = track.state
         last = memory.fitted if memory and quality.uses_last_frame else None
-        prior = with_close_ups(picture, found.prior, last.prior if last and self.smoothing else None, quality)
+        reusable = last.prior if last and self.smoothing else None
+        prior = with_close_ups(picture, found.prior, reusable, quality)
+        prior = with_eye_states(picture, prior, reusable, quality)
+        prior = with_mouth_checked(prior, reusable)
         fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
         smoothed = self._smooth(fitted, memory, track.size) if memory and self.smoothing else fitted
         track.state = _Memory(found, fitted, smoothed, memory.velocity if memory else np.zeros(2))

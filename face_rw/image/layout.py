@@ -103,3 +103,10 @@ EYE_OUTPUTS, MOUTH_OUTPUTS = (
     consecutive(points=2 * len(view), errors=len(view), expression=len(scheme.EXPRESSIONS), **more)
     for view, more in ((RIGHT_EYE_VIEW, {'gaze': 3, 'closure': 1}), (MOUTH_VIEW, {}))
 )
+
+#: The side of the tight view from which one eye's state is read: in pixels, and as a share of the face's window.
+EYE_STATE = 32
+EYE_STATE_SPAN = 0.18
+#: That network's outputs. The x and y of the unit gaze are ``gaze`` plus ``head_share`` times those of the direction
+#: in which the head faces. ``closure`` and ``visible`` are logits.
+EYE_STATE_OUTPUTS = consecutive(gaze=2, head_share=2, closure=1, visible=1)

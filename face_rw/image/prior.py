@@ -56,6 +56,13 @@ _CLOSE_UPS = (
 )
 
 
+class EyeState(NamedTuple):
+    """What was read in the tight view of one eye."""
+
+    outputs: np.ndarray  #: float32, as ``layout.EYE_STATE_OUTPUTS`` names them
+    axis: complex  #: of its window
+
+
 class Prior(NamedTuple):
     """What the networks make of a face. Points are complex pixels of the image."""
 
@@ -65,6 +72,7 @@ class Prior(NamedTuple):
     points: np.ndarray  #: (PRIOR_POINTS,)
     errors: np.ndarray  #: (68,) the pixels by which each landmark is expected to be off
     visibility: np.ndarray  #: (68,) the probability that each is in view
+    eyes: tuple[EyeState, ...] = ()  #: right and left, after ``eyes.with_eye_states``
 
 
 @inlined

@@ -43,7 +43,8 @@ def _record(outputs: Sequence[Output], found: Any) -> dict[str, Any]:
     for output in outputs:
         if output.key:
             place = record.setdefault('measures', {}) if output.measure else record
-            place[output.key] = _rounded(output.read(found), output.digits)
+            value = _rounded(output.read(found), output.digits)
+            place[output.key] = dict(itertools.zip_longest(output.names, value or ())) if output.names else value
     return record
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from face_rw.behaviour.events import Event
 from face_rw.core.head import POINT_NAMES, Head
 from face_rw.core.rotations import DOWN, angles_of, look_at, quaternion
-from face_rw.core.scheme import PARTS, POINTS
+from face_rw.core.scheme import BLENDSHAPES, PARTS, POINTS
 from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
 from face_rw.shape import FEATURE_NAMES
@@ -75,6 +75,7 @@ class Output(NamedTuple):
     read: Callable[[Any], Any]  #: gives a number or an array, from a ``FoundFace`` or a ``FoundHead``
     digits: int  #: decimals worth writing
     measure: bool = False  #: whether the JSON lines have it under ``measures``
+    names: Sequence[str] = ()  #: of its numbers, where the JSON lines have them in an object
 
 
 def _single(name: str, read: Callable[[Any], Any], digits: int, measure: bool = False) -> Output:
@@ -86,9 +87,10 @@ def _axes(name: str, axes: Sequence[str] = 'xyz') -> list[str]:
 
 
 def _of_field(own: FeatureField) -> Output:
-    names = FEATURE_NAMES if own.name == 'vector' else range(own.count)
+    names = {'vector': FEATURE_NAMES, 'blendshapes': BLENDSHAPES}.get(own.name, range(own.count))
     columns = [f'{own.name}_{name}' for name in names] if own.count > 1 else [own.name]
-    return Output(own.name, columns, lambda found: own.read(found.features), own.digits, own.measure)
+    keys = BLENDSHAPES if own.name == 'blendshapes' else ()
+    return Output(own.name, columns, lambda found: own.read(found.features), own.digits, own.measure, keys)
 
 
 def _gaze(found: FoundFace) -> Any:

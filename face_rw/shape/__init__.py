@@ -1,6 +1,7 @@
 """Statistical shape analysis in 2D and 3D, and the features of a face."""
 
 from face_rw.behaviour.events import EVENT_KINDS, Event
+from face_rw.core.scheme import BLENDSHAPES
 from face_rw.shape.describer import Describer
 from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures, face_model, shape_features
 from face_rw.shape.groups import GroupComparison, compare_groups
@@ -10,6 +11,7 @@ from face_rw.shape.pose import Pose, fit_pose, head_pose
 from face_rw.shape.procrustes import Registration, generalised_mean, procrustes_distance, register, tangent_coordinates
 
 __all__ = [
+    'BLENDSHAPES',
     'EVENT_KINDS',
     'FEATURE_NAMES',
     'MEASURES',

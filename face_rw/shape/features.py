@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from face_rw.behaviour.action_units import ACTION_UNITS, MUSCLE_NAMES, UNIT_NAMES, read_muscles
+from face_rw.behaviour.blendshapes import read_blendshapes
 from face_rw.behaviour.gaze import GAZE, gaze_measures
 from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.camera import Intrinsics
@@ -50,6 +51,7 @@ class ShapeFeatures:
     measures: dict[str, float]  #: by the names in ``MEASURES``; NaN where the part is hidden
     vector: np.ndarray  #: for a classifier, named by ``FEATURE_NAMES``; always finite
     pose: Pose
+    blendshapes: dict[str, float]  #: ARKit's but ``tongueOut``, from 0 to 1; the subject's sides; NaN where hidden
 
     @property
     def action_units(self) -> dict[int, float]:
@@ -183,7 +185,8 @@ def shape_features(
         as_complex(landmarks), frontal, _contours(face, landmarks), reference.mean, reference.contours
     )
     lengths = measure(frontal, float(model_file('head')['resting_smile']))
-    muscles = read_muscles(lengths.spans, face.appearance, visible)
+    blendshapes = read_blendshapes(frontal, pose.rotation, face.appearance, visible)
+    muscles = read_muscles(lengths.spans, face.appearance, blendshapes, visible)
     expression = [value if visible[part] else math.nan for value, part in zip(lengths.expression, EXPRESSION.values())]
     if neutral is not None and not isinstance(neutral, ShapeFeatures):
         neutral = shape_features(neutral, model=model, camera=camera)
@@ -200,4 +203,5 @@ def shape_features(
         measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *muscles.units))),
         vector=np.concatenate((lengths.expression, lengths.spans[_OTHER_SPANS], muscles.features)),
         pose=pose,
+        blendshapes=blendshapes,
     )

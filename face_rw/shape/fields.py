@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from face_rw.core.face import Appearance, Face
-from face_rw.core.scheme import EXPRESSIONS, PARTS, POINTS
+from face_rw.core.scheme import BLENDSHAPES, EXPRESSIONS, PARTS, POINTS
 from face_rw.shape.features import FEATURE_NAMES, MEASURES, ShapeFeatures
 from face_rw.shape.signals import OVER_TIME, WHOLE_NUMBERS
 
@@ -60,6 +60,7 @@ def shape_fields(modes: int) -> tuple[FeatureField, ...]:
         *map(_shape, ('aligned', 'pose_free', 'from_neutral')),
         FeatureField('modes', lambda face: face.modes if modes > 1 else float(face.modes[0]), modes, digits=4),
         FeatureField('vector', attrgetter('vector'), len(FEATURE_NAMES)),
+        FeatureField('blendshapes', lambda face: np.array([*face.blendshapes.values()]), len(BLENDSHAPES), digits=3),
     )
 
 

@@ -1,0 +1,28 @@
+"""Checks a doubtful mouth for a cover. The face's network learned from drawn covers, and half believes a real one."""
+
+from __future__ import annotations
+
+from face_rw.core import scheme
+from face_rw.image.layout import FACE, MOUTH
+from face_rw.image.prior import Prior
+from face_rw.image.sampling import standardise
+from face_rw.nn.network import run, shipped, sigmoid
+
+_POINTS = scheme.PART_POINTS['mouth']
+# A mouth whose points are all more visible than this is not checked, which spares most frames the time.
+_PLAIN = 0.98
+# Covers are far rarer than in the network's training, where nearly half of the mouths had one.
+_PRIOR_LOGIT = -2.0
+
+
+def with_mouth_checked(prior: Prior, last: Prior | None) -> Prior:
+    """Return a prior that has its close-ups with a covered mouth's visibility lowered. ``last`` is the last frame's."""
+    if min(prior.visibility[_POINTS].tolist()) > _PLAIN:
+        return prior
+    visibility = prior.visibility.copy()
+    if last and all(prior.readings[view] is last.readings[view] for view in (FACE, MOUTH)):
+        visibility[_POINTS] = last.visibility[_POINTS]
+    else:
+        covered = run(shipped('mouth_cover', 'mouth'), standardise(prior.readings[MOUTH].crop)).item()
+        visibility[_POINTS] *= sigmoid(-covered - _PRIOR_LOGIT)
+    return prior._replace(visibility=visibility)
