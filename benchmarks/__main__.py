@@ -60,6 +60,8 @@ SECTIONS = [
     'depth.maps_alone',
     'depth.reach',
     'depth.ablation',
+    'mesh.with_depth',
+    'mesh.from_colour',
 ]
 # The modules whose figures depend on the machine.
 _TIMED = ('real_speed', 'speed', 'runtimes', 'nodes', 'serialising')

@@ -259,7 +259,12 @@ def rooms(data: Path) -> list[Path]:
 def kinect_heads(data: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Return Kinect v2 crops, their cameras, and the (3, 3) nose tip and inner eye corners in metres, 0 where
     unknown."""
-    heads = []
+    return list(named_kinect_heads(data).values())
+
+
+def named_kinect_heads(data: Path) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Return those heads by the start of their files' names."""
+    heads = {}
     for line in files(data, 'kinect2_heads/labels.txt')[0].read_text().splitlines():
         name, *numbers = line.split()
         depth = cv2.imread(str(data / 'kinect2_heads' / f'{name}_depth.png'), cv2.IMREAD_UNCHANGED)
@@ -267,5 +272,5 @@ def kinect_heads(data: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         centre = (np.array(depth.shape[::-1]) - 1) / 2
         marks = np.c_[(pixels - centre) / 365, np.ones(3)] * depth[pixels[:, 1], pixels[:, 0], None] / 1000
         if marks[0, 2]:
-            heads.append((depth, np.r_[365, 365, centre], marks))
+            heads[name] = depth, np.r_[365, 365, centre], marks
     return heads

@@ -108,6 +108,10 @@ class MeshFinder:
         """Return the faces of a still."""
         return [self._found(mesh) for mesh in self._meshes(bgr)]
 
+    def in_3d(self, bgr: np.ndarray) -> list[np.ndarray]:
+        """Return the (68, 3) landmarks of a still's faces, in the same order."""
+        return [self._places @ mesh.vertices for mesh in self._meshes(bgr)]
+
     def follow(self, frames: list[np.ndarray], rate: float) -> list[list[Found]]:
         """Return the one face of each frame of a video. The Landmarker smooths it; Face Mesh does not."""
 

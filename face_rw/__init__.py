@@ -6,6 +6,7 @@ from face_rw.core.head import Head
 from face_rw.core.lens import Lens
 from face_rw.depth.locator import DepthLocator
 from face_rw.image.extractor import FaceExtractor, extract_faces
+from face_rw.mesh import Mesh
 from face_rw.person import Person
 from face_rw.pipeline import Pipeline
 from face_rw.shape.features import ShapeFeatures, shape_features
@@ -19,6 +20,7 @@ __all__ = [
     'Head',
     'Intrinsics',
     'Lens',
+    'Mesh',
     'Part',
     'Person',
     'Pipeline',

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from face_rw.core.head import Head
 from face_rw.core.scheme import POINTS
 from face_rw.fusion import HEAD_LANDMARKS, MEASURED, FusedHead, PlacedFace
 from face_rw.fusion.transforms import moved
+from face_rw.mesh import Mesh
 from face_rw.shape.features import ShapeFeatures
 
 
@@ -47,6 +50,7 @@ class Person:
     placed: PlacedFace | None = None
     depth_only: bool = False
     to_colour: np.ndarray | None = None  #: the (4, 4) map from the frame of ``head``, if that is another
+    make_mesh: Callable[[], Mesh] | None = field(default=None, repr=False)
 
     @classmethod
     def of_face(cls, placed: PlacedFace, features: ShapeFeatures | None, head: Head | None) -> Person:
@@ -83,6 +87,14 @@ class Person:
             if point is not None:
                 landmarks[index] = self._from_depth(point)
         return landmarks
+
+    @cached_property
+    def mesh(self) -> Mesh | None:
+        """The face's surface, fitted on first use. None where only depth sees the person, and they have no pose."""
+        mesh = self.make_mesh() if self.make_mesh else None
+        # It holds the frame's depth, which is no longer needed.
+        self.make_mesh = None
+        return mesh
 
     @property
     def depth_source(self) -> int:

@@ -7,6 +7,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ from face_rw.fusion import (
 )
 from face_rw.image.extractor import FaceExtractor, extract_faces
 from face_rw.image.sampling import Picture
+from face_rw.mesh import Builds, PlacedDepth, mesh_of_face, mesh_of_head
 from face_rw.person import Person
 from face_rw.shape import Describer, ShapeFeatures, ShapeModel, face_model
 from face_rw.tracking.clock import LARGEST_SLIP
@@ -41,6 +43,8 @@ from face_rw.tracking.ids import FIRST_DEPTH_ID
 # Measurements that wait for ``new_ranges``: a few seconds' worth, since most programs never ask.
 _RANGES_KEPT = 128
 _SAME_FRAME = np.eye(4)
+# A face's mesh is fitted to a depth frame that was taken within this many seconds of its image.
+_MAX_MESH_GAP = 0.05
 
 
 class _LastColour(NamedTuple):
@@ -138,6 +142,7 @@ class Pipeline:
         self._last_colour: _LastColour | None = None
         self._last_depth: DepthFrame | None = None
         self._ranges: deque[np.void] = deque(maxlen=_RANGES_KEPT)
+        self._builds = Builds()
 
     @property
     def events(self) -> list[Event]:
@@ -184,6 +189,9 @@ class Pipeline:
             elif self._last_depth and self.fuses and stamp is not None:
                 self.add_faces(_colour_frame(placed, stamp, frame_id))
             people = [Person.of_face(each, features.get(each.face.id), heads.get(each.face.id)) for each in placed]
+            surface = PlacedDepth(registered.depth, _SAME_FRAME) if registered else self._depth_beside(stamp)
+            for person, each in zip(people, placed):
+                person.make_mesh = partial(mesh_of_face, each, person.features, surface, self._builds, stamp)
             if stamp is not None:
                 self._last_colour = _LastColour(stamp, frame_id, people)
                 self._last_depth = registered or self._last_depth
@@ -232,7 +240,14 @@ class Pipeline:
             if stamp is not None:
                 self._last_depth = frame
                 in_colour = {person.id: person for person in self._last_colour.people} if self._last_colour else {}
-            return [Person.of_head(fused, in_colour.get(fused.head.id), to_colour) for fused in fusion.heads()]
+            people = [Person.of_head(fused, in_colour.get(fused.head.id), to_colour) for fused in fusion.heads()]
+        surface = PlacedDepth(frame.depth, _SAME_FRAME if to_colour is None else to_colour)
+        for person in people:
+            if person.head and person.head.pose:
+                person.make_mesh = partial(mesh_of_head, person.head, person.features, surface, self._builds, stamp)
+            elif person.placed:
+                person.make_mesh = partial(mesh_of_face, person.placed, person.features, None, self._builds, stamp)
+        return people
 
     def finish(self) -> list[Event]:
         """End the video. Returns the events that were still under way, now with their ends, and forgets everyone."""
@@ -274,6 +289,7 @@ class Pipeline:
         with self._lock:
             self.placer.reset()
             self._last_colour = None
+            self._builds = Builds()
 
     def forget_heads(self) -> None:
         """Drop the heads that are being followed."""
@@ -289,6 +305,14 @@ class Pipeline:
         return extract_faces(
             bgr, extractor.max_faces, extractor.min_face_size, extractor.min_confidence, extractor.walk
         )
+
+    def _depth_beside(self, stamp: float | None) -> PlacedDepth | None:
+        """Return the last depth frame, if it was taken with the image of this stamp and its place is known."""
+        last = self._last_depth
+        if last is None or stamp is None or abs(last.stamp - self.fusion.offset.seconds - stamp) > _MAX_MESH_GAP:
+            return None
+        to_colour = self.fusion.to_colour()
+        return None if to_colour is None else PlacedDepth(last.depth, to_colour)
 
     def _stages(self, stamp: float | None) -> tuple[FacePlacer, DepthFusion]:
         """Return the video's placer and fusion, or fresh ones for a still."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.depth.locator import DepthLocator
-from face_rw.fusion import FacePlacer
+from face_rw.fusion import MEASURED, Cloud, FacePlacer
 from face_rw.image.drawing import draw_parts
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
@@ -14,6 +14,7 @@ from face_rw.image.prior import read_face, with_close_ups
 from face_rw.image.quality import FAST
 from face_rw.image.sampling import crop_window
 from face_rw.io.point_tables import point_rows
+from face_rw.mesh import Builds, PlacedDepth, mesh_of_face
 from face_rw.shape import Describer
 from face_rw.shape.describer import WEBCAM, average_face
 from face_rw.tracking.descriptor import describe
@@ -54,4 +55,12 @@ def shape() -> None:
     Describer().compile()
 
 
-EVERYTHING = finding, image, placing, depth, portraits, shape
+def mesh() -> None:
+    """Use the kernels that fit the 3D face to landmarks and to a surface."""
+    (placed,) = FacePlacer().place([average_face()], (480, 640), camera=WEBCAM)
+    surface = Cloud(mesh_of_face(placed, None, None, Builds(), None).vertices)
+    placed.depth_source = MEASURED
+    mesh_of_face(placed, None, PlacedDepth(surface, np.eye(4)), Builds(), None)
+
+
+EVERYTHING = finding, image, placing, depth, portraits, shape, mesh

@@ -23,6 +23,7 @@ from training import (
     eye_state,
     ict_facekit,
     image,
+    mesh,
     mouth_cover,
     photos,
     places,
@@ -53,6 +54,7 @@ STAGES: dict[str, Callable[[Job], None]] = {
     'shape': shape.train,
     'descriptor': descriptor.train,
     'blendshapes': blendshapes.train,
+    'mesh': mesh.train,
     'depth_maps': depth_maps.train,
     'depth': depth.train,
 }

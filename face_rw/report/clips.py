@@ -96,7 +96,7 @@ class Person:
     def frontal_shape(self) -> np.ndarray:
         """The mean (68, 2) landmarks with the head's turn taken out."""
         chosen = [candidate for candidate in self._candidates if candidate.is_frontal] or self._candidates
-        return sum(fit_pose(*candidate.read()).frontal for candidate in sorted(chosen)) / np.float64(len(chosen))
+        return np.mean([fit_pose(*candidate.read()).frontal for candidate in sorted(chosen)], axis=0)
 
 
 class Clock(NamedTuple):

@@ -106,7 +106,7 @@ def scatter(groups: Sequence[list[Unit]], scores: Sequence[np.ndarray], titles: 
     for group, (units, own) in enumerate(zip(groups, scores)):
         points = place(own)
         parts.append(_ellipse(group, points))
-        parts += [_dot(group, *points[k], radius, units[k].name) for k in _shown(len(units))]
+        parts += [_dot(group, points[k, 0], points[k, 1], radius, units[k].name) for k in _shown(len(units))]
     return svg('plot', _SCATTER_WIDTH, _SCATTER_HEIGHT, 'The first two modes of shape, by group', *parts)
 
 

@@ -24,8 +24,8 @@ from face_rw.shape.fitting import fit_model
 _HINT_ERROR = math.radians(1.0)
 # The weight that a point of no confidence keeps, so that a wholly hidden face still has a centre.
 _MIN_WEIGHT = 1e-6
-# The face's frame (x out, z up) in the model's.
-_FACING = np.array([[0.0, 1.0, 0.0], [0.0, 0.0, -1.0], [-1.0, 0.0, 0.0]])
+#: The face's frame (x out, z up) in the model's.
+FACING = np.array([[0.0, 1.0, 0.0], [0.0, 0.0, -1.0], [-1.0, 0.0, 0.0]])
 _FROM_THE_FRONT = np.eye(3)
 _ALL_VISIBLE = np.ones(POINTS)
 
@@ -84,14 +84,14 @@ class Pose(NamedTuple):
         """Return the origin in metres, and the rotation of the face's frame (x out, z up), in the optical frame."""
         if self.view is None:
             ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
-            return ray * ((camera.fx + camera.fy) / 2 / self.scale), look_at(middle, DOWN).T @ self.rotation @ _FACING
+            return ray * ((camera.fx + camera.fy) / 2 / self.scale), look_at(middle, DOWN).T @ self.rotation @ FACING
         origin = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
         return _out_of_view(self.view.rotation, origin, self.rotation)
 
 
 @kernel
 def _out_of_view(view: np.ndarray, origin: tuple[float, ...], rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return ``view @ origin`` and ``view @ rotation @ _FACING``. Between frames, numpy's BLAS is slower to start."""
+    """Return ``view @ origin`` and ``view @ rotation @ FACING``. Between frames, numpy's BLAS is slower to start."""
     position = np.zeros(3)
     axes = np.zeros((3, 3))
     for i in range(3):
@@ -99,7 +99,7 @@ def _out_of_view(view: np.ndarray, origin: tuple[float, ...], rotation: np.ndarr
             position[i] += view[i, j] * origin[j]
             for k in range(3):
                 for n in range(3):
-                    axes[i, n] += view[i, j] * rotation[j, k] * _FACING[k, n]
+                    axes[i, n] += view[i, j] * rotation[j, k] * FACING[k, n]
     return position, axes
 
 
