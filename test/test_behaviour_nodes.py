@@ -38,6 +38,7 @@ distortion_coefficients: {{data: {LENS}}}
 TOPICS = {
     **dict.fromkeys(('landmarks', 'appearance', 'shape'), PointCloud2),
     'measures': JointState,
+    'blendshapes': JointState,
     'markers': MarkerArray,
     '/tf': tf2.TFMessage,
 }
@@ -124,6 +125,12 @@ def test_the_nodes_and_the_file_give_the_same_values(played):
             np.testing.assert_allclose(np.ravel(shape[field.name]), expected, atol=tolerance, err_msg=field.name)
         assert list(measures.name) == [field.name for field in MEASURE_FIELDS]
         np.testing.assert_allclose(measures.position, [shape[name] for name in measures.name], atol=1e-6)
+
+
+def test_the_blendshapes_are_published_by_their_names(played):
+    for face, state in zip(played.faces, played.topics['blendshapes'], strict=True):
+        assert list(state.name) == list(face['blendshapes']) and len(state.name) == 51
+        np.testing.assert_allclose(state.position, numbers(list(face['blendshapes'].values())), atol=2e-3)
 
 
 def test_the_nodes_and_the_file_give_the_same_events_and_end_them_all(played):

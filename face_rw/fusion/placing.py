@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from face_rw.core.rotations import DOWN, look_at
 from face_rw.fusion.sightings import ASSUMED, CALIBRATED, MEASURED, SELLION, Sighting
 from face_rw.jit import kernel
 from face_rw.nn.network import model_file
-from face_rw.shape.pose import head_pose
+from face_rw.shape.pose import Pose, head_pose
 from face_rw.tracking.clock import Clock
 from face_rw.tracking.primary import Primary
 from face_rw.tracking.tracker import PATIENCE
@@ -179,7 +180,12 @@ class FacePlacer:
         self._estimates: list[PlacedFace] = []
 
     def place(
-        self, faces: list[Face], shape: tuple[int, ...], stamp: float = 0.0, camera: Intrinsics | None = None
+        self,
+        faces: list[Face],
+        shape: tuple[int, ...],
+        stamp: float = 0.0,
+        camera: Intrinsics | None = None,
+        poses: Mapping[int, Pose] | None = None,
     ) -> list[PlacedFace]:
         """Return a frame's faces in space, in the same order.
 
@@ -193,11 +199,16 @@ class FacePlacer:
             Its time in seconds.
         camera
             Its calibration. Without one, a 60° field of view is assumed.
+        poses
+            Those that have already been fitted with this camera, by their faces' ids.
         """
         self._clock.advance(stamp)
         source = ASSUMED if camera is None else CALIBRATED
         camera = camera or Intrinsics.assumed(*shape[:2])
-        self._estimates = [self._estimate(face, camera, source, stamp) for face in faces]
+        self._estimates = []
+        for face in faces:
+            pose = poses[face.id] if poses and face.id in poses else head_pose(face, camera)
+            self._estimates.append(self._estimate(face, pose, camera, source, stamp))
         oldest = self._clock.now - 2 * PATIENCE
         self._corrections = {key: each for key, each in self._corrections.items() if each.seen_at >= oldest}
         placed = [self._corrected(estimate) for estimate in self._estimates]
@@ -222,9 +233,8 @@ class FacePlacer:
         """Return the last frame's faces, with all that depth has measured since."""
         return [self._corrected(estimate) for estimate in self._estimates]
 
-    def _estimate(self, face: Face, camera: Intrinsics, source: int, stamp: float) -> PlacedFace:
+    def _estimate(self, face: Face, pose: Pose, camera: Intrinsics, source: int, stamp: float) -> PlacedFace:
         """Return a face as colour alone places it, and remember that for when its measurement comes."""
-        pose = head_pose(face, camera)
         position, rotation = pose.in_camera(camera)
         if face.id not in self._corrections:
             self._corrections[face.id] = _Correction()

@@ -5,7 +5,7 @@ A header is any object with the fields of one.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -84,6 +84,6 @@ def transform(header: Any, parent: str, child: str, placement: Placement) -> Tra
     return TransformStamped(header=header_message(header, parent), child_frame_id=child, transform=moved)
 
 
-def joint_state(header: Any, names: Sequence[str], positions: Iterable[float]) -> JointState:
+def joint_state(header: Any, names: Iterable[str], positions: Iterable[float]) -> JointState:
     """Return named values as a JointState with no velocities and no efforts."""
     return JointState(header=header_message(header), name=list(names), position=list(map(float, positions)))

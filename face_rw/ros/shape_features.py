@@ -53,6 +53,7 @@ class ShapeNode(FaceNode):
         self._view_timer = ViewTimer(self)
         self._table = self.output(PointCloud2, 'shape', QUEUE)
         self._measures = self.output(JointState, 'measures', 30)
+        self._blendshapes = self.output(JointState, 'blendshapes', 30)
         self._events = self.output(PointCloud2, 'events', QUEUE)
         self._markers = self.output(MarkerArray, 'shape_markers', 5)
         self._action_units = ActionUnits(self)
@@ -164,6 +165,9 @@ class ShapeNode(FaceNode):
         if wanted(self._measures):
             values = [field.read(features) for field in MEASURE_FIELDS]
             self._measures.publish(messages.joint_state(header, _MEASURES, values))
+        if wanted(self._blendshapes):
+            weights = features.blendshapes
+            self._blendshapes.publish(messages.joint_state(header, weights.keys(), weights.values()))
 
     def _set_neutral(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         faces = ', '.join(map(str, self.pipeline.describer.set_neutral()))
