@@ -21,6 +21,9 @@ from benchmarks import options, page
 SECTIONS = [
     'real_speed.headline',
     'as_video.photos',
+    'video_quality.motion',
+    'video_quality.one_set',
+    'video_quality.ids',
     'speed.conditions',
     'speed.newcomers',
     'speed.breadth',

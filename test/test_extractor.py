@@ -13,7 +13,7 @@ from support import gap, noisy, read_clip
 import face_rw
 from face_rw.core import scheme
 from face_rw.core.face import label_image
-from face_rw.image import drawing, pipeline
+from face_rw.image import correction, drawing, pipeline
 
 
 @pytest.fixture(scope='module')
@@ -352,3 +352,30 @@ def test_a_blink_is_seen_in_a_washed_out_picture(clip):
     extractor, frames = face_rw.FaceExtractor(), [clip[40], *[open_] * 5, shut]
     before, after = [extractor.process(frame, k / 30)[0] for k, frame in enumerate(frames)][-2:]
     assert after.appearance.eye_closure.mean() > before.appearance.eye_closure.mean() + 0.2
+
+
+def test_a_followed_face_comes_closer_to_a_stills_reading_than_the_quick_networks_alone(clip, monkeypatch):
+    stills = [face_rw.extract_faces(frame)[0] for frame in clip[8:30:3]]
+
+    def gaps():
+        extractor = face_rw.FaceExtractor()
+        faces = [extractor.process(frame, k / 30)[0] for k, frame in enumerate(clip[:30])][8::3]
+        expression = [
+            np.sqrt(a.appearance.expression) - np.sqrt(b.appearance.expression) for a, b in zip(faces, stills)
+        ]
+        return np.array(
+            [np.mean([gap(a.landmarks, b.landmarks) for a, b in zip(faces, stills)]), np.abs(expression).mean()]
+        )
+
+    corrected = gaps()
+    monkeypatch.setattr(correction.Corrections, 'renew', lambda *_: None)
+    assert (corrected < gaps() * (1, 0.8)).all()
+
+
+def test_a_frame_has_at_most_one_pass_of_a_thorough_network_to_correct_its_faces(portrait, monkeypatch):
+    passes, run = [], correction.run
+    monkeypatch.setattr(correction, 'run', lambda *given: passes.append(number) or run(*given))
+    extractor, crowd = face_rw.FaceExtractor(), np.tile(portrait[30:200, 50:210], (1, 3, 1))
+    for number in range(25):
+        extractor.process(crowd, number / 30)
+    assert len(passes) == len(set(passes)) == 3 * 4

@@ -47,13 +47,16 @@ def _flip_crossings(start: complex, end: complex, left: int, right: int, top: in
 
 @exact_kernel
 def _fill_outline(canvas: np.ndarray, pieces: np.ndarray, value: int) -> None:
+    if not len(pieces):
+        return
     height, width = canvas.shape
-    left, top = width, height
-    right = bottom = 0
+    low_x = low_y = np.inf
+    high_x = high_y = -np.inf
     for end in pieces.ravel():
-        x, y = _pixel_after(end.real, 0, width), _pixel_after(end.imag, 0, height)
-        left, right = min(left, x), max(right, x)
-        top, bottom = min(top, y), max(bottom, y)
+        low_x, high_x = min(low_x, end.real), max(high_x, end.real)
+        low_y, high_y = min(low_y, end.imag), max(high_y, end.imag)
+    left, right = _pixel_after(low_x, 0, width), _pixel_after(high_x, 0, width)
+    top, bottom = _pixel_after(low_y, 0, height), _pixel_after(high_y, 0, height)
     if right <= left or bottom <= top:
         return
     flips = np.zeros((bottom - top, (right - left) // _BITS + 1), np.uint64)

@@ -13,6 +13,7 @@ from face_rw.core.face import Face, Part, label_image
 from face_rw.core.limits import check_image_size
 from face_rw.core.window import Window
 from face_rw.image import pipeline
+from face_rw.image.correction import Corrections
 from face_rw.image.covers import with_mouth_checked
 from face_rw.image.detector import Candidate, Detector
 from face_rw.image.eyes import with_eye_states
@@ -85,6 +86,7 @@ class _Memory(NamedTuple):
     fitted: pipeline.Fitted
     smoothed: pipeline.Fitted  #: as it was given out
     velocity: np.ndarray  #: that of ``smooth_face``
+    corrections: Corrections
 
 
 def _checked(image: Picture) -> Picture:
@@ -113,7 +115,7 @@ class FaceExtractor:
     min_confidence
         The confidence that a new face needs. One that is followed needs half of it.
     smoothing
-        Scales the size of the moves that are taken for noise; 0 turns smoothing off.
+        Scales the size of the moves that are taken for noise; 0 turns smoothing off, and reads each frame on its own.
     walk
         Whether the walks decide the masks. Without them the prior's coarse masks are used.
     first_id
@@ -174,6 +176,9 @@ class FaceExtractor:
             # Twice, so that the second is compared with the first.
             for _ in range(2):
                 face = self._finish(blank, found, track, FAST)
+        # This loads the thorough networks of all the views.
+        for _ in track.state.fitted.prior.readings:
+            self._renew_a_correction([track])
         label_image([face], blank.shape)
         return face
 
@@ -206,7 +211,16 @@ class FaceExtractor:
             [window.side for window in windows],
             [face.descriptor for face in faces],
         )
-        return [self._finish(picture, face, track, quality) for face, track in zip(faces, tracks)]
+        finished = [self._finish(picture, face, track, quality) for face, track in zip(faces, tracks)]
+        if tracks and self.smoothing and quality.uses_last_frame:
+            self._renew_a_correction(tracks)
+        return finished
+
+    def _renew_a_correction(self, tracks: list[Track]) -> None:
+        """Give the face that has waited longest one pass of a thorough network, if it is due."""
+        memory: _Memory = min((track.state for track in tracks), key=lambda memory: memory.corrections.due)
+        if memory.corrections.due <= self._tracker.now:
+            memory.corrections.renew(memory.fitted.prior, self._tracker.now)
 
     def _follow(
         self, picture: Picture, quality: Quality, track: Track, min_confidence: float, found: list[_Found]
@@ -215,7 +229,9 @@ class FaceExtractor:
         last: _Found = track.state.found
         window = _next_window(last.prior, complex(*track.expected))
         reusable = last.prior if self.smoothing and quality.uses_last_frame else None
-        prior = _settle(picture, quality.networks, window, reusable)
+        prior = _settle(
+            picture, quality.networks, window, reusable, track.state.corrections.of_views[FACE] if reusable else None
+        )
         if quality.ensemble and prior.logit > HOPELESS_LOGIT:
             prior = with_ensemble(picture, prior)
         descriptor = last.descriptor if prior is last.prior else _descriptor(prior)
@@ -250,12 +266,13 @@ class FaceExtractor:
         memory: _Memory | None = track.state
         last = memory.fitted if memory and quality.uses_last_frame else None
         reusable = last.prior if last and self.smoothing else None
-        prior = with_close_ups(picture, found.prior, reusable, quality)
+        corrections = memory.corrections if memory and reusable else Corrections()
+        prior = with_close_ups(picture, found.prior, reusable, quality, corrections.of_views)
         prior = with_eye_states(picture, prior, reusable, quality)
         prior = with_mouth_checked(prior, reusable)
         fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
         smoothed = self._smooth(fitted, memory, track.size) if memory and self.smoothing else fitted
-        track.state = _Memory(found, fitted, smoothed, memory.velocity if memory else np.zeros(2))
+        track.state = _Memory(found, fitted, smoothed, memory.velocity if memory else np.zeros(2), corrections)
         return _face(track.id, found.confidence, smoothed, (picture.shape[0], picture.shape[1]))
 
     def _smooth(self, fitted: pipeline.Fitted, memory: _Memory, size: float) -> pipeline.Fitted:
@@ -291,10 +308,12 @@ def _next_window(last: Prior, expected: complex) -> Window:
     return settled if window.offset(settled) > _WINDOW_SLACK else window
 
 
-def _settle(picture: Picture, networks: str, window: Window, last: Prior | None = None) -> Prior:
+def _settle(
+    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: np.ndarray | None = None
+) -> Prior:
     """Return the prior of the face about a window, reading again while the window turns out to be too far off."""
     for _ in range(_MAX_READINGS):
-        prior = read_face(picture, networks, window, last)
+        prior = read_face(picture, networks, window, last, correction)
         if prior.logit < HOPELESS_LOGIT or window.offset(prior.settled) < _WINDOW_TOLERANCE[networks]:
             break
         window = prior.settled

@@ -74,7 +74,7 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, quality: Qual
 
 
 def _regions(picture: Picture, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
-    windows, crops, _, logits, _ = zip(*prior.readings)
+    windows, crops, _, logits, *_ = zip(*prior.readings)
     if fine:
         crops = tuple(
             crop_window(picture, windows[view], 2 * len(crop), view == LEFT_EYE) for view, crop in enumerate(crops)

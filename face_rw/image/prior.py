@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -115,20 +116,21 @@ def _prior_of(face: Reading) -> Prior:
     return Prior((face,), face.window.moved(shift, change), *rest)
 
 
-def read_face(picture: Picture, networks: str, window: Window, last: Prior | None = None) -> Prior:
+def read_face(
+    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: np.ndarray | None = None
+) -> Prior:
     """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one.
 
     ``last`` is the last frame's, before its close-ups. It is returned if nothing has changed.
     """
     before = last.readings[0] if last else None
-    face = read(picture, shipped(networks, 'face'), window, CROP, last=before)
+    face = read(picture, shipped(networks, 'face'), window, CROP, last=before, correction=correction)
     return last if last and face is before else _prior_of(face)
 
 
-def _read_mirrored(picture: Picture, network: Network, window: Window) -> Reading:
-    """Read the mirror image of a face's window, and return that reading as it holds for the window itself."""
-    reading = read(picture, network, window, CROP, mirrored=True)
-    outputs = reading.outputs.copy()
+def unmirrored(mirrored: np.ndarray) -> np.ndarray:
+    """Return a face network's outputs for the mirror image of a window, as they hold for the window itself."""
+    outputs = mirrored.copy()
     named = {name: outputs[where] for name, where in FACE_OUTPUTS.items()}
     named['points'][:] = (named['points'].reshape(-1, 2)[layout.MIRROR] * _FLIP[:2]).ravel()
     named['errors'][:] = named['errors'][scheme.MIRROR]
@@ -136,7 +138,12 @@ def _read_mirrored(picture: Picture, network: Network, window: Window) -> Readin
     named['rotation'] *= np.outer(_FLIP, _FLIP).ravel()
     # The shift across, and the turn.
     named['window'][[0, 3]] *= -1
-    return reading._replace(outputs=outputs, logits=reading.logits[..., ::-1])
+    return outputs
+
+
+def _read_mirrored(picture: Picture, network: Network, window: Window) -> Reading:
+    reading = read(picture, network, window, CROP, mirrored=True)
+    return reading._replace(outputs=unmirrored(reading.outputs), logits=reading.logits[..., ::-1])
 
 
 def with_ensemble(picture: Picture, prior: Prior) -> Prior:
@@ -211,14 +218,19 @@ def _checked_visibility(
 
 
 def _read_close_up(
-    picture: Picture, prior: Prior, close_up: _CloseUp, last: Reading | None, quality: Quality
+    picture: Picture,
+    prior: Prior,
+    close_up: _CloseUp,
+    last: Reading | None,
+    quality: Quality,
+    correction: np.ndarray | None,
 ) -> Reading:
     """Return the reading of an eye or of the mouth. Its dense outputs are the mean over the quality's zooms."""
     window = Window(_centroid(prior.points, close_up.points), prior.settled.axis * close_up.span)
     if last and last.window.offset(window) < _CLOSE_UP_SLACK:
         window = last.window
     network = shipped(quality.networks, close_up.network)
-    reading = read(picture, network, window, CLOSE_UP, close_up.mirrored, last)
+    reading = read(picture, network, window, CLOSE_UP, close_up.mirrored, last, correction)
     if not quality.zooms:
         return reading
     each = [reading.outputs]
@@ -229,13 +241,21 @@ def _read_close_up(
     return reading._replace(outputs=np.mean(each, 0))
 
 
-def with_close_ups(picture: Picture, prior: Prior, last: Prior | None, quality: Quality) -> Prior:
+def with_close_ups(
+    picture: Picture,
+    prior: Prior,
+    last: Prior | None,
+    quality: Quality,
+    corrections: Sequence[np.ndarray | None] = (None,) * 4,
+) -> Prior:
     """Return a prior improved by close-ups of the eyes, brows and mouth. ``last`` is the last frame's."""
     points, errors = prior.points.copy(), prior.errors.copy()
     face = prior.readings[0]
     readings = [face]
     for view, close_up in enumerate(_CLOSE_UPS, 1):
-        reading = _read_close_up(picture, prior, close_up, last.readings[view] if last else None, quality)
+        reading = _read_close_up(
+            picture, prior, close_up, last.readings[view] if last else None, quality, corrections[view]
+        )
         _merge(points, errors, close_up.points, reading.outputs, *reading.window, close_up.mirrored)
         readings.append(reading)
     lips = readings[layout.MOUTH].logits[0]

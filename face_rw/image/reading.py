@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     outputs: np.ndarray  #: float32, as ``layout`` names them
     logits: np.ndarray  #: (masks, CELLS, CELLS) float32 coarse masks
     network: Network
+    correction: np.ndarray | None  #: what was added to the outputs
 
 
 @inlined
@@ -84,11 +85,28 @@ def _run(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read(
-    picture: Picture, network: Network, window: Window, side: int, mirrored: bool = False, last: Reading | None = None
+    picture: Picture,
+    network: Network,
+    window: Window,
+    side: int,
+    mirrored: bool = False,
+    last: Reading | None = None,
+    correction: np.ndarray | None = None,
 ) -> Reading:
-    """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed."""
+    """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed.
+
+    ``correction`` is added to the outputs.
+    """
     crop = crop_window(picture, window, side, mirrored)
-    if last and last.network is network and last.window == window and not _changed(crop, last.crop):
+    if (
+        last
+        and last.network is network
+        and last.correction is correction
+        and last.window == window
+        and not _changed(crop, last.crop)
+    ):
         return last
     outputs, logits = _run(network, standardise(crop))
-    return Reading(window, crop, outputs, logits, network)
+    if correction is not None:
+        outputs += correction
+    return Reading(window, crop, outputs, logits, network, correction)

@@ -124,6 +124,11 @@ class Tracker:
         self._ids = itertools.count(first_id)
 
     @property
+    def now(self) -> float:
+        """This frame's time in seconds, which only ever rises."""
+        return self._clock.now
+
+    @property
     def step(self) -> float:
         """Seconds since the last frame."""
         return self._clock.step

@@ -1,0 +1,62 @@
+"""Brings the quick networks' readings of a followed face close to the thorough networks'.
+
+Much of the difference between the two belongs to the person and the light, and changes slowly. So now and then a
+thorough network reads one view again, and the difference is added to the quick network's outputs from then on.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH, MOUTH_OUTPUTS, RIGHT_EYE
+from face_rw.image.prior import Prior, unmirrored
+from face_rw.image.reading import Reading
+from face_rw.image.sampling import standardise
+from face_rw.nn.network import Network, run, shipped
+
+_NETWORKS = 'face', 'eye', 'eye', 'mouth'
+# The order in which the views are read again. A new face has each read at once, one a frame.
+_TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
+# After that, the seconds from one to the next. The face, which costs most, then falls in under 1 % of the frames.
+_PERIOD = 1.0
+# A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
+_ZERO_WEIGHT = 0.4
+# The newest difference has at least this share, so that the correction follows the pose and the light.
+_MIN_GAIN = 0.3
+# The outputs that are corrected. The others say what is in view now, or where the next window goes.
+_CORRECTED = [
+    np.r_[tuple(where for name, where in outputs.items() if name in ('points', 'expression', 'rotation', 'gaze'))]
+    for outputs in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)
+]
+
+
+class Corrections:
+    """What is added to the outputs of one face's four views."""
+
+    def __init__(self) -> None:
+        self.of_views: list[np.ndarray | None] = [None] * len(_TURNS)  #: None until a view has been read again
+        self.due = 0.0  #: the time in seconds from which the next view should be
+        self._turn = 0
+
+    def renew(self, prior: Prior, now: float) -> None:
+        """Read the next view of a prior again, and mend its correction."""
+        rounds, place = divmod(self._turn, len(_TURNS))
+        view = _TURNS[place]
+        reading = prior.readings[view]
+        network = shipped('thorough', _NETWORKS[view])
+        if reading.network is network:
+            return
+        # A still's face is read in the mirror too.
+        outputs = _thorough_outputs(reading, network, mirrored=view == FACE and rounds % 2 == 1)
+        correction = np.zeros_like(outputs) if reading.correction is None else reading.correction.copy()
+        gain = max(1 / (rounds + 1 + _ZERO_WEIGHT), _MIN_GAIN)
+        correction[_CORRECTED[view]] += gain * (outputs - reading.outputs)[_CORRECTED[view]]
+        self.of_views[view] = correction
+        self._turn += 1
+        self.due = now if self._turn < len(_TURNS) else now + _PERIOD
+
+
+def _thorough_outputs(reading: Reading, network: Network, mirrored: bool) -> np.ndarray:
+    crop = np.ascontiguousarray(reading.crop[:, ::-1]) if mirrored else reading.crop
+    outputs = run(network, standardise(crop))[0, 0]
+    return unmirrored(outputs) if mirrored else outputs
