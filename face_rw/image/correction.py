@@ -15,19 +15,16 @@ from face_rw.image.sampling import standardise
 from face_rw.nn.network import Network, run, shipped
 
 _NETWORKS = 'face', 'eye', 'eye', 'mouth'
+_OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
 # The order in which the views are read again. A new face has each read at once, one a frame.
 _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
 # After that, the seconds from one to the next. The face, which costs most, then falls in under 1 % of the frames.
 _PERIOD = 1.0
 # A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
-_ZERO_WEIGHT = 0.4
+# That of the expression is mostly a steady bias. Outputs not named say what is in view, or where the next window goes.
+_ZERO_WEIGHTS = {'points': 0.4, 'rotation': 0.4, 'gaze': 0.4, 'expression': 0.1}
 # The newest difference has at least this share, so that the correction follows the pose and the light.
 _MIN_GAIN = 0.3
-# The outputs that are corrected. The others say what is in view now, or where the next window goes.
-_CORRECTED = [
-    np.r_[tuple(where for name, where in outputs.items() if name in ('points', 'expression', 'rotation', 'gaze'))]
-    for outputs in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)
-]
 
 
 class Corrections:
@@ -49,8 +46,10 @@ class Corrections:
         # A still's face is read in the mirror too.
         outputs = _thorough_outputs(reading, network, mirrored=view == FACE and rounds % 2 == 1)
         correction = np.zeros_like(outputs) if reading.correction is None else reading.correction.copy()
-        gain = max(1 / (rounds + 1 + _ZERO_WEIGHT), _MIN_GAIN)
-        correction[_CORRECTED[view]] += gain * (outputs - reading.outputs)[_CORRECTED[view]]
+        for name, where in _OUTPUTS[view].items():
+            if name in _ZERO_WEIGHTS:
+                gain = max(1 / (rounds + 1 + _ZERO_WEIGHTS[name]), _MIN_GAIN)
+                correction[where] += gain * (outputs[where] - reading.outputs[where])
         self.of_views[view] = correction
         self._turn += 1
         self.due = now if self._turn < len(_TURNS) else now + _PERIOD
