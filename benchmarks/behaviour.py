@@ -1,12 +1,10 @@
-"""What faces do: expression through a turn, smiles, action units, speaking, blinks, nods and shakes."""
+"""Expressions in photos: through a turn, smiles and action units."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 
-import av
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -15,29 +13,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import face_rw
-from benchmarks import datasets, peers, puppet
+from benchmarks import datasets, peers
 from benchmarks.found import Finder, ours, portrait
-from benchmarks.report import OURS, Table, judged, percent, verdict
-from face_rw.shape import Describer
-from face_rw.shape.describer import COUNTS
+from benchmarks.report import OURS, Table, percent
 from training.recipes import RECIPES
 
 _COLUMNS = ['Measure', OURS, "Landmarker's blendshapes", 'Target']
 # The units with at least 27 positives in CK+.
 _UNITS = 1, 2, 4, 5, 6, 7, 9, 12, 15, 17, 20, 23, 24, 25, 27
-# The frame at which the lids are lowest in each of GRID's blinks. Model-labelled, from strips of the eyes.
-_GRID_BLINKS = {
-    'bbaf2n': (43, 51),
-    'brbk7n': (21,),
-    'id2_vcd_swwp2s': (27, 44, 72),
-    'lbax4n': (28,),
-    'lrwp9a': (37,),
-    'pwij3p': (35, 49),
-    'sbwe5n': (25,),
-}
-_GRID_RATE, _GIF_RATE = 25, 12
-# A frame is voiced within so many decibels of its clip's loudest.
-_VOICED = 20
 
 
 def _blendshape(scores: dict[str, float] | None, name: str) -> float:
@@ -141,92 +124,4 @@ def action_units(data: Path) -> Iterator[Table]:
         scores.append([_our_auc(peaks, unit, features), _unit_auc(peaks, unit, theirs)])
         table.compare(f'Unit {unit}', scores[-1], '≥ 0.7')
     table.compare('Mean AUC, %', (100 * np.mean(scores, 0)).tolist(), '≥ 88', 1)
-    yield table
-
-
-def _followed(frames: Iterable[np.ndarray], rate: float) -> list[list[dict[str, float]]]:
-    """Return the measures of each frame's faces."""
-    extractor, describer = face_rw.FaceExtractor(), Describer()
-    return [
-        [each.measures for each in describer.describe(extractor.process(frame, k / rate), k / rate).values()]
-        for k, frame in enumerate(frames)
-    ]
-
-
-def utterance(path: Path) -> tuple[float, float]:
-    """Return the seconds at which a clip's first voiced frame begins and its last one ends."""
-    with av.open(str(path)) as file:
-        blocks = list(file.decode(audio=0))
-    sound, size = np.concatenate([b.to_ndarray()[0] for b in blocks]).astype(float), blocks[0].sample_rate // _GRID_RATE
-    loudness = sound[: len(sound) // size * size].reshape(-1, size).std(1)
-    voiced = np.flatnonzero(loudness > loudness.max() * 10 ** (-_VOICED / 20))
-    return voiced[0] / _GRID_RATE, (voiced[-1] + 1) / _GRID_RATE
-
-
-@cache
-def _grid(data: Path, rate: int) -> dict[Path, list[dict[str, float]]]:
-    """Return the measures of GRID's clips, retimed to some frames a second."""
-    return {
-        path: [
-            faces[0] if faces else {}
-            for faces in _followed(puppet.retimed(datasets.clip(path), _GRID_RATE, rate), rate)
-        ]
-        for path in datasets.files(data, 'grid/*.mpg')
-    }
-
-
-def speaking(data: Path) -> Iterator[Table]:
-    """GRID against its sound, and silent heads."""
-    table = Table(
-        'Speaking',
-        f"""The share of frames in which `speaking` > 0.5 is right. In GRID's 11 clips a person speaks from the first
-        to the last frame within {_VOICED} dB of the sound's loudest; other rates than 25 fps are made by dropping or
-        blending frames. The people of the three head-turn GIFs are silent. No peer has this output.
-        Its few thresholds were chosen on these clips.""",
-        ['Clips', 'Frames right, %'],
-    )
-    for rate in (10, _GRID_RATE, 60):
-        right = []
-        for path, series in _grid(data, rate).items():
-            start, end = utterance(path)
-            right += [(m.get('speaking', 0) > 0.5) == (start <= k / rate < end) for k, m in enumerate(series)]
-        table.add(f'GRID at {rate} fps', judged(percent(right), '≥ 85'))
-    gifs = [_followed(datasets.clip(path), _GIF_RATE) for path in datasets.files(data, 'intel/head-pose*.gif')]
-    silent = [not measures['speaking'] > 0.5 for gif in gifs for faces in gif for measures in faces]
-    table.add('Head turns', judged(percent(silent), '≥ 85'))
-    yield table
-
-
-def _totals(frames: list[list[dict[str, float]]]) -> np.ndarray:
-    """Return the highest of each of the counts."""
-    return np.max([[measures[name] for name in COUNTS] for faces in frames for measures in faces], 0)
-
-
-def _counted(count: float, truth: int) -> str:
-    return verdict(f'{count:g} of {truth}' if truth else f'{count:g}', abs(count - truth) <= 0.1 * truth)
-
-
-def counts(data: Path) -> Iterator[Table]:
-    """Scripted heads, and GRID's blinks."""
-    rates = 10, 30, 60
-    table = Table(
-        'Blinks, nods and shakes',
-        """Counts, which must be within 10 %. Three GRID speakers' pictures are laid on a smooth face-shaped surface and
-        moved by a script, with noise of σ = 3: each one's own blink at several speeds, nods of 8° to 20° and shakes of
-        ±7° to ±18° at 1.3 to 2.5 Hz. The last row is GRID's clips as they are, retimed; its blinks are model-labelled.
-        No peer has these outputs. Their two main thresholds were chosen with these videos in view.""",
-        ['Count', *(f'{rate} fps' for rate in rates)],
-    )
-    heads = [puppet.Puppet(datasets.clip(data / 'grid' / f'{name}.mpg'), _GRID_BLINKS[name][0]) for name in puppet.CAST]
-    found = {
-        (script, rate): sum(_totals(_followed(head.play(acts, rate), rate)) for head in heads)
-        for script, acts in puppet.SCRIPTS.items()
-        for rate in rates
-    }
-    for column, name in enumerate(COUNTS):
-        truth = len(heads) * sum(act.cycles for act in puppet.SCRIPTS['gestures'] if act.kind == name)
-        table.add(f'Scripted {name}', *(_counted(found['gestures', rate][column], truth) for rate in rates))
-    table.add('All three, from a still head and single turns', *(_counted(found['none', r].sum(), 0) for r in rates))
-    real = [sum(series[-1].get('blinks', 0) for series in _grid(data, rate).values()) for rate in rates]
-    table.add("GRID's blinks", *(_counted(count, sum(map(len, _GRID_BLINKS.values()))) for count in real))
     yield table

@@ -22,10 +22,8 @@ from std_msgs.msg import String
 
 from face_rw.ros import read_table
 
-# Talking moves the mouth as expressions do, so the label is held while `speaking` is above this.
-SPEAKING = 0.5
-# Seconds for which another label must be the best before it is given. Syllables are shorter.
-STEADY = 0.5
+# Seconds of frames over which the vector is averaged. A syllable is much shorter, and an expression longer.
+WINDOW = 0.7
 
 
 class ExpressionNode(Node):
@@ -43,36 +41,37 @@ class ExpressionNode(Node):
         self.examples: dict[str, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=300))
         self.lesson: str | None = None
         self.lesson_start: float | None = None
-        self.face_id, self.label, self.rival, self.rival_since = -1, '', '', 0.0
+        self.face_id = -1
+        self.recent: deque[tuple[float, np.ndarray]] = deque(maxlen=100)
         self.publisher = self.create_publisher(String, 'expression', 10)
         self.create_subscription(String, 'teach', self.on_teach, 10)
         self.create_subscription(PointCloud2, 'shape', self.on_shape, 10)
 
     def on_teach(self, message: String) -> None:
         """Begin a lesson at the next frame that shows a face."""
-        self.lesson, self.lesson_start = message.data, None
+        self.lesson = message.data
+        self.lesson_start = None
         self.get_logger().info(f'Hold {message.data!r} for {self.seconds:g} s')
 
     def on_shape(self, message: PointCloud2) -> None:
         """Learn from the primary face, or label it."""
-        faces, stamp = read_table(message), message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+        faces = read_table(message)
+        stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
         for face in faces[faces.primary == 1]:
-            speaking = face.speaking > SPEAKING
+            self.remember(face.face_id, face.vector, stamp)
             if self.lesson is not None:
-                if not speaking:
-                    self.learn(self.lesson, face.vector, stamp)
+                self.learn(self.lesson, face.vector, stamp)
             elif self.classifier is not None or len(self.examples) > 1:
-                if face.face_id != self.face_id:
-                    self.face_id, self.label = face.face_id, self.classify(face.vector)
-                self.settle(self.label if speaking else self.classify(face.vector), stamp)
-                self.publisher.publish(String(data=self.label))
+                self.publisher.publish(String(data=self.classify(np.array([vector for _, vector in self.recent]))))
 
-    def settle(self, best: str, stamp: float) -> None:
-        """Change the label once another has been the best for long enough."""
-        if best != self.rival:
-            self.rival, self.rival_since = best, stamp
-        elif abs(stamp - self.rival_since) >= STEADY:
-            self.label = best
+    def remember(self, face_id: int, vector: np.ndarray, stamp: float) -> None:
+        """Keep one face's vectors of the last ``WINDOW`` seconds."""
+        if face_id != self.face_id:
+            self.face_id = face_id
+            self.recent.clear()
+        self.recent.append((stamp, vector))
+        while abs(stamp - self.recent[0][0]) > WINDOW:
+            self.recent.popleft()
 
     def learn(self, label: str, vector: np.ndarray, stamp: float) -> None:
         """Keep an example, and end the lesson when its time is up."""
@@ -80,15 +79,17 @@ class ExpressionNode(Node):
         self.lesson_start = stamp if self.lesson_start is None else self.lesson_start
         if abs(stamp - self.lesson_start) >= self.seconds:
             self.get_logger().info(f'Learned {label!r} from {len(self.examples[label])} frames')
-            self.lesson, self.face_id = None, -1
+            self.lesson = None
 
-    def classify(self, vector: np.ndarray) -> str:
-        """Return the nearest label. A feature counts for less the more it wavers while an expression is held."""
+    def classify(self, recent: np.ndarray) -> str:
+        """Return the label of some frames' mean vector."""
+        vector = recent.mean(0)
         if self.classifier is not None:
             return str(self.classifier.predict(vector[None])[0])
         taught = {label: np.array(examples) for label, examples in self.examples.items()}
-        wavering = np.mean([examples.var(0) for examples in taught.values()], 0) + 1e-5
-        return min(taught, key=lambda label: ((vector - taught[label].mean(0)) ** 2 / wavering).sum())
+        # A feature counts for less the more it varies: in the lessons, or now, as the mouth's do in talk.
+        variance = np.mean([examples.var(0) for examples in taught.values()], 0) + recent.var(0) + 1e-5
+        return min(taught, key=lambda label: ((vector - taught[label].mean(0)) ** 2 / variance).sum())
 
 
 if __name__ == '__main__':

@@ -3,20 +3,23 @@
 import numpy as np
 import pytest
 from model_faces import dips, face_at, landmarks, ramp, waves
+from scipy.special import expit
 from support import read_clip
 
 import face_rw
 from face_rw import shape_features
+from face_rw.behaviour.blinks import Blinks
+from face_rw.behaviour.speaking import LENGTHS, Speaking, speech_network
 from face_rw.shape import Describer, Neutral
 
 at_any_rate = pytest.mark.parametrize('rate', [10, 30, 60])
 
 
-def play(script, seconds, rate, stamp=lambda time: time, **fixed):
+def play(script, seconds, rate, stamp=lambda time: time, noise=0.1, **fixed):
     """The features of a face that follows a script, from time to the arguments of ``landmarks``, with noise."""
     describer, rng = Describer(), np.random.default_rng(0)
     return [
-        describer.describe([face_at(landmarks(**script(t), **fixed) + rng.normal(0, 0.1, (68, 2)))], stamp(t))[1]
+        describer.describe([face_at(landmarks(**script(t), **fixed) + rng.normal(0, noise, (68, 2)))], stamp(t))[1]
         for t in np.arange(0, seconds, 1 / rate)
     ]
 
@@ -59,8 +62,10 @@ def test_a_turned_head_nods_too(yaw):
         lambda t: {'pitch': 25 * (ramp(t, 0.5, 0.3) - ramp(t, 2, 0.3))},
         lambda t: {'yaw': 45 * waves(t, 0, 2.5, 2), 'pitch': 15 * waves(t, 0, 4)},
         lambda t: {'shut': ramp(t, 0.5, 0.1) - ramp(t, 2, 0.1)},
+        lambda t: {'pitch': -15 * dips(t, 0.5, 0.6) - 15 * dips(t, 2, 0.6)},
+        lambda t: {'pitch': 6 * dips(t, 0.5, 0.5)},
     ],
-    ids=['still', 'turns', 'glance', 'looks down', 'looks round', 'rests the eyes'],
+    ids=['still', 'turns', 'looks aside', 'looks down', 'looks round', 'rests the eyes', 'lifts the chin', 'twitches'],
 )
 def test_other_moves_count_for_nothing(script, rate):
     series = play(script, 4, rate)
@@ -88,6 +93,48 @@ def test_speech_is_told_from_a_smile_and_a_yawn(rate):
     assert (speaking[(times > 3.35) & (times < 4.6)] > 0.5).all() and (
         speaking[(times < 3) | (times > 5.1)] < 0.5
     ).all()
+
+
+def test_the_speech_network_matches_a_plain_gru():
+    network, rng, speaking = speech_network(), np.random.default_rng(0), Speaking()
+    series = 0.1 + rng.normal(0, 0.003, (60, len(LENGTHS)))
+    series[20:, 0] += 0.08 * np.sin(np.arange(40))
+    state, expected = np.zeros(len(network.output) - 1), [0.0]
+    for before, now in zip(series, series[1:]):
+        encoded = np.maximum(np.r_[now - before, now[:2], 0.2, 1 / 80, 0.04, 1] @ network.encoder, 0)
+        new = (np.r_[encoded, 1] @ network.input_gates).reshape(3, -1)
+        old = (np.r_[state, 1] @ network.state_gates).reshape(3, -1)
+        reset, kept = expit(new[:2] + old[:2])
+        state = kept * state + (1 - kept) * np.tanh(new[2] + reset * old[2])
+        expected.append(expit(np.r_[state, 1] @ network.output)[0])
+    found = [speaking.update(lengths, -0.2, 80.0, 0.04 * k, 0.0) for k, lengths in enumerate(series)]
+    assert found[21:] == pytest.approx(expected[21:], abs=1e-3) and max(found[:20]) == 0 and found[-1] > 0.5
+
+
+@pytest.mark.parametrize('noise', [0.3, 1, 3])
+def test_noise_is_no_speech_and_no_gesture(noise):
+    series = play(lambda t: {}, 10, 30, noise=noise)
+    assert counts(series) == [0, 0, 0] and np.mean([each.measures['speaking'] > 0.5 for each in series]) < 0.02
+
+
+def test_a_talker_must_nod_more_deeply():
+    def nods(degrees, talk):
+        return counts(
+            play(lambda t: {'open': talk * dips(t, 0, 0.27, 20), 'pitch': degrees * dips(t, 3, 0.5, 2)}, 5, 30)
+        )
+
+    assert [nods(6, 0), nods(6, 0.4), nods(18, 0.4)] == [[0, 2, 0], [0, 0, 0], [0, 2, 0]]
+
+
+@pytest.mark.parametrize('lowest, cheeks, expected', [(0.1, 0.0, 1), (0.1, 0.7, 0), (0.3, 0.0, 0)])
+def test_a_squint_and_wide_eyes_that_relax_are_no_blinks(lowest, cheeks, expected):
+    blinks, closing = Blinks(), dips(np.arange(40) / 30, 0.5, 0.3)
+    found = [blinks.update(0.45 + (lowest - 0.45) * c, cheeks * c, k / 30, 0.0) for k, c in enumerate(closing)]
+    assert sum(blink is not None for blink in found) == expected
+
+
+def test_lips_too_small_to_read_give_nan():
+    assert np.isnan(Describer().describe([face_at(landmarks() / 8)], 0.0)[1].measures['speaking'])
 
 
 def test_a_hidden_mouth_neither_speaks_nor_is_silent():

@@ -1,5 +1,6 @@
-"""The example nodes over real DDS, on scripted ``shape`` tables."""
+"""The example nodes over real DDS, on scripted tables."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
 
 from face_rw.ros import cdr, messages, tables
+from face_rw.shape import Event
 
+EXAMPLES = Path(__file__).parents[1] / 'examples'
 ROW = tables.shape_type(40)
 
 
@@ -21,7 +24,7 @@ def example(rig):
     """Starts an example, and gives its process and a function that plays it frames at 25 Hz and returns its words."""
 
     def start(name, *arguments):
-        path = Path(__file__).parents[1] / 'examples' / f'{name}_node.py'
+        path = EXAMPLES / f'{name}_node.py'
         process = rig.run(sys.executable, str(path), '--ros-args', '-r', '__ns:=/face_rw', *arguments)
         publisher, said, frames = rig.node.create_publisher(PointCloud2, 'shape', 100), rig.collect(String, name), [0]
 
@@ -44,40 +47,43 @@ def example(rig):
     return start
 
 
-def connect(rig, play, **fields):
-    """Play frames until the answers are seen to arrive."""
-    said = rig.collect(String, 'attention'), rig.collect(String, 'expression')
-    rig.wait(lambda: play(1, False, **fields) is None or rig.spin(0.3, lambda: any(said)), 'answers')
-    rig.spin(0.5)
-
-
-def test_a_taught_expression_holds_through_talk(rig, example):
+def test_a_taught_expression_is_followed_through_talk(rig, example):
     process, play = example('expression', '-p', 'teach_seconds:=0.2')
     teach = rig.node.create_publisher(String, 'teach', 5)
+    calm, happy, opening = np.zeros((3, ROW['vector'].shape[0]))
+    happy[[4, 6]] = opening[4] = 0.1
 
     def lesson(label, vector):
         def says(words, seconds):
             return rig.spin(seconds, lambda: f'{words} {label!r}' in process.log)
 
         rig.wait(lambda: teach.publish(String(data=label)) or says('Hold', 2), 'a lesson')
-        # What is said during a lesson is no part of it.
-        play(8, False, vector=2 - 3 * vector, speaking=1)
         rig.wait(lambda: play(2, False, vector=vector) is None or says('Learned', 0.1), 'its end')
 
-    lesson('calm', 0)
-    lesson('surprised', 1)
-    connect(rig, play, vector=0)
-    assert play(15, vector=0)[-1] == 'calm'
-    # The first syllables come before speech is recognised.
-    talk = play(4, vector=1) + play(3, vector=0) + play(4, vector=1) + play(30, vector=1, speaking=1)
-    assert set(talk) == {'calm'} and play(15, vector=1)[-1] == 'surprised'
+    def talk(vector):
+        return [label for syllable in (0, 3) * 5 for label in play(3, vector=vector + syllable * opening, speaking=1)]
+
+    lesson('calm', calm)
+    lesson('happy', happy)
+    said = rig.collect(String, 'expression')
+    rig.wait(lambda: play(1, False, vector=calm) is None or rig.spin(0.3, lambda: said), 'answers')
+    rig.spin(0.5)
+    assert play(20, vector=calm)[-1] == 'calm'
+    assert set(talk(calm)) == {'calm'} and set(talk(happy)[15:]) == {'happy'}
 
 
-def test_who_looks_and_who_talks(rig, example):
-    process, play = example('attention')
-    connect(rig, play)
-    people = {'face_id': [3, 5, 8], 'speaking': [0, 0.9, np.nan]}
-    assert play(10, **people, eye_contact=[0.9, 0.1, 0.8])[-1] == 'Looking at the robot: 3, 8. Talking: 5.'
-    assert play(3, **people, eye_contact=[np.nan, 0.1, 0.8])[-1] == 'Looking at the robot: 3, 8. Talking: 5.'
-    assert play(20, face_id=[3], eye_contact=0)[-1] == 'Looking at the robot: nobody. Talking: nobody.'
-    assert process.log.count('3, 8') == 1
+def test_the_greeter_greets_once_each_person_who_attends(rig):
+    rig.run(sys.executable, str(EXAMPLES / 'greeter_node.py'), '--ros-args', '-r', '__ns:=/face_rw')
+    publisher, said = rig.node.create_publisher(PointCloud2, 'events', 100), rig.collect(String, 'greeter')
+    strangers = itertools.count(100)
+
+    def publish(*events):
+        rows = tables.event_rows([Event(kind, face_id, 0.0, end, 1.0) for kind, face_id, end in events])
+        publisher.publish(messages.table(cdr.Header(cdr.Stamp(0, 0), 'camera'), rows))
+
+    rig.wait(lambda: publish(('attention', next(strangers), np.nan)) or rig.spin(0.3, lambda: said), 'a greeting')
+    publish(('present', 1, np.nan), ('attention', 2, np.nan), ('speech', 1, np.nan))
+    publish(('attention', 2, 1.0))
+    publish(('attention', 2, np.nan), ('attention', 3, np.nan))
+    rig.wait(lambda: said[-1].data == 'Hello, person 3!', 'the last greeting')
+    assert [each.data for each in said if len(each.data) < 18] == ['Hello, person 2!', 'Hello, person 3!']

@@ -29,6 +29,7 @@ from training import (
     places,
     relabel,
     shape,
+    speech,
     teacher,
     walk,
 )
@@ -55,6 +56,7 @@ STAGES: dict[str, Callable[[Job], None]] = {
     'descriptor': descriptor.train,
     'blendshapes': blendshapes.train,
     'mesh': mesh.train,
+    'speech': speech.train,
     'depth_maps': depth_maps.train,
     'depth': depth.train,
 }

@@ -25,6 +25,7 @@ from training.__main__ import main as train
 
 _PEOPLE = 5
 _PHOTOS = 12
+_SENTENCES = 6
 _IDENTITY_MODES = 50
 
 
@@ -109,8 +110,15 @@ def _lay_out_kit(packed: Path, folder: Path) -> None:
     (folder / 'vertex_indices.json').write_text(json.dumps({'idx_to_landmark_verts': kit['landmarks68'].tolist()}))
 
 
+def _lay_out_sentences(clip: Path, folder: Path) -> None:
+    for number in range(_SENTENCES):
+        shutil.copy(clip, _made(folder / f'{number}.mpg'))
+        (folder / f'{number}.align').write_text('25000 50000 word\n')
+
+
 def _lay_out(reference: Path, data: Path) -> None:
     _lay_out_photos(reference / 'faces', data)
+    _lay_out_sentences(reference / 'video' / 'grid' / 'bbaf2n.mpg', data / 'grid_s1')
     _lay_out_kit(reference / 'depth' / 'ict_facekit' / 'ict_facekit.npz', data / 'ict_facekit' / 'FaceXModel')
     shutil.make_archive(str(data / 'empty'), 'zip', _made(data / 'teachers' / 'none').parent)
     (data / 'empty.zip').rename(data / 'teachers' / 'face_landmarker.task')
@@ -139,6 +147,6 @@ def check(reference: Path, folder: Path) -> None:
 
 if __name__ == '__main__':
     parser = argparse.ArgumentParser('python -m training.smoke', description=__doc__)
-    parser.add_argument('reference', type=Path, help='the reference data, with its folders faces/ and depth/')
+    parser.add_argument('reference', type=Path, help='the reference data, with its folders faces/, video/ and depth/')
     with tempfile.TemporaryDirectory() as temporary:
         check(parser.parse_args().reference, Path(temporary))

@@ -1,1 +1,1 @@
-"""Gaze and eye contact, action units, speaking, blinks, nods and shakes."""
+"""Gaze and attention, action units, speaking, blinks, nods, shakes and events."""

@@ -11,7 +11,7 @@ from face_rw.behaviour.events import Movement
 _MIN_DEPTH = 0.25
 # The eye must also lose this much of its height over its width, and this many times the face's jitter.
 _MIN_DROP = 0.06
-_MIN_DROP_PER_JITTER = 8.0
+_MIN_DROP_PER_JITTER = 12.0
 # An eye that is taller than this, over its width, is held wide open, and does not blink by relaxing.
 _MAX_OPEN = 0.33
 # The share of their way down that the lids must come back. Two blinks may run together.

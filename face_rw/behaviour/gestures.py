@@ -1,8 +1,8 @@
 """Finds nods and shakes of the head that mean yes and no.
 
 A head's angle about each of its own axes is cut into swings, from one turning point to the next. A swing that is
-promptly reversed is a beat. Heads make small and single beats all the time, above all in talk, so beats count only
-in a series, or when one dip is deep.
+promptly reversed is a beat. Heads make small beats all the time, above all in talk, so a series of beats is a gesture
+only once its swings add up to enough: one deep dip, or several small ones in a row.
 """
 
 from __future__ import annotations
@@ -18,34 +18,34 @@ from face_rw.behaviour.events import Movement
 class _Gesture(NamedTuple):
     """What makes a gesture about one axis. Angles are radians."""
 
-    min_swing: float  #: of each beat, until the series is taken for a gesture
     min_beats: int  #: in a series
-    min_single: float  #: a swing in the positive direction that needs no series
+    min_total: float  #: of the series' swings
     max_swing: float  #: past it, the head is turning to look at something
     one_way: bool  #: whether a cycle must start in the positive direction
 
 
-# Down is positive: a lift of the chin is no nod. Three beats are two dips, with the rise between them.
-_NOD = _Gesture(math.radians(4.5), 3, math.radians(10), math.radians(45), one_way=True)
+# Down is positive: a lift of the chin is no nod.
+_NOD = _Gesture(min_beats=1, min_total=math.radians(9), max_swing=math.radians(45), one_way=True)
 # One look aside and back is no shake.
-_SHAKE = _Gesture(math.radians(7), 2, math.inf, math.radians(65), one_way=False)
+_SHAKE = _Gesture(min_beats=2, min_total=math.radians(14), max_swing=math.radians(65), one_way=False)
 # Radians by which the angle must come back from an extreme for that to be a turning point.
-_MIN_REVERSAL = math.radians(2.5)
+_MIN_SWING = math.radians(2.5)
 # A swing must also exceed the pose's noise, which is about this many radians for each unit of the face's jitter.
-_NOISE_PER_JITTER = 12.0
+_NOISE_PER_JITTER = 9.0
 # The head keeps time with speech, so in unbroken talk a gesture must be this many times as wide.
-_WIDER_IN_TALK = 2.2
+_WIDER_IN_TALK = 4.0
 # The share of a swing that must be undone for a beat. A shake that ends in the middle undoes half of its last swing.
 _MIN_RETURN = 0.4
+# A beat's travel over the other axis's in the same time.
+_MIN_DOMINANCE = 1.3
+# Once a gesture is under way, this share of each of those demands keeps it going.
+_TO_GO_ON = 0.5
 # Seconds from the start of a swing until then. Gestures run at 1 to 4 Hz.
-_MAX_BEAT = 0.8
+_MAX_BEAT = 0.9
 # Seconds over which the angles are smoothed.
 _SMOOTHING = 0.03
 # Radians a second below which a head is at rest, so that no swing has begun.
 _RESTING_SPEED = math.radians(6)
-# A beat's travel over the other axis's in the same time: to start a gesture, and to go on with one.
-_DOMINANCE_TO_START = 1.5
-_DOMINANCE_TO_GO_ON = 0.7
 
 
 class _Point(NamedTuple):
@@ -69,6 +69,7 @@ class _Axis:
         self._start = self._extreme = _Point(now, 0.0, 0.0, 0.0)  # of the swing under way
         self._reversed: _Point | None = None  # where the swing before began, until it has been judged
         self._beats = 0  # of the series under way
+        self._total = 0.0  # of their swings
         self._confirmed = False
         self._cycles: list[Movement] = []  # of that series, not yet given
 
@@ -86,7 +87,7 @@ class _Axis:
         seconds = now - self._extreme.time
         if self._direction * offset > _RESTING_SPEED * seconds:
             self._extreme = _Point(now, self._angle, self.travel, other_travel)
-        elif abs(offset) > _MIN_REVERSAL and self._direction * offset <= 0:
+        elif abs(offset) > _MIN_SWING and self._direction * offset <= 0:
             self._reversed = self._start if self._direction else None
             self._start = self._extreme
             self._extreme = _Point(now, self._angle, self.travel, other_travel)
@@ -100,7 +101,7 @@ class _Axis:
         if self._reversed is None:
             return []
         swing = abs(self._start.angle - self._reversed.angle)
-        if abs(self._angle - self._start.angle) < _MIN_RETURN * swing:
+        if abs(self._angle - self._start.angle) < (_TO_GO_ON if self._confirmed else 1) * _MIN_RETURN * swing:
             return []
         began, self._reversed = self._reversed, None
         return self._add_beat(began, swing, noise, talk)
@@ -108,8 +109,9 @@ class _Axis:
     def _add_beat(self, began: _Point, swing: float, noise: float, talk: float) -> list[Movement]:
         gesture, ended = self._gesture, self._extreme
         widening = 1 + (_WIDER_IN_TALK - 1) * talk
-        min_swing = noise if self._confirmed else max(noise, widening * gesture.min_swing)
-        dominance = _DOMINANCE_TO_GO_ON if self._confirmed else _DOMINANCE_TO_START
+        demand = _TO_GO_ON if self._confirmed else 1
+        min_swing = demand * max(noise, widening * _MIN_SWING)
+        dominance = demand * _MIN_DOMINANCE
         if (
             not min_swing <= swing <= gesture.max_swing
             or ended.time - began.time > _MAX_BEAT
@@ -121,12 +123,13 @@ class _Axis:
         if gesture.one_way and not positive and not self._beats:
             return []
         self._beats += 1
+        self._total += swing
         if positive if gesture.one_way else self._beats % 2:
             self._cycles.append(Movement(began.time, ended.time, swing))
         elif self._cycles and not gesture.one_way:
             # A shake starts from the middle, so its second swing is the first whole one.
             self._cycles[-1] = Movement(self._cycles[-1].start, ended.time, swing)
-        if self._beats >= gesture.min_beats or (positive and swing >= widening * gesture.min_single):
+        if self._beats >= gesture.min_beats and self._total >= widening * gesture.min_total:
             self._confirmed = True
         if not self._confirmed:
             return []
@@ -135,6 +138,7 @@ class _Axis:
 
     def _end_series(self) -> None:
         self._beats = 0
+        self._total = 0.0
         self._confirmed = False
         self._cycles = []
 

@@ -1,42 +1,160 @@
-"""Tells speech from how the lips move."""
+"""Tells speech from how the lips move, with a small recurrent network (a GRU) that looks only backward."""
 
 from __future__ import annotations
 
 import math
+from functools import cache
+from typing import NamedTuple
 
-from face_rw.behaviour.swings import Swings
+import numpy as np
 
-# The least change of the mouth's height that counts: in its unit, the outer eye corners' distance, and in pixels.
-_STEP, _STEP_PIXELS = 0.018, 0.6
-# That unit in metres.
-_EYE_DISTANCE = 0.09
-# Seconds within which the lips turn back in speech. Syllables come 3 to 6 times a second; a smile or a yawn is held.
-_SYLLABLE = 0.4
-# Seconds after the lips turn at which ``speaking`` has fallen to one half. A vowel may be held, but lips that have
-# closed in speech open again at once.
-_AFTER_OPENING, _AFTER_CLOSING = 0.5, 0.25
-# Seconds: longer than a pause between phrases, and than the lips stand still within a move.
-_PAUSE, _STILL = 1.0, 0.2
+from face_rw.jit import kernel, subroutine
+from face_rw.nn.network import model_file, sigmoid
+
+#: The lengths of the pose-free face that the network reads. Speech hardly moves the nose, so its lengths show how much
+#: of the lips' movement is noise.
+LENGTHS = (
+    'mouth_opening',
+    'smile',
+    'mouth_width',
+    'upper_lip_thickness',
+    'lower_lip_thickness',
+    'nose_length',
+    'nose_width',
+)
+# The first lengths also count as they are. The others differ too much between people, so only their changes count.
+_LEVELS = 2
+_INPUTS = len(LENGTHS) + _LEVELS + 3
+# Seconds between the network's steps, as it was trained: the frames of a faster camera are skipped.
+_MIN_STEP = 0.028
+_MAX_STEP = 0.12
+# After this many seconds without the mouth, the network starts afresh.
+_MAX_GAP = 0.4
+# The lips cannot be read with fewer pixels between the outer eye corners, or with a jitter that rivals a syllable.
+_MIN_EYE_DISTANCE = 14
+_MAX_JITTER = 0.03
+# Whatever the network says, lips do not speak if their opening has kept within this range, or within this many times
+# the jitter, for this many seconds.
+_STILL_RANGE = 0.02
+_STILL_RANGE_PER_JITTER = 6.0
+_MAX_STILL = 0.4
+
+
+class SpeechNetwork(NamedTuple):
+    """Each layer is (inputs + 1, outputs), with the bias last. The gates are PyTorch's: reset, update and new."""
+
+    encoder: np.ndarray
+    input_gates: np.ndarray
+    state_gates: np.ndarray
+    output: np.ndarray
+
+
+@cache
+def speech_network() -> SpeechNetwork:
+    """Return the shipped network."""
+    arrays = model_file('speech')
+    return SpeechNetwork(*(arrays[name].astype(np.float32, order='C') for name in SpeechNetwork._fields))
+
+
+@kernel
+def network_inputs(
+    lengths: np.ndarray, before: np.ndarray, yaw: float, eye_distance: float, seconds: float
+) -> np.ndarray:
+    """Return the network's inputs for a step of some seconds, given the ``LENGTHS`` now and before it."""
+    inputs = np.empty(_INPUTS, np.float32)
+    for k in range(len(lengths)):
+        inputs[k] = lengths[k] - before[k]
+    for k in range(_LEVELS):
+        inputs[len(lengths) + k] = lengths[k]
+    inputs[-3] = abs(yaw)
+    inputs[-2] = 1 / eye_distance
+    inputs[-1] = seconds
+    return inputs
+
+
+@subroutine
+def _dense(layer: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    outputs = np.zeros(layer.shape[1], np.float32)
+    for row in range(len(layer)):
+        value = inputs[row] if row < len(inputs) else np.float32(1)
+        for column in range(len(outputs)):
+            outputs[column] += value * layer[row, column]
+    return outputs
+
+
+@kernel
+def _step(
+    state: np.ndarray,
+    inputs: np.ndarray,
+    encoder: np.ndarray,
+    input_gates: np.ndarray,
+    state_gates: np.ndarray,
+    output: np.ndarray,
+) -> float:
+    """Advance the state in place, and return the probability of speech."""
+    encoded = _dense(encoder, inputs)
+    for k in range(len(encoded)):
+        encoded[k] = max(encoded[k], 0.0)
+    from_input, from_state = _dense(input_gates, encoded), _dense(state_gates, state)
+    size = len(state)
+    for k in range(size):
+        reset = sigmoid(from_input[k] + from_state[k])
+        kept = sigmoid(from_input[size + k] + from_state[size + k])
+        new = 2 * sigmoid(2 * (from_input[2 * size + k] + reset * from_state[2 * size + k])) - 1
+        state[k] = kept * state[k] + (1 - kept) * new
+    return sigmoid(_dense(output, state)[0])
 
 
 class Speaking:
-    """Follows one mouth. It speaks while it opens and closes in turn, which a smile or a yawn does not."""
+    """Follows one mouth."""
 
     def __init__(self) -> None:
-        self._swings, self._spoke, self._hold = Swings(_SYLLABLE), -math.inf, _AFTER_CLOSING
+        self._network = speech_network()
+        self._state = np.zeros(len(self._network.output) - 1, np.float32)
+        self._lengths = np.zeros(len(LENGTHS))
+        self._stepped = -math.inf
+        self._speaking = 0.0
+        self._moved = -math.inf  # when the opening last left its range
+        self._narrowest = math.inf  # since then
+        self._widest = -math.inf
 
-    def update(self, height: float, now: float, scale: float) -> float:
-        """Return 0 to 1, given the mouth's height with both lips, the time in seconds and the face's pixels a metre.
+    def update(self, lengths: np.ndarray, yaw: float, eye_distance: float, now: float, jitter: float) -> float:
+        """Return the probability that the face speaks; NaN where its lips cannot be read.
 
-        While the mouth is hidden its height is NaN, and so is the answer.
+        Parameters
+        ----------
+        lengths
+            Those of ``LENGTHS``, in outer eye-corner distances.
+        yaw
+            The head's, in radians.
+        eye_distance
+            That unit in pixels.
+        now
+            Seconds.
+        jitter
+            How much the face's rigid lengths change from frame to frame.
         """
-        if math.isnan(height):
+        if eye_distance < _MIN_EYE_DISTANCE or jitter > _MAX_JITTER:
             return math.nan
-        swings = self._swings
-        if swings.update(height, now, max(_STEP, _STEP_PIXELS / (scale * _EYE_DISTANCE))) and swings.run > 1:
-            self._spoke, self._hold = now, _AFTER_OPENING if swings.rising else _AFTER_CLOSING
-        return 0.5 ** (((now - self._spoke) / self._hold) ** 2)
+        seconds = now - self._stepped
+        if seconds < _MIN_STEP:
+            return self._speaking
+        if seconds > _MAX_GAP:
+            self._state.fill(0)
+            self._speaking = 0.0
+        else:
+            inputs = network_inputs(lengths, self._lengths, yaw, eye_distance, min(seconds, _MAX_STEP))
+            self._speaking = _step(self._state, inputs, *self._network)
+        if self._lips_are_still(lengths.item(0), now, jitter):
+            self._speaking = 0.0
+        self._lengths = lengths
+        self._stepped = now
+        return self._speaking
 
-    def silent(self, now: float) -> bool:
-        """Return whether the lips are at rest, and have not spoken for a while."""
-        return now - self._spoke > _PAUSE and now - self._swings.moved > _STILL
+    def _lips_are_still(self, opening: float, now: float, jitter: float) -> bool:
+        self._narrowest = min(self._narrowest, opening)
+        self._widest = max(self._widest, opening)
+        if self._widest - self._narrowest > max(_STILL_RANGE, _STILL_RANGE_PER_JITTER * jitter):
+            self._narrowest = self._widest = opening
+            self._moved = now
+        return now - self._moved > _MAX_STILL

@@ -192,4 +192,6 @@ class Describer:
 
     def compile(self) -> None:
         """Compile the kernels now, and not at the first face."""
-        Describer(self.model).describe([average_face()], 0.0, WEBCAM)
+        describer = Describer(self.model)
+        for stamp in (0.0, 0.1):
+            describer.describe([average_face()], stamp, WEBCAM)

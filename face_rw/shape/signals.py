@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from face_rw.behaviour.attention import LineOfSight
 from face_rw.behaviour.blinks import Blinks
 from face_rw.behaviour.events import Episode, Event, Movement
 from face_rw.behaviour.gestures import Gestures
-from face_rw.behaviour.speaking import Speaking
+from face_rw.behaviour.speaking import LENGTHS, Speaking
 from face_rw.shape.features import FEATURE_NAMES, ShapeFeatures
 
 COUNTS = 'blinks', 'nods', 'shakes'
@@ -20,12 +22,13 @@ SMILE_BEGINS = 0.09
 SMILE_LASTS = 0.06
 # Attention lasts within a cone that is this many times as wide as the one in which it begins.
 _ATTENTION_HYSTERESIS = 1.3
-# Metres between the outer eye corners of an average head.
-_EYE_DISTANCE = 0.09
+#: Metres between the outer eye corners of an average head.
+EYE_DISTANCE = 0.09
+_SPEECH_LENGTHS = np.array([FEATURE_NAMES.index(name) for name in LENGTHS])
 # No expression changes this length much, so its change from frame to frame shows the noise that the face's size,
 # turn and light cause.
 _NOSE_LENGTH = FEATURE_NAMES.index('nose_length')
-# Seconds over which that change is averaged, and the share of speech.
+# Seconds over which that change, the jitter, is averaged; and likewise the share of speech.
 _JITTER_TIME = 0.7
 _TALK_TIME = 1.0
 
@@ -45,6 +48,7 @@ class Signals:
         self._stamp = math.nan  # of that frame
         self.talk = 0.0  #: the share of the last second or so in which it spoke
         self._jitter = 0.0
+        self._jitter_time = 0.0  # over which it is a mean: less for a new face
         self._nose_length = math.nan
         self._speaking = Speaking()
         self._blinks = Blinks()
@@ -72,10 +76,14 @@ class Signals:
         self._stamp = stamp
         measures = features.measures
         self._update_jitter(features.vector.item(_NOSE_LENGTH), seconds)
-        speaking = self._speaking.update(features.mouth_height, now, features.pose.scale)
+        eye_distance = EYE_DISTANCE * features.pose.scale
+        speaking = math.nan
+        if not math.isnan(measures['mouth_opening']):
+            lengths = features.vector[_SPEECH_LENGTHS]
+            speaking = self._speaking.update(lengths, measures['yaw'], eye_distance, now, self._jitter)
         self.talk += (float(speaking > 0.5) - self.talk) * min(seconds / _TALK_TIME, 1.0)
         openness = _openness(measures)
-        off_camera = self._line_of_sight.update(measures, openness, _EYE_DISTANCE * features.pose.scale, now)
+        off_camera = self._line_of_sight.update(measures, openness, eye_distance, now)
         events = self._lasting(confidence, off_camera / attention_angle, speaking, measures['smile'])
         if blink := self._blinks.update(openness, measures['au06'], now, self._jitter):
             events.append(self._counted('blink', blink))
@@ -100,7 +108,8 @@ class Signals:
 
     def _update_jitter(self, nose_length: float, seconds: float) -> None:
         if seconds < _JITTER_TIME:
-            self._jitter += (abs(nose_length - self._nose_length) - self._jitter) * seconds / _JITTER_TIME
+            self._jitter_time = min(self._jitter_time + seconds, _JITTER_TIME)
+            self._jitter += (abs(nose_length - self._nose_length) - self._jitter) * seconds / self._jitter_time
         self._nose_length = nose_length
 
     def _lasting(self, confidence: float, cones_off_camera: float, speaking: float, smile: float) -> list[Event]:

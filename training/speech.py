@@ -1,0 +1,362 @@
+"""Fits the network that tells speech from the lips.
+
+It sees a few lengths of the pose-free face. Its sequences are sums of three things that are measured by the image
+pipeline: sentences of GRID's speaker 1, the London set's smiles, and the noise on photos that are filmed badly. The
+sentences are scaled and retimed, and the mouth's other moves and the head's are simulated.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from torch import nn
+
+from face_rw import FaceExtractor, shape_features
+from face_rw.behaviour.speaking import LENGTHS, SpeechNetwork, network_inputs
+from face_rw.io.video import open_video
+from face_rw.nn.network import FORMAT_VERSION
+from face_rw.shape import FEATURE_NAMES
+from face_rw.shape.signals import EYE_DISTANCE
+from training.job import Job
+
+_OPENING, _SMILE, _WIDTH, _UPPER_LIP, _LOWER_LIP = range(5)
+_COLUMNS = [FEATURE_NAMES.index(name) for name in LENGTHS]
+# GRID's frames a second, at which the sequences are put together, and its word times' units in a second.
+_RATE = 25
+_ALIGNMENT_UNITS = 25_000
+_TAKE_FRAMES = 40
+# The share of a London photo that is cut off at each edge, and the side of the rest in eye-corner distances.
+_LONDON_MARGIN = 1 / 6
+_LONDON_EYES = 3.1
+# Seconds after speech starts before it is to be reported.
+_DELAY = 0.16
+# Seconds within which silence is near speech.
+_NEAR_SPEECH = 0.35
+_SEQUENCES = 6000
+_STEPS = 120
+_UPDATES = 1800
+_BATCH = 64
+_ENCODED = 24
+_STATE = 24
+
+
+class _Take(NamedTuple):
+    """What the pipeline read of a face that stood still but for the camera."""
+
+    lengths: np.ndarray  #: (frames, len(LENGTHS))
+    yaw: float
+    eye_distance: float  #: pixels
+
+
+class _Sentence(NamedTuple):
+    lengths: np.ndarray  #: (frames, len(LENGTHS)), less those at rest
+    spoken: np.ndarray  #: (frames,) 1 from the first word to the last
+
+
+class _Style(NamedTuple):
+    """How a simulated person talks."""
+
+    share: float  #: of the sequences
+    silences: float  #: the chance that a silence comes next, and no sentence
+    max_pause: int  #: frames
+    runs_on: bool
+    expressions: float  #: the chance that the mouth also does other things
+    pause_weight: float  #: in the loss, of silence that is near speech
+
+
+_STYLES = (
+    _Style(share=0.4, silences=1.0, max_pause=50, runs_on=False, expressions=0.85, pause_weight=1.0),
+    # A lone sentence, such as a command, should be seen to end at once.
+    _Style(share=0.25, silences=0.3, max_pause=50, runs_on=False, expressions=0.25, pause_weight=3.0),
+    # Someone who has talked for a while is likely to go on.
+    _Style(share=0.35, silences=0.25, max_pause=40, runs_on=True, expressions=0.5, pause_weight=0.7),
+)
+
+
+class Material(NamedTuple):
+    """The real parts of the sequences."""
+
+    sentences: list[_Sentence]
+    takes: list[_Take]
+    smiles: np.ndarray  #: (people, len(LENGTHS)) changes from rest
+
+
+def grid_speaker(data: Path, kept_out: bool) -> list[Path]:
+    """Return the clips of GRID's speaker 1 that may be trained on, or every fifth, which is kept out."""
+    paths = sorted((data / 'grid_s1').glob('*.mpg'))
+    return [path for index, path in enumerate(paths) if (index % 5 == 4) == kept_out]
+
+
+def word_times(clip: Path) -> tuple[float, float]:
+    """Return the seconds at which the first word of a clip of speaker 1 begins, and the last one ends."""
+    rows = [line.split() for line in clip.with_suffix('.align').read_text().splitlines()]
+    words = [(int(start), int(end)) for start, end, word in rows if word not in ('sil', 'sp')]
+    return words[0][0] / _ALIGNMENT_UNITS, words[-1][1] / _ALIGNMENT_UNITS
+
+
+def _read(images: Iterable[np.ndarray]) -> _Take | None:
+    """Return what is read of the face in some frames, or None if one of them misses it."""
+    extractor, read = FaceExtractor(max_faces=1), []
+    for index, image in enumerate(images):
+        faces = extractor.process(image, index / _RATE)
+        if not faces:
+            return None
+        read.append(shape_features(faces[0]))
+    if not read:
+        return None
+    lengths = np.array([features.vector[_COLUMNS] for features in read])
+    return _Take(lengths, read[-1].measures['yaw'], EYE_DISTANCE * read[-1].pose.scale)
+
+
+def _sentences(data: Path) -> list[_Sentence]:
+    sentences = []
+    # The very first is among the 11 clips that are measured on.
+    for path in grid_speaker(data, kept_out=False)[4::4]:
+        capture = open_video(path)
+        frames = (capture.read()[1] for _ in range(round(capture.get(cv2.CAP_PROP_FRAME_COUNT))))
+        if take := _read(frame for frame in frames if frame is not None):
+            start, end = word_times(path)
+            times = (np.arange(len(take.lengths)) + 0.5) / _RATE
+            sentences.append(_Sentence(take.lengths, ((start <= times) & (times < end)).astype(float)))
+    silent = np.concatenate([lengths[spoken == 0] for lengths, spoken in sentences])
+    rest = silent[silent[:, _OPENING] <= np.median(silent[:, _OPENING])].mean(0)
+    return [_Sentence(lengths - rest, spoken) for lengths, spoken in sentences if spoken.any()]
+
+
+def _wander(rng: np.random.Generator, frames: int, smoothness: float, channels: int = 1) -> np.ndarray:
+    """Return (frames, channels) of smooth noise with a standard deviation of about 1. ``smoothness`` is in frames."""
+    noise = gaussian_filter1d(rng.normal(size=(frames, channels)), smoothness, axis=0)
+    return noise * math.sqrt(2 * math.sqrt(math.pi) * smoothness)
+
+
+def _filmed(path: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Yield frames of a London photo as a poor camera takes it: small, shaking, in changing light and compressed."""
+    photo = cv2.imread(str(path))
+    margin = round(_LONDON_MARGIN * len(photo))
+    side = round(_LONDON_EYES * math.exp(rng.uniform(math.log(28), math.log(90))))
+    photo = cv2.resize(photo[margin:-margin, margin:-margin], (side, side), interpolation=cv2.INTER_AREA)
+    harshness = rng.random()
+    photo = cv2.GaussianBlur(photo, (0, 0), 0.1 + 2 * harshness * rng.random())
+    light = 1 - 0.8 * harshness * rng.random()
+    flicker = rng.choice([0, 0.4], p=[0.85, 0.15])
+    quality = round(90 * (1 - harshness) ** 2 + 8)
+    noise = rng.normal(0, 1 + 7 * harshness * rng.random(), (side + _TAKE_FRAMES, side, 3)).astype(np.float32)
+    for index, (right, down, turn, zoom) in zip(count(), _wander(rng, _TAKE_FRAMES, 4, 4) * rng.random()):
+        motion = cv2.getRotationMatrix2D((side / 2, side / 2), 5 * turn, 1 + 0.04 * zoom)
+        motion[:, 2] += 0.05 * side * right, 0.05 * side * down
+        frame = cv2.warpAffine(photo, motion, (side, side), borderMode=cv2.BORDER_REPLICATE)
+        gain = light * (1 - flicker * rng.integers(2))
+        frame = cv2.addWeighted(frame, gain, noise[index : index + side], 1, 0, dtype=cv2.CV_8U)
+        yield cv2.imdecode(cv2.imencode('.jpg', frame, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_COLOR)
+
+
+def gather(data: Path, rng: np.random.Generator) -> Material:
+    """Run the image pipeline over the sentences, and over the London people who are not kept out."""
+    views = {folder.name: sorted(folder.glob('*.jpg')) for folder in sorted((data / 'london_views').iterdir())}
+    turned = [name for name in views if 'front' not in name]
+    takes, smiles = [], []
+    for person in range(len(views['neutral_front'])):
+        if person % 5 == 4:
+            continue
+        chosen = 'neutral_front', 'smiling_front', rng.choice(turned)
+        neutral, smiling, side = (_read(_filmed(views[name][person], rng)) for name in chosen)
+        takes += [take for take in (neutral, smiling, side) if take]
+        if neutral and smiling:
+            smiles.append(smiling.lengths.mean(0) - neutral.lengths.mean(0))
+    return Material(_sentences(data), takes, np.array(smiles))
+
+
+def _retimed(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return (frames, channels) values at fractional frames."""
+    before = np.minimum(places.astype(int), len(values) - 2)
+    share = (places - before)[:, None]
+    return values[before] * (1 - share) + values[before + 1] * share
+
+
+def _open_shape(sentence: _Sentence, rng: np.random.Generator) -> np.ndarray:
+    """Return one of the more open shapes that the mouth has in a sentence."""
+    spoken = sentence.lengths[sentence.spoken > 0]
+    return spoken[np.argsort(-spoken[:, _OPENING])[rng.integers(2 * len(spoken) // 3)]]
+
+
+def _lone_sentence(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
+    """Return a sentence with its silences. The mouth may open to breathe in before it, and stay open after it."""
+    lengths, frames = sentence.lengths, np.arange(len(sentence.spoken))
+    first, last = np.flatnonzero(sentence.spoken)[[0, -1]]
+    if rng.random() < 0.7:
+        opening = np.clip((frames - first + rng.uniform(6, 25)) / rng.uniform(2, 6), 0, 1)
+        closing = np.clip((first - frames + rng.uniform(-1, 6)) / rng.uniform(2, 5), 0, 1)
+        lengths = lengths + (opening * closing)[:, None] * (_open_shape(sentence, rng) - lengths)
+    if rng.random() < 0.25:
+        settling = np.clip((frames - last + 3) / rng.uniform(3, 8), 0, 1)
+        lengths = lengths + settling[:, None] * (_open_shape(sentence, rng) - lengths)
+    return _Sentence(lengths, sentence.spoken)
+
+
+def _phrase(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
+    """Return a sentence's words as they might be in free talk, which is less crisp than GRID's."""
+    lengths = sentence.lengths[sentence.spoken > 0]
+    # A drawn-out vowel, or consonants that the lips do not show.
+    held = np.where(np.arange(len(lengths)) == rng.integers(len(lengths)), rng.integers(1, 8), 1)
+    lengths = np.repeat(lengths, held, 0)
+    # Stress comes and goes, and lips that are not stressed stay apart.
+    stress = np.clip(0.85 + 0.35 * _wander(rng, len(lengths), 5), 0.4, 1.4)
+    lengths = lengths.mean(0) + stress * (lengths - lengths.mean(0))
+    # Most people round and spread their lips more than this speaker does.
+    spreading = rng.uniform(0, 0.04) * _wander(rng, len(lengths), 2.2)
+    lengths[:, [_SMILE, _WIDTH]] += spreading * (0.7, 1)
+    return _Sentence(lengths, np.ones(len(lengths)))
+
+
+def _talk(sentences: list[_Sentence], style: _Style, rng: np.random.Generator, frames: int) -> _Sentence:
+    """Return silences, lone sentences and phrases that run on, for at least some frames."""
+    lengths = [np.zeros((1, len(LENGTHS)))]
+    spoken = [np.zeros(1)]
+    while sum(map(len, spoken)) < frames:
+        kind, sentence = rng.random(), sentences[rng.integers(len(sentences))]
+        if kind < style.silences:
+            pause = rng.integers(6, style.max_pause)
+            held = _open_shape(sentence, rng) * rng.choice([0, 1]) if style.runs_on else lengths[-1][-1]
+            piece = _Sentence(np.tile(held, (pause, 1)), np.zeros(pause))
+        elif style.runs_on:
+            piece = _phrase(sentence, rng)
+        else:
+            piece = _lone_sentence(sentence, rng)
+        fading = np.exp(-np.arange(1, len(piece.spoken) + 1) / 2.5)[:, None]
+        lengths.append(piece.lengths + fading * (lengths[-1][-1] - piece.lengths[0]))
+        spoken.append(piece.spoken)
+    return _Sentence(np.concatenate(lengths), np.concatenate(spoken))
+
+
+def _mouth_pose(smiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the change from rest of a mouth that is at rest, smiles, is pursed or pressed, or hangs open."""
+    pose = np.zeros(len(LENGTHS))
+    kind = rng.choice(['rest', 'smile', 'closed smile', 'pursed', 'open'], p=[0.3, 0.3, 0.1, 0.15, 0.15])
+    if kind in ('smile', 'closed smile'):
+        pose = smiles[rng.integers(len(smiles))] * rng.uniform(0.4, 1.5)
+        pose[_OPENING] = 0 if kind == 'closed smile' else pose[_OPENING] + rng.uniform(0, 0.1)
+    elif kind == 'pursed':
+        pose = rng.normal(0, 0.015, len(LENGTHS))
+        pose[[_SMILE, _WIDTH]] += rng.normal(-0.02, 0.05)
+        pose[[_UPPER_LIP, _LOWER_LIP]] += rng.normal(0, 0.025)
+        pose[_OPENING] = rng.uniform(0, 0.02)
+    elif kind == 'open':
+        pose[_OPENING] = rng.exponential(0.1)
+        pose[[_SMILE, _WIDTH]] = -pose[_OPENING] * rng.uniform(0, 0.5, 2)
+    return pose
+
+
+def _expressions(smiles: np.ndarray, rng: np.random.Generator, frames: int) -> np.ndarray:
+    """Return a mouth that moves from pose to pose, and holds each."""
+    lengths = np.tile(_mouth_pose(smiles, rng), (frames, 1))
+    hold = rng.choice([10, 30, 100])
+    start = rng.uniform(0, hold)
+    while start < frames:
+        duration = rng.uniform(3, 16)
+        progress = np.sin(np.pi / 2 * np.clip((np.arange(frames) - start) / duration, 0, 1)) ** 2
+        lengths += progress[:, None] * (_mouth_pose(smiles, rng) - lengths[-1])
+        start += duration + 6 + rng.exponential(hold)
+    return lengths
+
+
+def _targets(spoken: np.ndarray, period: float, style: _Style) -> tuple[np.ndarray, np.ndarray]:
+    """Return what the network should say at each step, and how much that counts."""
+    # Lips that have only just opened may be smiling or breathing in, so the network is to wait.
+    targets = spoken * np.pad(spoken, (round(_DELAY / period), 0))[: len(spoken)]
+    near_speech = maximum_filter1d(spoken, round(2 * _NEAR_SPEECH / period))
+    weights = np.where(near_speech > spoken, style.pause_weight, 1.0)
+    return targets.astype(np.float32), weights.astype(np.float32)
+
+
+def _sequence(material: Material, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Return the network's (steps, inputs) for one simulated face, and each step's target and weight."""
+    period = rng.choice([1 / 30, 1 / 25, 1 / 20, 1 / 15, 1 / 10], p=[0.35, 0.35, 0.08, 0.1, 0.12])
+    places = np.arange(_STEPS + 1) * period * _RATE * rng.uniform(0.65, 1.25) + rng.uniform(0, 20)
+    frames = int(places[-1]) + 2
+    style = _STYLES[rng.choice(len(_STYLES), p=[style.share for style in _STYLES])]
+    talk = _talk(material.sentences, style, rng, frames)
+    gains = math.exp(rng.normal(-0.1, 0.4)) * np.exp(rng.normal(0, 0.3, len(LENGTHS)))
+    gains[_OPENING + 1 :] *= rng.uniform(0.8, 1.6)
+    moves = gaussian_filter1d(talk.lengths[:frames], rng.uniform(0.1, 0.9), axis=0) * gains
+    if rng.random() < style.expressions:
+        moves += _expressions(material.smiles, rng, frames) * (0.8 if talk.spoken.any() else 1)
+    # What is left of the head's turns, and the face's own small moves, show in all the lengths at once.
+    restless = _wander(rng, frames, rng.uniform(1.2, 5), 2) @ rng.normal(0, 1, (2, len(LENGTHS)))
+    moves += restless * rng.exponential(0.004)
+    # Parted lips are never quite still.
+    moves[:, _OPENING] *= 1 + rng.uniform(0, 0.15) * _wander(rng, frames, rng.uniform(1.5, 5))[:, 0]
+    take = material.takes[rng.integers(len(material.takes))]
+    noise = np.pad(take.lengths - take.lengths.mean(0), ((0, _STEPS + _TAKE_FRAMES), (0, 0)), 'reflect')
+    lengths = _retimed(moves, places) + noise[rng.integers(_TAKE_FRAMES) :][: _STEPS + 1] * rng.uniform(0.4, 1.8)
+    lengths[:, _SMILE] += rng.normal(0, 0.03)
+    lengths[:, _OPENING] = np.maximum(lengths[:, _OPENING] + rng.uniform(0, 0.015), 0)
+    size = take.eye_distance * rng.choice([1, 2])
+    inputs = [network_inputs(now, before, take.yaw, size, period) for before, now in zip(lengths, lengths[1:])]
+    return np.array(inputs, np.float32), *_targets(talk.spoken[places[1:].round().astype(int)], period, style)
+
+
+class _Network(nn.Module):
+    """``SpeechNetwork``, with its inputs standardised."""
+
+    def __init__(self, inputs: torch.Tensor) -> None:
+        super().__init__()
+        self.mean = inputs.mean((0, 1))
+        self.spread = inputs.std((0, 1))
+        self.encoder = nn.Linear(inputs.shape[2], _ENCODED)
+        self.memory = nn.GRU(_ENCODED, _STATE, batch_first=True)
+        self.output = nn.Linear(_STATE, 1)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Return the (batch, steps) logits of speech."""
+        states, _ = self.memory(self.encoder((inputs - self.mean) / self.spread).relu())
+        return self.output(states)[..., 0]
+
+    @torch.no_grad()
+    def exported(self) -> SpeechNetwork:
+        """Return the weights as the package reads them."""
+
+        def layer(weights: torch.Tensor, bias: torch.Tensor) -> np.ndarray:
+            return torch.cat([weights.T, bias[None]]).numpy()
+
+        scaled = self.encoder.weight / self.spread
+        return SpeechNetwork(
+            layer(scaled, self.encoder.bias - scaled @ self.mean),
+            layer(self.memory.weight_ih_l0, self.memory.bias_ih_l0),
+            layer(self.memory.weight_hh_l0, self.memory.bias_hh_l0),
+            layer(self.output.weight, self.output.bias),
+        )
+
+
+def fit(job: Job, material: Material, rng: np.random.Generator) -> SpeechNetwork:
+    """Return the network, fitted to sequences that are made of the material."""
+    sequences = [_sequence(material, rng) for _ in range(job.scaled(_SEQUENCES))]
+    inputs, targets, weights = (torch.from_numpy(np.array(column)) for column in zip(*sequences))
+    torch.manual_seed(0)
+    network = _Network(inputs)
+    updates = job.scaled(_UPDATES)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.015, total_steps=updates)
+    for _ in range(updates):
+        batch = torch.from_numpy(rng.integers(len(sequences), size=_BATCH))
+        loss = nn.functional.binary_cross_entropy_with_logits(network(inputs[batch]), targets[batch], weights[batch])
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+    return network.exported()
+
+
+def train(job: Job) -> None:
+    """Write ``speech.npz``."""
+    rng = np.random.default_rng(0)
+    network = fit(job, gather(job.data, rng), rng)
+    np.savez_compressed(job.models / 'speech.npz', format_version=FORMAT_VERSION, **network._asdict())
