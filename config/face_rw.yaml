@@ -24,7 +24,7 @@
 
     # shape_features
     model: ''             # a file from `face-rw fit-shapes`; empty for the shipped model
-    attention_angle: 0.2617993877991494  # radians: 15 degrees
+    attention_angle: 0.17453292519943295  # radians: 10 degrees
     learn_neutral: true   # false: the first frame is neutral until ~/set_neutral
 
     # all

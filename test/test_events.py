@@ -39,9 +39,9 @@ def test_attention_needs_a_dwell_and_outlasts_a_look_aside():
 
 
 def test_attention_lasts_in_a_wider_cone_than_it_begins_in():
-    assert not attends(lambda t: looking(17), 1).any()
-    assert attends(lambda t: looking(17 if t > 0.5 else 0), 2)[-1]
-    assert attends(lambda t: looking(17), 1, attention_angle=math.radians(20))[-1]
+    assert not attends(lambda t: looking(12), 1).any()
+    assert attends(lambda t: looking(12 if t > 0.5 else 0), 2)[-1]
+    assert attends(lambda t: looking(12), 1, attention_angle=math.radians(20))[-1]
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-#: The default half-angle in radians of the cone within which a face attends to the camera. People aim at a robot's
-#: face or screen rather than at its lens, and the gaze errs by about 5 degrees.
-ATTENTION_ANGLE = math.radians(15)
+#: The default half-angle in radians of the cone within which a face attends to the camera: that of ``eye_contact``.
+ATTENTION_ANGLE = math.radians(10)
 # Seconds over which the direction is averaged. The error of a single frame's gaze is mostly noise.
 _SMOOTHING = 0.1
 # Pixels between the outer eye corners. In a smaller face the iris is under 3 pixels wide.
 _MIN_EYE_DISTANCE = 22
-# An eye's height over its width, below which it is shut.
-_SHUT_EYE = 0.15
 
 
 class LineOfSight:
@@ -24,16 +21,17 @@ class LineOfSight:
         self._pitch = 0.0
         self._seen = -math.inf
 
-    def update(self, measures: Mapping[str, float], openness: float, eye_distance: float, now: float) -> float:
+    def update(self, measures: Mapping[str, float], eyes_in_view: bool, eye_distance: float, now: float) -> float:
         """Return the radians between the line of sight and the camera; infinity while the eyes are shut.
 
-        ``openness`` is that of the more open eye, or NaN if both are hidden. ``eye_distance`` is in pixels.
+        ``eye_distance`` is the pixels between the outer eye corners, and ``now`` the time in seconds.
         """
-        yaw, pitch = measures['gaze_yaw'], measures['gaze_pitch']
-        if math.isnan(yaw) and openness < _SHUT_EYE:
-            return math.inf
-        if math.isnan(yaw) or eye_distance < _MIN_EYE_DISTANCE:
+        if eyes_in_view and eye_distance >= _MIN_EYE_DISTANCE:
+            yaw, pitch = measures['gaze_yaw'], measures['gaze_pitch']
+        else:
             yaw, pitch = measures['yaw'], measures['pitch']
+        if math.isnan(yaw):
+            return math.inf
         gain = -math.expm1((self._seen - now) / _SMOOTHING)
         self._yaw += gain * (yaw - self._yaw)
         self._pitch += gain * (pitch - self._pitch)

@@ -119,11 +119,11 @@ class Describer:
             Is told of a face that cannot be described, which is then left out. Without it the error is raised.
         """
         self.events = []
-        described, confidences = {}, {}
+        described, faces_by_id = {}, {}
         for face in faces:
             try:
                 described[face.id] = shape_features(face, model=self.model, camera=camera)
-                confidences[face.id] = face.confidence
+                faces_by_id[face.id] = face
             except ValueError as error:
                 if on_error is None:
                     raise
@@ -131,7 +131,7 @@ class Describer:
         if stamp is not None:
             self._advance(stamp, described)
             for face_id, features in described.items():
-                self._follow(face_id, features, confidences[face_id], stamp)
+                self._follow(faces_by_id[face_id], features, stamp)
             self._choose_speaker()
         return described
 
@@ -150,12 +150,12 @@ class Describer:
                 self.events += signals.miss(now)
         self._latest = described.copy()
 
-    def _follow(self, face_id: int, features: ShapeFeatures, confidence: float, stamp: float) -> None:
+    def _follow(self, face: Face, features: ShapeFeatures, stamp: float) -> None:
         # Put last, so that the faces lost longest come first.
-        followed = self._followed.pop(face_id, None) or _Followed(Neutral(), Signals(face_id))
-        self._followed[face_id] = followed
+        followed = self._followed.pop(face.id, None) or _Followed(Neutral(), Signals(face.id))
+        self._followed[face.id] = followed
         neutral, signals = followed
-        self.events += signals.update(features, confidence, self._clock.now, stamp, self._attention_angle)
+        self.events += signals.update(face, features, self._clock.now, stamp, self._attention_angle)
         if neutral.shape is None and not self.learn_neutral:
             neutral.set(features)
         features.from_neutral[:] = neutral.update(features, self._clock.now)

@@ -11,6 +11,7 @@ from face_rw.behaviour.blinks import Blinks
 from face_rw.behaviour.events import Episode, Event, Movement
 from face_rw.behaviour.gestures import Gestures
 from face_rw.behaviour.speaking import LENGTHS, Speaking
+from face_rw.core.face import Face
 from face_rw.shape.features import FEATURE_NAMES, ShapeFeatures
 
 COUNTS = 'blinks', 'nods', 'shakes'
@@ -21,7 +22,7 @@ OVER_TIME = ('speaking', *WHOLE_NUMBERS)
 SMILE_BEGINS = 0.09
 SMILE_LASTS = 0.06
 # Attention lasts within a cone that is this many times as wide as the one in which it begins.
-_ATTENTION_HYSTERESIS = 1.3
+_ATTENTION_HYSTERESIS = 1.4
 #: Metres between the outer eye corners of an average head.
 EYE_DISTANCE = 0.09
 _SPEECH_LENGTHS = np.array([FEATURE_NAMES.index(name) for name in LENGTHS])
@@ -68,7 +69,7 @@ class Signals:
         self._start_stamps: dict[str, float] = {}
 
     def update(
-        self, features: ShapeFeatures, confidence: float, now: float, stamp: float, attention_angle: float
+        self, face: Face, features: ShapeFeatures, now: float, stamp: float, attention_angle: float
     ) -> list[Event]:
         """Add the measures over time to a frame's features, with a ``speaker`` of 0, and return the frame's events."""
         seconds = now - self.seen
@@ -83,8 +84,9 @@ class Signals:
             speaking = self._speaking.update(lengths, measures['yaw'], eye_distance, now, self._jitter)
         self.talk += (float(speaking > 0.5) - self.talk) * min(seconds / _TALK_TIME, 1.0)
         openness = _openness(measures)
-        off_camera = self._line_of_sight.update(measures, openness, eye_distance, now)
-        events = self._lasting(confidence, off_camera / attention_angle, speaking, measures['smile'])
+        eyes_in_view = face.appearance is not None and not math.isnan(openness)
+        off_camera = self._line_of_sight.update(measures, eyes_in_view, eye_distance, now)
+        events = self._lasting(face.confidence, off_camera / attention_angle, speaking, measures['smile'])
         if blink := self._blinks.update(openness, measures['au06'], now, self._jitter):
             events.append(self._counted('blink', blink))
         nods, shakes = self._gestures.update(features.pose.rotation, now, self._jitter, self.talk)
