@@ -8,8 +8,8 @@ from support import read_clip
 
 import face_rw
 from face_rw import shape_features
+from face_rw.behaviour import speaking
 from face_rw.behaviour.blinks import Blinks
-from face_rw.behaviour.speaking import LENGTHS, Speaking, speech_network
 from face_rw.shape import Describer, Neutral
 
 at_any_rate = pytest.mark.parametrize('rate', [10, 30, 60])
@@ -88,27 +88,27 @@ def test_speech_is_told_from_a_smile_and_a_yawn(rate):
         yawn, smile = ramp(t, 0.3, 0.4) - ramp(t, 1.6, 0.4), ramp(t, 5.5, 0.3)
         return {'open': yawn + 0.4 * dips(t, 3, 0.27, 6) + 0.3 * smile, 'smile': smile}
 
-    speaking = np.array([each.measures['speaking'] for each in play(script, 7, rate)])
-    times = np.arange(len(speaking)) / rate
-    assert (speaking[(times > 3.35) & (times < 4.6)] > 0.5).all() and (
-        speaking[(times < 3) | (times > 5.1)] < 0.5
-    ).all()
+    speech = np.array([each.measures['speaking'] for each in play(script, 7, rate)])
+    times = np.arange(len(speech)) / rate
+    assert (speech[(times > 3.35) & (times < 4.6)] > 0.5).all() and (speech[(times < 3) | (times > 5.1)] < 0.5).all()
 
 
 def test_the_speech_network_matches_a_plain_gru():
-    network, rng, speaking = speech_network(), np.random.default_rng(0), Speaking()
-    series = 0.1 + rng.normal(0, 0.003, (60, len(LENGTHS)))
+    network, rng = speaking.speech_network(), np.random.default_rng(0)
+    series = 0.1 + rng.normal(0, 0.003, (60, len(speaking.LENGTHS)))
     series[20:, 0] += 0.08 * np.sin(np.arange(40))
-    state, expected = np.zeros(len(network.output) - 1), [0.0]
+    state, expected = np.zeros(len(network.output) - 1), []
     for before, now in zip(series, series[1:]):
         encoded = np.maximum(np.r_[now - before, now[:2], 0.2, 1 / 80, 0.04, 1] @ network.encoder, 0)
         new = (np.r_[encoded, 1] @ network.input_gates).reshape(3, -1)
         old = (np.r_[state, 1] @ network.state_gates).reshape(3, -1)
         reset, kept = expit(new[:2] + old[:2])
         state = kept * state + (1 - kept) * np.tanh(new[2] + reset * old[2])
-        expected.append(expit(np.r_[state, 1] @ network.output)[0])
-    found = [speaking.update(lengths, -0.2, 80.0, 0.04 * k, 0.0) for k, lengths in enumerate(series)]
-    assert found[21:] == pytest.approx(expected[21:], abs=1e-3) and max(found[:20]) == 0 and found[-1] > 0.5
+        expected.append((np.r_[state, 1] @ network.output)[0])
+    state = np.zeros(len(state), np.float32)
+    inputs = [speaking.network_inputs(now, before, -0.2, 80.0, 0.04) for before, now in zip(series, series[1:])]
+    found = [speaking._step(state, each, *network) for each in inputs]
+    assert found == pytest.approx(expected, abs=1e-3) and max(found[:19]) < 0 < found[-1]
 
 
 @pytest.mark.parametrize('noise', [0.3, 1, 3])

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,14 +37,15 @@ _LONDON_MARGIN = 1 / 6
 _LONDON_EYES = 3.1
 # Seconds after speech starts before it is to be reported.
 _DELAY = 0.16
-# Seconds within which silence is near speech.
-_NEAR_SPEECH = 0.35
+# Silence within this many seconds of speech is rare and hard to tell, so it weighs more.
+_NEAR_SPEECH = 0.6
+_PAUSE_WEIGHT = 2.5
 _SEQUENCES = 6000
 _STEPS = 120
-_UPDATES = 1800
+_UPDATES = 1500
 _BATCH = 64
 _ENCODED = 24
-_STATE = 24
+_STATE = 16
 
 
 class _Take(NamedTuple):
@@ -59,26 +59,6 @@ class _Take(NamedTuple):
 class _Sentence(NamedTuple):
     lengths: np.ndarray  #: (frames, len(LENGTHS)), less those at rest
     spoken: np.ndarray  #: (frames,) 1 from the first word to the last
-
-
-class _Style(NamedTuple):
-    """How a simulated person talks."""
-
-    share: float  #: of the sequences
-    silences: float  #: the chance that a silence comes next, and no sentence
-    max_pause: int  #: frames
-    runs_on: bool
-    expressions: float  #: the chance that the mouth also does other things
-    pause_weight: float  #: in the loss, of silence that is near speech
-
-
-_STYLES = (
-    _Style(share=0.4, silences=1.0, max_pause=50, runs_on=False, expressions=0.85, pause_weight=1.0),
-    # A lone sentence, such as a command, should be seen to end at once.
-    _Style(share=0.25, silences=0.3, max_pause=50, runs_on=False, expressions=0.25, pause_weight=3.0),
-    # Someone who has talked for a while is likely to go on.
-    _Style(share=0.35, silences=0.25, max_pause=40, runs_on=True, expressions=0.5, pause_weight=0.7),
-)
 
 
 class Material(NamedTuple):
@@ -149,7 +129,7 @@ def _filmed(path: Path, rng: np.random.Generator) -> Iterator[np.ndarray]:
     flicker = rng.choice([0, 0.4], p=[0.85, 0.15])
     quality = round(90 * (1 - harshness) ** 2 + 8)
     noise = rng.normal(0, 1 + 7 * harshness * rng.random(), (side + _TAKE_FRAMES, side, 3)).astype(np.float32)
-    for index, (right, down, turn, zoom) in zip(count(), _wander(rng, _TAKE_FRAMES, 4, 4) * rng.random()):
+    for index, (right, down, turn, zoom) in enumerate(_wander(rng, _TAKE_FRAMES, 4, 4) * rng.random()):
         motion = cv2.getRotationMatrix2D((side / 2, side / 2), 5 * turn, 1 + 0.04 * zoom)
         motion[:, 2] += 0.05 * side * right, 0.05 * side * down
         frame = cv2.warpAffine(photo, motion, (side, side), borderMode=cv2.BORDER_REPLICATE)
@@ -181,55 +161,40 @@ def _retimed(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return values[before] * (1 - share) + values[before + 1] * share
 
 
-def _open_shape(sentence: _Sentence, rng: np.random.Generator) -> np.ndarray:
-    """Return one of the more open shapes that the mouth has in a sentence."""
+def _after_a_breath(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
+    """Return a sentence before which the mouth opens and waits, as many do to breathe in."""
+    until_speech = sentence.spoken.argmax() - np.arange(len(sentence.spoken))
+    opening = np.clip((rng.uniform(6, 20) - until_speech) / rng.uniform(2, 6), 0, 1)
+    closing = np.clip((until_speech + rng.uniform(-1, 6)) / rng.uniform(2, 5), 0, 1)
+    # The mouth takes one of the wider shapes that it has in speech.
     spoken = sentence.lengths[sentence.spoken > 0]
-    return spoken[np.argsort(-spoken[:, _OPENING])[rng.integers(2 * len(spoken) // 3)]]
+    shape = spoken[np.argsort(-spoken[:, _OPENING])[rng.integers(len(spoken) // 2)]]
+    share = (opening * closing)[:, None]
+    return _Sentence(sentence.lengths + share * (shape - sentence.lengths), sentence.spoken)
 
 
-def _lone_sentence(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
-    """Return a sentence with its silences. The mouth may open to breathe in before it, and stay open after it."""
-    lengths, frames = sentence.lengths, np.arange(len(sentence.spoken))
-    first, last = np.flatnonzero(sentence.spoken)[[0, -1]]
-    if rng.random() < 0.7:
-        opening = np.clip((frames - first + rng.uniform(6, 25)) / rng.uniform(2, 6), 0, 1)
-        closing = np.clip((first - frames + rng.uniform(-1, 6)) / rng.uniform(2, 5), 0, 1)
-        lengths = lengths + (opening * closing)[:, None] * (_open_shape(sentence, rng) - lengths)
-    if rng.random() < 0.25:
-        settling = np.clip((frames - last + 3) / rng.uniform(3, 8), 0, 1)
-        lengths = lengths + settling[:, None] * (_open_shape(sentence, rng) - lengths)
-    return _Sentence(lengths, sentence.spoken)
-
-
-def _phrase(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
-    """Return a sentence's words as they might be in free talk, which is less crisp than GRID's."""
+def _words(sentence: _Sentence, rng: np.random.Generator) -> _Sentence:
+    """Return a sentence without its silences, and with one sound drawn out."""
     lengths = sentence.lengths[sentence.spoken > 0]
-    # A drawn-out vowel, or consonants that the lips do not show.
-    held = np.where(np.arange(len(lengths)) == rng.integers(len(lengths)), rng.integers(1, 8), 1)
-    lengths = np.repeat(lengths, held, 0)
-    # Stress comes and goes, and lips that are not stressed stay apart.
-    stress = np.clip(0.85 + 0.35 * _wander(rng, len(lengths), 5), 0.4, 1.4)
-    lengths = lengths.mean(0) + stress * (lengths - lengths.mean(0))
-    # Most people round and spread their lips more than this speaker does.
-    spreading = rng.uniform(0, 0.04) * _wander(rng, len(lengths), 2.2)
-    lengths[:, [_SMILE, _WIDTH]] += spreading * (0.7, 1)
-    return _Sentence(lengths, np.ones(len(lengths)))
+    held = np.where(np.arange(len(lengths)) == rng.integers(len(lengths)), rng.integers(1, 9), 1)
+    return _Sentence(np.repeat(lengths, held, 0), np.ones(held.sum()))
 
 
-def _talk(sentences: list[_Sentence], style: _Style, rng: np.random.Generator, frames: int) -> _Sentence:
-    """Return silences, lone sentences and phrases that run on, for at least some frames."""
+def _talk(sentences: list[_Sentence], rng: np.random.Generator, frames: int) -> _Sentence:
+    """Return silences, lone sentences and sentences that run on, for at least some frames."""
     lengths = [np.zeros((1, len(LENGTHS)))]
     spoken = [np.zeros(1)]
+    # The chances of a silence and of a lone sentence: some say nothing, some a little, and some hardly stop.
+    silence, lone = [(1.0, 0.0), (0.3, 0.7), (0.1, 0.1)][rng.choice(3, p=[0.4, 0.3, 0.3])]
     while sum(map(len, spoken)) < frames:
         kind, sentence = rng.random(), sentences[rng.integers(len(sentences))]
-        if kind < style.silences:
-            pause = rng.integers(6, style.max_pause)
-            held = _open_shape(sentence, rng) * rng.choice([0, 1]) if style.runs_on else lengths[-1][-1]
-            piece = _Sentence(np.tile(held, (pause, 1)), np.zeros(pause))
-        elif style.runs_on:
-            piece = _phrase(sentence, rng)
+        if kind < silence:
+            pause = rng.integers(8, 50)
+            piece = _Sentence(np.tile(lengths[-1][-1], (pause, 1)), np.zeros(pause))
+        elif kind < silence + lone:
+            piece = _after_a_breath(sentence, rng) if rng.random() < 0.6 else sentence
         else:
-            piece = _lone_sentence(sentence, rng)
+            piece = _words(sentence, rng)
         fading = np.exp(-np.arange(1, len(piece.spoken) + 1) / 2.5)[:, None]
         lengths.append(piece.lengths + fading * (lengths[-1][-1] - piece.lengths[0]))
         spoken.append(piece.spoken)
@@ -239,10 +204,10 @@ def _talk(sentences: list[_Sentence], style: _Style, rng: np.random.Generator, f
 def _mouth_pose(smiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the change from rest of a mouth that is at rest, smiles, is pursed or pressed, or hangs open."""
     pose = np.zeros(len(LENGTHS))
-    kind = rng.choice(['rest', 'smile', 'closed smile', 'pursed', 'open'], p=[0.3, 0.3, 0.1, 0.15, 0.15])
+    kind = rng.choice(['rest', 'smile', 'closed smile', 'pursed', 'open'], p=[0.35, 0.3, 0.1, 0.15, 0.1])
     if kind in ('smile', 'closed smile'):
         pose = smiles[rng.integers(len(smiles))] * rng.uniform(0.4, 1.5)
-        pose[_OPENING] = 0 if kind == 'closed smile' else pose[_OPENING] + rng.uniform(0, 0.1)
+        pose[_OPENING] = 0 if kind == 'closed smile' else pose[_OPENING] + rng.uniform(0, 0.06)
     elif kind == 'pursed':
         pose = rng.normal(0, 0.015, len(LENGTHS))
         pose[[_SMILE, _WIDTH]] += rng.normal(-0.02, 0.05)
@@ -267,12 +232,12 @@ def _expressions(smiles: np.ndarray, rng: np.random.Generator, frames: int) -> n
     return lengths
 
 
-def _targets(spoken: np.ndarray, period: float, style: _Style) -> tuple[np.ndarray, np.ndarray]:
+def _targets(spoken: np.ndarray, period: float) -> tuple[np.ndarray, np.ndarray]:
     """Return what the network should say at each step, and how much that counts."""
     # Lips that have only just opened may be smiling or breathing in, so the network is to wait.
     targets = spoken * np.pad(spoken, (round(_DELAY / period), 0))[: len(spoken)]
     near_speech = maximum_filter1d(spoken, round(2 * _NEAR_SPEECH / period))
-    weights = np.where(near_speech > spoken, style.pause_weight, 1.0)
+    weights = np.where(near_speech > spoken, _PAUSE_WEIGHT, 1.0)
     return targets.astype(np.float32), weights.astype(np.float32)
 
 
@@ -281,26 +246,23 @@ def _sequence(material: Material, rng: np.random.Generator) -> tuple[np.ndarray,
     period = rng.choice([1 / 30, 1 / 25, 1 / 20, 1 / 15, 1 / 10], p=[0.35, 0.35, 0.08, 0.1, 0.12])
     places = np.arange(_STEPS + 1) * period * _RATE * rng.uniform(0.65, 1.25) + rng.uniform(0, 20)
     frames = int(places[-1]) + 2
-    style = _STYLES[rng.choice(len(_STYLES), p=[style.share for style in _STYLES])]
-    talk = _talk(material.sentences, style, rng, frames)
+    talk = _talk(material.sentences, rng, frames)
     gains = math.exp(rng.normal(-0.1, 0.4)) * np.exp(rng.normal(0, 0.3, len(LENGTHS)))
-    gains[_OPENING + 1 :] *= rng.uniform(0.8, 1.6)
+    gains[_OPENING + 1 :] *= rng.uniform(0.8, 2)
     moves = gaussian_filter1d(talk.lengths[:frames], rng.uniform(0.1, 0.9), axis=0) * gains
-    if rng.random() < style.expressions:
-        moves += _expressions(material.smiles, rng, frames) * (0.8 if talk.spoken.any() else 1)
+    if rng.random() < (0.4 if talk.spoken.any() else 0.85):
+        moves += _expressions(material.smiles, rng, frames) * (0.6 if talk.spoken.any() else 1)
     # What is left of the head's turns, and the face's own small moves, show in all the lengths at once.
     restless = _wander(rng, frames, rng.uniform(1.2, 5), 2) @ rng.normal(0, 1, (2, len(LENGTHS)))
     moves += restless * rng.exponential(0.004)
-    # Parted lips are never quite still.
-    moves[:, _OPENING] *= 1 + rng.uniform(0, 0.15) * _wander(rng, frames, rng.uniform(1.5, 5))[:, 0]
     take = material.takes[rng.integers(len(material.takes))]
     noise = np.pad(take.lengths - take.lengths.mean(0), ((0, _STEPS + _TAKE_FRAMES), (0, 0)), 'reflect')
-    lengths = _retimed(moves, places) + noise[rng.integers(_TAKE_FRAMES) :][: _STEPS + 1] * rng.uniform(0.4, 1.8)
+    lengths = _retimed(moves, places) + noise[rng.integers(_TAKE_FRAMES) :][: _STEPS + 1] * rng.uniform(0.4, 1.6)
     lengths[:, _SMILE] += rng.normal(0, 0.03)
     lengths[:, _OPENING] = np.maximum(lengths[:, _OPENING] + rng.uniform(0, 0.015), 0)
     size = take.eye_distance * rng.choice([1, 2])
     inputs = [network_inputs(now, before, take.yaw, size, period) for before, now in zip(lengths, lengths[1:])]
-    return np.array(inputs, np.float32), *_targets(talk.spoken[places[1:].round().astype(int)], period, style)
+    return np.array(inputs, np.float32), *_targets(talk.spoken[places[1:].round().astype(int)], period)
 
 
 class _Network(nn.Module):

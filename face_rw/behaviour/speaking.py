@@ -38,6 +38,15 @@ _MAX_JITTER = 0.03
 _STILL_RANGE = 0.02
 _STILL_RANGE_PER_JITTER = 6.0
 _MAX_STILL = 0.4
+# The network was fitted to short, crisp sentences, and doubts the slurred stretches of free talk. So its logit is
+# raised by the share of speech in the last seconds: much for someone who has talked for about 2 s, and a little for
+# lips that are still apart after any speech.
+_TALK_TIME = 3.0
+_LONG_TALK = 0.5
+_LONG_TALK_LOGIT = 4.0
+_ANY_TALK = 0.05
+_PARTED_LIPS = 0.05
+_PARTED_LIPS_LOGIT = 1.5
 
 
 class SpeechNetwork(NamedTuple):
@@ -91,7 +100,7 @@ def _step(
     state_gates: np.ndarray,
     output: np.ndarray,
 ) -> float:
-    """Advance the state in place, and return the probability of speech."""
+    """Advance the state in place, and return the logit of speech."""
     encoded = _dense(encoder, inputs)
     for k in range(len(encoded)):
         encoded[k] = max(encoded[k], 0.0)
@@ -102,7 +111,7 @@ def _step(
         kept = sigmoid(from_input[size + k] + from_state[size + k])
         new = 2 * sigmoid(2 * (from_input[2 * size + k] + reset * from_state[2 * size + k])) - 1
         state[k] = kept * state[k] + (1 - kept) * new
-    return sigmoid(_dense(output, state)[0])
+    return _dense(output, state)[0]
 
 
 class Speaking:
@@ -114,6 +123,7 @@ class Speaking:
         self._lengths = np.zeros(len(LENGTHS))
         self._stepped = -math.inf
         self._speaking = 0.0
+        self._talk = 0.0  # the share of speech of late
         self._moved = -math.inf  # when the opening last left its range
         self._narrowest = math.inf  # since then
         self._widest = -math.inf
@@ -139,17 +149,24 @@ class Speaking:
         seconds = now - self._stepped
         if seconds < _MIN_STEP:
             return self._speaking
+        opening = lengths.item(0)
+        still = self._lips_are_still(opening, now, jitter)
         if seconds > _MAX_GAP:
             self._state.fill(0)
-            self._speaking = 0.0
+            self._speaking = self._talk = 0.0
         else:
             inputs = network_inputs(lengths, self._lengths, yaw, eye_distance, min(seconds, _MAX_STEP))
-            self._speaking = _step(self._state, inputs, *self._network)
-        if self._lips_are_still(lengths.item(0), now, jitter):
-            self._speaking = 0.0
+            logit = _step(self._state, inputs, *self._network)
+            self._speaking = 0.0 if still else sigmoid(logit + self._prior(opening))
+            self._talk += (float(self._speaking > 0.5) - self._talk) * seconds / _TALK_TIME
         self._lengths = lengths
         self._stepped = now
         return self._speaking
+
+    def _prior(self, opening: float) -> float:
+        if self._talk > _LONG_TALK:
+            return _LONG_TALK_LOGIT
+        return _PARTED_LIPS_LOGIT if self._talk > _ANY_TALK and opening > _PARTED_LIPS else 0.0
 
     def _lips_are_still(self, opening: float, now: float, jitter: float) -> bool:
         self._narrowest = min(self._narrowest, opening)
