@@ -52,7 +52,7 @@ def test_parameters_are_taken_as_people_type_them(rig):
 )
 def test_a_wrong_parameter_is_named(rig, typed, cause):
     node = rig.start('image_landmarks', '-p', typed)
-    assert node.wait(120) == 1 and cause in node.log and 'Traceback' not in node.log
+    assert node.wait(120) == 2 and cause in node.log and 'Traceback' not in node.log
 
 
 @pytest.fixture
