@@ -9,7 +9,7 @@ import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS, CONTOUR_SIZES, PART_POINTS, POINT_LABELS, POINTS
 from face_rw.image.layout import CONTROLS, SURE
-from face_rw.jit import inlined, kernel
+from face_rw.jit import kernel, subroutine
 
 #: The outline's points from 1 up to this one span the forehead, whose edge is the hairline.
 JAW = 24
@@ -59,7 +59,7 @@ def prior_contours(points: np.ndarray) -> np.ndarray:
     return contours
 
 
-@inlined
+@subroutine
 def _normals(contour: np.ndarray, length: float) -> np.ndarray:
     """Return a contour's outward normals, each ``length`` pixels long."""
     normals = np.empty_like(contour)
@@ -69,7 +69,7 @@ def _normals(contour: np.ndarray, length: float) -> np.ndarray:
     return normals
 
 
-@inlined
+@subroutine
 def _nearest_landmark(points: np.ndarray, part: int, place: complex) -> int:
     nearest = 0
     smallest = np.inf
@@ -80,7 +80,7 @@ def _nearest_landmark(points: np.ndarray, part: int, place: complex) -> int:
     return nearest
 
 
-@inlined
+@subroutine
 def _logit_at(logits: np.ndarray, box: np.record, x: float, y: float) -> np.float32:
     """Return the logit between the cells of a box, at a column and a row."""
     if not (0 <= x < box.columns - 1 and 0 <= y < box.rows - 1):
@@ -93,7 +93,7 @@ def _logit_at(logits: np.ndarray, box: np.record, x: float, y: float) -> np.floa
     return top + under * (bottom - top)
 
 
-@inlined
+@subroutine
 def _distance_to_edge(logits: np.ndarray, box: np.record, point: complex, normal: complex, reach: float) -> float:
     """Return how many normals outward from a point the mask's edge lies, or just over ``reach`` if none is nearer."""
     inverse_area = 1 / (box.across.real**2 + box.across.imag**2)
@@ -112,13 +112,13 @@ def _distance_to_edge(logits: np.ndarray, box: np.record, point: complex, normal
     return distance
 
 
-@inlined
+@subroutine
 def _faded(distance: float, reach: float) -> float:
     """Return a distance that fades toward the end of the reach, so that no contour jumps when an edge leaves it."""
     return distance * max(1 - (distance / reach) ** 4, 0)
 
 
-@inlined
+@subroutine
 def _smooth_closed(values: np.ndarray, i: int) -> float:
     """Return a value of a closed contour, averaged with its two neighbours."""
     return 0.5 * values[i] + 0.25 * (values[i - 1] + values[i + 1 - len(values)])
@@ -159,7 +159,7 @@ def follow_masks(
     return moves
 
 
-@inlined
+@subroutine
 def _move_near(point: complex, part: int, contours: np.ndarray, moves: np.ndarray, radius: float) -> complex:
     """Return the mean move of a part's contour within about ``radius`` of a point. The forehead does not count."""
     total = 0j

@@ -8,7 +8,7 @@ import numpy as np
 
 from face_rw.core.scheme import CONTOUR_BOUNDS, PART_COUNT
 from face_rw.image.layout import CELLS, FACE, LEFT_EYE, PART_MASKS, PART_VIEWS, SURE
-from face_rw.jit import inlined, kernel, subroutine
+from face_rw.jit import kernel, subroutine
 from face_rw.jit.simd import copy
 
 #: The rows of ``Regions.planes``. Eq. 9 calls the first I, the next two H, and the fourth ΔI.
@@ -46,7 +46,7 @@ class Regions(NamedTuple):
     boxes: np.ndarray  #: (7,) of ``BOX``
 
 
-@inlined
+@subroutine
 def _contour_bounds(contour: np.ndarray, origin: complex, across: complex, down: complex) -> tuple[float, ...]:
     """Return the left, top, right and bottom of a contour, in the pixels of a crop."""
     left = top = 1e9
@@ -59,7 +59,7 @@ def _contour_bounds(contour: np.ndarray, origin: complex, across: complex, down:
     return left, top, right, bottom
 
 
-@inlined
+@subroutine
 def _mask_bounds(coarse: np.ndarray, side: int) -> tuple[int, ...]:
     """Return the left, top, right and bottom, in the pixels of a crop, of the cells that may be the part."""
     left = top = side
@@ -85,7 +85,7 @@ def _span(mask_first: int, mask_end: int, contour_low: float, contour_high: floa
     return first, max(end - first, _MIN_BOX_SIDE)
 
 
-@inlined
+@subroutine
 def _place_box(
     box: np.record, part: int, coarse: np.ndarray, contour: np.ndarray, centre: complex, axis: complex, side: int
 ) -> None:
@@ -114,7 +114,7 @@ def _between_rows(widened: np.ndarray, cell: np.uint64, share: np.float32, out: 
         out[first + x] = widened[cell, x] + share * (widened[cell + np.uint64(1), x] - widened[cell, x])
 
 
-@inlined
+@subroutine
 def _enlarge_logits(coarse: np.ndarray, box: np.record, side: int, out: np.ndarray) -> None:
     """Write a box's logits, interpolated from its view's coarse ones: first across, then down."""
     start, columns, rows = box.start, box.columns, box.rows
@@ -142,7 +142,7 @@ def _copy_box(crop: np.ndarray, box: np.record, out: np.ndarray) -> None:
         copy(out, 3 * (box.start + y * box.columns), crop, 3 * source, 3 * box.columns)
 
 
-@inlined
+@subroutine
 def _skin_colour(crop: np.ndarray, coarse: np.ndarray) -> tuple[np.float32, ...]:
     """Return the mean B, G and R where the prior is sure of the face."""
     blue = green = red = 0.1
@@ -170,7 +170,7 @@ def _hue(blue: np.float32, green: np.float32, red: np.float32) -> tuple[np.float
     return (red - green) * share, (green - blue) * share
 
 
-@inlined
+@subroutine
 def _fill_colours(pixels: np.ndarray, before: np.ndarray, skin: tuple[np.float32, ...], planes: np.ndarray) -> None:
     """Write the planes of level, hue and change, from flat BGR pixels. One loop for them all would not vectorise."""
     gain = np.float32(1) / _level(skin[0], skin[1], skin[2])

@@ -8,7 +8,7 @@ import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import MAX_DEVIATIONS, VARIANCE_FLOOR
-from face_rw.jit import exact_kernel, inlined, kernel, subroutine
+from face_rw.jit import exact_kernel, kernel, subroutine
 from face_rw.jit.simd import load_word, touch
 
 # Square roots are summed in fixed point, with this many steps to 1.
@@ -86,7 +86,7 @@ def _region_under(
     return np.ascontiguousarray(picture[top:bottom:step, left:right:step]), complex(left, top), step
 
 
-@inlined
+@subroutine
 def _prefetch(image: np.ndarray, centre: complex, wide: complex, tall: complex) -> None:
     """Read the box round a window in order. A new frame is in no cache, and a slanted path misses line after line."""
     height, width, channels = image.shape
@@ -97,7 +97,7 @@ def _prefetch(image: np.ndarray, centre: complex, wide: complex, tall: complex) 
             touch(image, at)
 
 
-@inlined
+@subroutine
 def _strip_offsets(across: complex, down: complex, columns: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the x and the y of each pixel of a strip from its first, in subpixels of the image."""
     xs, ys = np.empty(_STRIP * columns, np.float32), np.empty(_STRIP * columns, np.float32)
@@ -109,7 +109,7 @@ def _strip_offsets(across: complex, down: complex, columns: int) -> tuple[np.nda
     return xs, ys
 
 
-@inlined
+@subroutine
 def _locate(
     shape: tuple[int, ...],
     start: complex,
@@ -141,7 +141,7 @@ def _locate(
     return np.int64(highest)
 
 
-@inlined
+@subroutine
 def _gather(
     image: np.ndarray, addresses: np.ndarray, highest: np.int64, spread: int, count: int, taps: np.ndarray
 ) -> None:
@@ -159,7 +159,7 @@ def _gather(
                 taps[tap, i] = _last_word(image, np.int64(addresses[i]) + tap // 2 * below + tap % 2 * beside)
 
 
-@inlined
+@subroutine
 def _interpolate(
     taps: np.ndarray, shares: np.ndarray, count: int, grey: bool, red_first: bool, out: np.ndarray
 ) -> None:

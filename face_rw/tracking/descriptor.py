@@ -16,7 +16,7 @@ import numpy as np
 from face_rw.core import scheme
 from face_rw.core.linear import dot_of_rows
 from face_rw.core.window import Window
-from face_rw.jit import inlined, kernel
+from face_rw.jit import kernel, subroutine
 from face_rw.nn.network import model_file
 from face_rw.tracking.snapshots import Snapshot
 
@@ -76,7 +76,7 @@ def _layout() -> _Layout:
     return _Layout(np.array(corners), nearness / nearness.sum(1, keepdims=True))
 
 
-@inlined
+@subroutine
 def _grid_corners(landmarks: np.ndarray, weights: np.ndarray, origin: complex, scale: complex) -> np.ndarray:
     """Return the corners of the blocks, row by row, in complex pixels of the crop."""
     corners = np.empty(len(weights), np.complex128)
@@ -89,7 +89,7 @@ def _grid_corners(landmarks: np.ndarray, weights: np.ndarray, origin: complex, s
     return corners
 
 
-@inlined
+@subroutine
 def _sum_round(crop: np.ndarray, middle: complex, reach: float) -> np.int64:
     """Return the sum of the four grey or green levels that lie ``reach`` pixels to each side of a place."""
     height, width, channels = crop.shape
@@ -101,7 +101,7 @@ def _sum_round(crop: np.ndarray, middle: complex, reach: float) -> np.int64:
     return upper + np.int64(crop[bottom, left, channels // 2]) + np.int64(crop[bottom, right, channels // 2])
 
 
-@inlined
+@subroutine
 def _log_levels(crop: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Return the log level at each sample of the grid, with a margin all round."""
     levels = np.empty((_SIDE + 2 * _MARGIN, _SIDE + 2 * _MARGIN), np.float32)
@@ -117,7 +117,7 @@ def _log_levels(crop: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return levels
 
 
-@inlined
+@subroutine
 def _local_contrast(levels: np.ndarray) -> np.ndarray:
     """Return each sample's level less the mean round it, squashed into -1 to 1."""
     in_rows = np.zeros((len(levels), _SIDE), np.float32)
@@ -136,7 +136,7 @@ def _local_contrast(levels: np.ndarray) -> np.ndarray:
     return contrast
 
 
-@inlined
+@subroutine
 def _whiten_block(contrast: np.ndarray, block: int, whitening: np.ndarray, blocks: np.ndarray) -> None:
     """Write a block's whitened contrast, as a unit vector, into its row of zeros."""
     top, left = block // BLOCKS * BLOCK, block % BLOCKS * BLOCK
@@ -149,7 +149,7 @@ def _whiten_block(contrast: np.ndarray, block: int, whitening: np.ndarray, block
         blocks[block, i] *= gain
 
 
-@inlined
+@subroutine
 def _turn(landmarks: np.ndarray, corners: np.ndarray, scale: complex) -> complex:
     nose = landmarks[scheme.NOSE_TIP]
     for ear in _EARS:
