@@ -35,12 +35,12 @@ def attends(face_at_time, seconds, **options):
 def test_attention_needs_a_dwell_and_outlasts_a_look_aside():
     assert not attends(lambda t: looking(0 if 0.5 < t < 0.75 else 40), 2).any()
     attention = attends(lambda t: looking(40 if 1 < t < 1.3 or t > 2 else 0), 3)
-    assert attention[10:60].all() and not attention[:5].any() and not attention[85:].any()
+    assert attention[14:60].all() and not attention[:10].any() and not attention[85:].any()
 
 
 def test_attention_lasts_in_a_wider_cone_than_it_begins_in():
     assert not attends(lambda t: looking(12), 1).any()
-    assert attends(lambda t: looking(12 if t > 0.5 else 0), 2)[-1]
+    assert attends(lambda t: looking(12 if t > 0.6 else 0), 2)[-1]
     assert attends(lambda t: looking(12), 1, attention_angle=math.radians(20))[-1]
 
 
@@ -97,7 +97,7 @@ def test_each_kind_of_event_is_given_with_its_times_and_amplitude(origin):
     for kind, span in zip(EVENT_KINDS, spans):
         assert (ended[kind].start - origin, ended[kind].end - origin) == pytest.approx(span, abs=0.3), kind
     for kind, (time, event) in begun.items():
-        assert event.face_id == 5 and event.start == ended[kind].start and origin + time - event.start < 0.35
+        assert event.face_id == 5 and event.start == ended[kind].start and origin + time - event.start < 0.45
     assert np.degrees([ended['nod'].amplitude, ended['shake'].amplitude]) == pytest.approx([14, 20], rel=0.25)
     assert ended['smile'].amplitude == max(frame[5]['smile'] for frame in frames if frame)
     assert events[-1][1].kind == 'present' and events[-1][0] < 9.1

@@ -11,6 +11,8 @@ ATTENTION_ANGLE = math.radians(10)
 _SMOOTHING = 0.1
 # Pixels between the outer eye corners. In a smaller face the iris is under 3 pixels wide.
 _MIN_EYE_DISTANCE = 22
+# Seconds for which shut eyes are taken to look where they did.
+_BLINK = 0.3
 
 
 class LineOfSight:
@@ -22,7 +24,7 @@ class LineOfSight:
         self._seen = -math.inf
 
     def update(self, measures: Mapping[str, float], eyes_in_view: bool, eye_distance: float, now: float) -> float:
-        """Return the radians between the line of sight and the camera; infinity while the eyes are shut.
+        """Return the radians between the line of sight and the camera; infinity while the eyes stay shut.
 
         ``eye_distance`` is the pixels between the outer eye corners, and ``now`` the time in seconds.
         """
@@ -31,7 +33,7 @@ class LineOfSight:
         else:
             yaw, pitch = measures['yaw'], measures['pitch']
         if math.isnan(yaw):
-            return math.inf
+            return math.hypot(self._yaw, self._pitch) if now - self._seen < _BLINK else math.inf
         gain = -math.expm1((self._seen - now) / _SMOOTHING)
         self._yaw += gain * (yaw - self._yaw)
         self._pitch += gain * (pitch - self._pitch)

@@ -27,13 +27,15 @@ class _Gesture(NamedTuple):
 # Down is positive: a lift of the chin is no nod.
 _NOD = _Gesture(min_beats=1, min_total=math.radians(9), max_swing=math.radians(45), one_way=True)
 # One look aside and back is no shake.
-_SHAKE = _Gesture(min_beats=2, min_total=math.radians(14), max_swing=math.radians(65), one_way=False)
+_SHAKE = _Gesture(min_beats=2, min_total=math.radians(18), max_swing=math.radians(65), one_way=False)
 # Radians by which the angle must come back from an extreme for that to be a turning point.
-_MIN_SWING = math.radians(2.5)
+_MIN_SWING = math.radians(1.8)
 # A swing must also exceed the pose's noise, which is about this many radians for each unit of the face's jitter.
 _NOISE_PER_JITTER = 9.0
 # The head keeps time with speech, so in unbroken talk a gesture must be this many times as wide.
-_WIDER_IN_TALK = 4.0
+_WIDER_IN_TALK = 5.0
+# Repetition is itself a sign of intent, so each swing after a series' first counts for this much more.
+_REPEAT_WEIGHT = 1.4
 # The share of a swing that must be undone for a beat. A shake that ends in the middle undoes half of its last swing.
 _MIN_RETURN = 0.4
 # A beat's travel over the other axis's in the same time.
@@ -42,8 +44,6 @@ _MIN_DOMINANCE = 1.3
 _TO_GO_ON = 0.5
 # Seconds from the start of a swing until then. Gestures run at 1 to 4 Hz.
 _MAX_BEAT = 0.9
-# Seconds over which the angles are smoothed.
-_SMOOTHING = 0.03
 # Radians a second below which a head is at rest, so that no swing has begun.
 _RESTING_SPEED = math.radians(6)
 
@@ -64,7 +64,6 @@ class _Axis:
         self._gesture = gesture
         self.travel = 0.0
         self._angle = 0.0
-        self._lag = 0.0
         self._direction = 0  # of the swing under way: 1, -1, or 0 at rest
         self._start = self._extreme = _Point(now, 0.0, 0.0, 0.0)  # of the swing under way
         self._reversed: _Point | None = None  # where the swing before began, until it has been judged
@@ -73,13 +72,10 @@ class _Axis:
         self._confirmed = False
         self._cycles: list[Movement] = []  # of that series, not yet given
 
-    def turn(self, angle: float, gain: float) -> None:
-        """Add a frame's turn in radians. ``gain`` is the share of the smoothing's lag that is made up."""
-        self._lag += angle
-        move = gain * self._lag
-        self._lag -= move
-        self._angle += move
-        self.travel += abs(move)
+    def turn(self, angle: float) -> None:
+        """Add a frame's turn in radians."""
+        self._angle += angle
+        self.travel += abs(angle)
 
     def judge(self, now: float, other_travel: float, noise: float, talk: float) -> list[Movement]:
         """Return the cycles of a gesture that this frame completes or confirms."""
@@ -122,8 +118,8 @@ class _Axis:
         positive = self._direction < 0
         if gesture.one_way and not positive and not self._beats:
             return []
+        self._total += _REPEAT_WEIGHT * swing if self._beats else swing
         self._beats += 1
-        self._total += swing
         if positive if gesture.one_way else self._beats % 2:
             self._cycles.append(Movement(began.time, ended.time, swing))
         elif self._cycles and not gesture.one_way:
@@ -168,12 +164,10 @@ class Gestures:
         talk
             The share of the last seconds in which the face spoke.
         """
-        seconds = now - self._seen
-        if seconds < _MAX_BEAT / 2:
+        if now - self._seen < _MAX_BEAT / 2:
             (_, _, xz), (_, _, yz), (zx, zy, _) = self._rotation.T.dot(rotation).tolist()
-            gain = -math.expm1(-seconds / _SMOOTHING)
-            self._nods.turn((zy - yz) / 2, gain)
-            self._shakes.turn((zx - xz) / 2, gain)
+            self._nods.turn((zy - yz) / 2)
+            self._shakes.turn((zx - xz) / 2)
         self._rotation = rotation
         self._seen = now
         noise = _NOISE_PER_JITTER * jitter

@@ -60,7 +60,7 @@ class Signals:
             # A track waits a second for a lost face.
             'present': Episode(dwell=0.0, patience=1.0),
             # A passing look is no attention, and a blink or a look aside does not end it.
-            'attention': Episode(dwell=0.25, patience=0.6),
+            'attention': Episode(dwell=0.4, patience=0.6),
             # Pauses within a sentence are shorter.
             'speech': Episode(dwell=0.0, patience=0.4),
             # A vowel spreads the lips for less time than this.
