@@ -101,6 +101,11 @@ def install(tmp_path, monkeypatch):
     return install_file
 
 
+def has_started_the_nodes(process):
+    """A launch that is stopped while it starts a process leaves that process running."""
+    return re.search(r'face_nodes-\d+\]: process started', process.log)
+
+
 def is_running(namespace):
     return subprocess.run(['pgrep', '-f', f'__ns:=/{namespace}'], check=False).returncode == 0
 
@@ -108,7 +113,7 @@ def is_running(namespace):
 def test_the_driver_starts_under_our_dds_settings(rig, launch, install):
     install('usb_cam', 'lib/usb_cam/usb_cam_node_exe', '#!/bin/sh\nenv | grep DDS_URI; env | grep PROFILES_FILE')
     process = launch('camera:=usb_cam')
-    rig.wait(lambda: 'PROFILES_FILE=' in process.log, 'the driver')
+    rig.wait(lambda: 'PROFILES_FILE=' in process.log and has_started_the_nodes(process), 'the driver')
     assert 'config/fastdds_local.xml' in process.log and 'config/cyclonedds.xml' in process.log
 
 
@@ -118,7 +123,7 @@ def test_the_driver_starts_under_our_dds_settings(rig, launch, install):
 def test_realsense_is_given_nothing_that_it_would_warn_of(rig, launch, install, arguments, expected):
     install('realsense2_camera', 'share/realsense2_camera/launch/rs_launch.py', SHOWS_ITS_CONFIGURATIONS)
     process = launch('camera:=realsense', *arguments)
-    rig.wait(lambda: 'given ' in process.log, 'the driver')
+    rig.wait(lambda: 'given ' in process.log and has_started_the_nodes(process), 'the driver')
     assert f'given {expected}' in process.log
 
 
