@@ -18,7 +18,9 @@ from benchmarks.sheets import Failure
 
 _AT_THE_CAMERA = np.array([0, 0, -1])
 # Eye contact: the least yaw and the width of the bands in which it is matched, in degrees; the faces' size in pixels.
-_TURNED, _BAND, _SIZE = 25, 5, 100
+_TURNED = 25
+_BAND = 5
+_SIZE = 100
 
 
 def _pupil_error(face: Found | None, truth: np.ndarray) -> float:

@@ -13,9 +13,12 @@ from benchmarks import datasets
 from benchmarks.cache import digest, remembered
 from benchmarks.found import Found
 
-_GAZE, _HEAD_POSE = 'gaze-estimation-adas-0002', 'head-pose-estimation-adas-0001'
+_GAZE = 'gaze-estimation-adas-0002'
+_HEAD_POSE = 'head-pose-estimation-adas-0001'
 # The side of each input in pixels; of an eye's crop in eye widths; and of the head's in face sizes.
-_INPUT, _EYE_CROP, _HEAD_CROP = 60, 1.8, 1.2
+_INPUT = 60
+_EYE_CROP = 1.8
+_HEAD_CROP = 1.2
 
 
 @cache

@@ -43,10 +43,13 @@ _BATCH = 512
 # readers must not lean on fine detail.
 _BLUR = 0.6
 # Metres by which a point wavers; and the gaps at which lips begin to part and are fully apart.
-_WAVER, _LIPS_PART = 0.00036, (0.001, 0.007)
+_WAVER = 0.00036
+_LIPS_PART = (0.001, 0.007)
 # The most that a unit reads for the usual face at rest, and for all but one in twenty; and the least that it reads for
 # one face in a hundred in the wild, as far as the former allows.
-_AT_REST, _RESTLESS, _STRONG = 0.03, 0.25, 0.8
+_AT_REST = 0.03
+_RESTLESS = 0.25
+_STRONG = 0.8
 # Open lips and jaws and shut eyes measure the same on a real face as on the kit's, and need no such scaling.
 _PLAIN = 25, 26, 27, 43
 _LIDS_AND_LIPS = (

@@ -107,7 +107,7 @@ class Covers:
             _line(folds, spline(np.array([ends[0], middle, ends[1]]), 6)[:13], rng.uniform(40, 130), rng.integers(1, 4))
         rim = cv2.blur(255 - alpha, (int(rng.integers(5, 25)),) * 2)
         cloth = blend(cloth, cloth // 2, cv2.add(cv2.blur(folds, (3, 3)), rim // 2))
-        for ear, below, corner, seen in ((0, 2, 0, scene.shown[0]), (16, 14, -1, scene.shown[16])):
+        for ear, below, corner, seen in ((0, 2, 0, scene.visibility[0]), (16, 14, -1, scene.visibility[16])):
             if seen != 0:
                 _line(scene.image, np.array([jaw[corner], points[ear]]), colour)
                 _line(scene.image, np.array([jaw[3 if corner == 0 else -4], points[below]]), colour)

@@ -47,8 +47,9 @@ _CALIBRATION_BATCHES = 24
 # How far off each network's patch is centred, in metres, in the steady samples and in the others.
 _MISSES = {OVERVIEW: (0.02, 0.012), VERIFIER: (0.006, 0.012), CLOSE_UP: (0.002, 0.0065)}
 # In metres: a candidate this far from a nose is a decoy, and stays one if the verifier leaves it past the second.
-_DECOY_GAP, _VERIFIED_GAP = 0.045, 0.035
-# The close-up learns from so many of the decoys that fool the verifier most.
+_DECOY_GAP = 0.045
+_VERIFIED_GAP = 0.035
+# The close-up learns from this many of the decoys that fool the verifier most.
 _HARD_DECOYS = 60_000
 
 

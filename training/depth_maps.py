@@ -24,7 +24,9 @@ from training.job import Job
 from training.scenes import FACING_UP_TO, Scene, random_scene
 
 # The wide maps see all the scenes. The SVM and a first local map, and the local maps, need fewer.
-_SCENES, _FEW, _SOME = 18_000, 3000, 10_000
+_SCENES = 18_000
+_FEW = 3000
+_SOME = 10_000
 _FIRST_STEPS = 800
 _LOCAL_STEPS = 3000
 _WIDE_STEPS = 3500
@@ -32,14 +34,17 @@ _GRID = 96
 _LOOK_ALIKES = 40
 _BATCH = 512
 # In metres: a match this near a landmark is right, and one this far from it is wrong; between, it teaches nothing.
-_RIGHT, _WRONG = {'nose': 0.013, 'eye': 0.009}, {'nose': 0.02, 'eye': 0.011}
+_RIGHT = {'nose': 0.013, 'eye': 0.009}
+_WRONG = {'nose': 0.02, 'eye': 0.011}
 # A local map's label falls off with this spread, in metres, from the candidate that is nearest to the landmark.
 _SPREAD = 0.004
-# Each face is also shown so many times, stretched along the camera's axes by a factor of this spread.
-_STRETCHES, _STRETCH = 2, 0.05
+# Each face is also shown this many times, stretched along the camera's axes by a factor of this spread.
+_STRETCHES = 2
+_STRETCH = 0.05
 # Noise on the correlations keeps a margin between views and look-alikes, and a pull to the clusters' means keeps the
 # maps like real ones. Without them, the fit learns the renders by heart.
-_NOISE, _PULL = 0.012, 0.0007
+_NOISE = 0.012
+_PULL = 0.0007
 
 
 class _Case(NamedTuple):

@@ -19,7 +19,8 @@ from training.readings import quick_prior, settled_window, teacher_labels
 from training.scene import WINDOW_MM
 
 #: The side of a patch, in pixels and in millimetres.
-PATCH, PATCH_MM = 64, 57.6
+PATCH = 64
+PATCH_MM = 57.6
 #: Millimetres from an eyeball's pivot to its iris, as London's three-quarter views give it.
 PIVOT_TO_IRIS = 11.0
 # The teacher's vertices of the right and the left eye. The lids run from the outer corner to the inner one.

@@ -132,7 +132,7 @@ class EyeLesson:
     def batch(self, count: int) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the network's inputs, and their labels. The first three fifths are edited."""
         moved = torch.arange(count) < count * 3 // 5
-        draws = (torch.searchsorted(odds, torch.rand(count) * odds[-1]) for odds in (self._to_move, self._as_taken))
+        draws = (torch.searchsorted(sums, torch.rand(count) * sums[-1]) for sums in (self._to_move, self._as_taken))
         rows = torch.where(moved, *draws)
         eyes = {name: values[rows] for name, values in self._eyes.items()}
         edit, gaze = _random_edit(eyes, moved)

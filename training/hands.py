@@ -9,7 +9,8 @@ import numpy as np
 
 _SIDE = 100
 # The shares of a photo that a well cut hand fills.
-_LEAST, _MOST = 0.1, 0.36
+_MIN_FILL = 0.1
+_MAX_FILL = 0.36
 
 
 def _cut_out(photo: np.ndarray) -> np.ndarray | None:
@@ -24,7 +25,7 @@ def _cut_out(photo: np.ndarray) -> np.ndarray | None:
     if count < 2 or threshold < 35:
         return None
     mask = np.uint8(labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax())
-    if not _LEAST < mask.mean() < _MOST or mask[0].any() or mask[:70, [0, -1]].any() or mask[-3].sum() < 10:
+    if not _MIN_FILL < mask.mean() < _MAX_FILL or mask[0].any() or mask[:70, [0, -1]].any() or mask[-3].sum() < 10:
         return None
     # The rim's pixels are part wall, and would give the hand away by a halo.
     inside = cv2.erode(mask, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))[..., None].astype(np.float32)

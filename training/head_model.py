@@ -16,7 +16,10 @@ from face_rw.depth.raster import rasterise
 from training.places import head_axes, load_places
 
 #: ``vertex_part``'s values for the face, the rest of the head, the mouth's inside, and the right and left eyeball.
-FACE, SCALP, MOUTH, EYEBALLS = 0, 1, 2, (6, 5)
+FACE = 0
+SCALP = 1
+MOUTH = 2
+EYEBALLS = (6, 5)
 _TO_OPTICAL = np.array([1, -1, -1], np.float32)
 _IDENTITY_MODES = 40
 # Millimetres by which the teacher's points may miss the model across the image and in depth, which it only guesses.
@@ -24,9 +27,11 @@ _IDENTITY_MODES = 40
 _MISS = np.array([3.0, 3.0, 9.0], np.float32)
 _EXPRESSION_SPREAD = 0.3
 # The directions of view, in degrees of yaw and pitch, for which the table of landmarks in view is drawn.
-_YAWS, _PITCHES = np.arange(-120, 121, 5), np.arange(-80, 81, 10)
+_YAWS = np.arange(-120, 121, 5)
+_PITCHES = np.arange(-80, 81, 10)
 # Degrees of yaw past which the far eye and brow, and the far side of the jaw, count as hidden though a sliver shows.
-_FAR_EYE_YAW, _FAR_JAW_YAW = 64, 62
+_FAR_EYE_YAW = 64
+_FAR_JAW_YAW = 62
 
 
 class HeadFit(NamedTuple):

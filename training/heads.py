@@ -35,7 +35,8 @@ def _sphere(count: int) -> Mesh:
     return Mesh(points, ConvexHull(points).simplices.astype(np.int32))
 
 
-_COARSE, _FINE = _sphere(60), _sphere(1200)
+_COARSE = _sphere(60)
+_FINE = _sphere(1200)
 
 
 def _waves(points: np.ndarray, wavelength: float, rng: np.random.Generator) -> np.ndarray:

@@ -17,8 +17,8 @@ PLANES = 8
 LABELS = consecutive(
     points=2 * PRIOR_POINTS,
     point_weight=PRIOR_POINTS,
-    shown=scheme.POINTS,
-    shown_weight=scheme.POINTS,
+    visibility=scheme.POINTS,
+    visibility_weight=scheme.POINTS,
     rotation=9,
     pose_weight=1,
     expression=len(scheme.EXPRESSIONS),
@@ -44,9 +44,9 @@ def part_planes(scene: Scene) -> list[np.ndarray]:
         nose = skin.polygon(skin.hull(np.r_[points[CONTROLS['nose']] - _NOSE_RAISED * down, points[27:31]]), SIDE)
     for side, sign in (('right', -1), ('left', 1)):
         behind = nose * (sign * scene.rotation[2, 0] > 0.4)
-        if np.nan_to_num(scene.shown[scheme.PART_POINTS[f'{side}_brow']], nan=1).max() > 0:
+        if np.nan_to_num(scene.visibility[scheme.PART_POINTS[f'{side}_brow']], nan=1).max() > 0:
             brows |= skin.polygon(skin.brow(scene.image, points[CONTROLS[f'{side}_brow']], down), SIDE)
-        if np.nan_to_num(scene.shown[scheme.PART_POINTS[f'{side}_eye']], nan=1).max() > 0:
+        if np.nan_to_num(scene.visibility[scheme.PART_POINTS[f'{side}_eye']], nan=1).max() > 0:
             eyes |= cv2.subtract(skin.polygon(skin.spline(points[CONTROLS[f'{side}_eye']], 3), SIDE), behind)
     lips = points[CONTROLS['mouth']]
     mouth = skin.polygon(skin.hull(lips) if abs(scene.rotation[2, 0]) > 0.8 else skin.spline(lips, 2), SIDE)
@@ -57,8 +57,8 @@ def part_planes(scene: Scene) -> list[np.ndarray]:
 def label_row(scene: Scene) -> np.ndarray:
     """Return a scene's row of labels."""
     points = scene.points
-    shown = np.where(at(scene.cover, points[:68]) > 128, 0, scene.shown)
-    seen = np.nan_to_num(shown, nan=0.5)
+    visibility = np.where(at(scene.cover, points[:68]) > 128, 0, scene.visibility)
+    seen = np.nan_to_num(visibility, nan=0.5)
     nearest = np.abs(points[:, None] - points[:68]).argmin(1)
     eyes, mouth = seen[36:48].reshape(2, 6).mean(1), seen[48:60].mean()
     lower = np.array([name.startswith(('mouth', 'jaw')) for name in scheme.EXPRESSIONS])
@@ -68,8 +68,8 @@ def label_row(scene: Scene) -> np.ndarray:
         * scene.point_weight
         * np.where(at(scene.known, points) > 127, 1, 0.4)
         * (0.3 + 0.7 * seen[nearest]),
-        'shown': seen,
-        'shown_weight': ~np.isnan(shown),
+        'visibility': seen,
+        'visibility_weight': ~np.isnan(visibility),
         'rotation': scene.rotation.ravel(),
         'pose_weight': [scene.pose_weight],
         'expression': scene.expression,

@@ -14,7 +14,8 @@ from face_rw.core.face import Face
 
 _WILD_FACES = 6000
 # In pixels: the margin that is put round a tight crop, and the width under which a face is a bystander's.
-_MARGIN, _LEAST_WIDTH = 56, 90
+_MARGIN = 56
+_MIN_WIDTH = 90
 _TO_OPTICAL = np.array([1, -1, -1]) / 1000
 
 
@@ -58,7 +59,7 @@ def mirrored(shapes: np.ndarray) -> np.ndarray:
 
 def _main_face(photo: np.ndarray) -> list[Face]:
     """Return a photo's largest face, or none."""
-    return face_rw.extract_faces(photo, min_face_size=_LEAST_WIDTH)[:1]
+    return face_rw.extract_faces(photo, min_face_size=_MIN_WIDTH)[:1]
 
 
 def real_faces(data: Path) -> RealFaces:

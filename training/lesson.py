@@ -111,7 +111,7 @@ class Lesson:
         scenes, labels = planes.permute(0, 3, 1, 2).float(), {name: rows[:, run] for name, run in LABELS.items()}
         labels['points'] = _complex(labels['points'].unflatten(1, (-1, 2)))
         # What is nearly all covered is neither a face nor a mistake.
-        labels['face'] = (labels['shown'].mean(1) * 8 - 1).clamp(0, 1)
+        labels['face'] = (labels['visibility'].mean(1) * 8 - 1).clamp(0, 1)
         losses, look_alikes = self._detector(scenes[:, :3], labels['face'])
         return {**losses, **self._face(scenes, labels, look_alikes), **self._close_ups(scenes, labels)}
 
@@ -218,7 +218,7 @@ class Lesson:
                 labels['point_weight'] * self._worth,
             ),
             'expression': (labels['expression'], labels['expression_weight']),
-            'visibility': (labels['shown'], labels['shown_weight']),
+            'visibility': (labels['visibility'], labels['visibility_weight']),
             'rotation': (
                 _unturned(labels['rotation'].unflatten(1, (3, 3)), axis).flatten(1),
                 labels['pose_weight'][:, 0],
@@ -239,7 +239,7 @@ class Lesson:
         crops = cut(scenes, centre, axis, layout.CLOSE_UP, mirrored=mirrored)
         flip = self._mirror if mirrored else self._mirror.abs()
         first = 48 if which == 2 else 36 + 6 * which
-        seen = labels['shown'][:, first : POINTS if which == 2 else first + 6].mean(1, keepdim=True)
+        seen = labels['visibility'][:, first : POINTS if which == 2 else first + 6].mean(1, keepdim=True)
         targets = {
             'points': (
                 torch.view_as_real((points - centre[:, None]) / axis[:, None]) * flip[:2],

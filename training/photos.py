@@ -19,8 +19,10 @@ SETS = 'london', 'canada', 'wide', 'congress', 'tight'
 #: The sitters of these portraits look into the lens, which is surer than the teacher's guess.
 POSED = 'congress', 'london/canada', 'london_views/neutral_front', 'london_views/smiling_front'
 # Pixels along the side of a tight crop, of a photo that holds the whole head, and of a background.
-_TIGHT, _WHOLE, _BACKGROUND = 136, 320, 320
-# A mesh is kept as so many principal components, which hold it to a twentieth of a pixel.
+_TIGHT = 136
+_WHOLE = 320
+_BACKGROUND = 320
+# A mesh is kept as this many principal components, which hold it to a twentieth of a pixel.
 _COMPONENTS = 150
 # The teacher is believed where its logit of a face is above this, and its views differ by less than this share of
 # the face's height.
@@ -48,7 +50,7 @@ def listed(name: str) -> dict[str, str]:
 
 def believable(labels: dict[str, np.ndarray]) -> np.ndarray:
     """Return for which photos the teacher's mesh can be believed."""
-    return (labels['presence'] > _MIN_PRESENCE) & (labels['doubt'] < _MAX_DISAGREEMENT)
+    return (labels['presence'] > _MIN_PRESENCE) & (labels['disagreement'] < _MAX_DISAGREEMENT)
 
 
 def _packed(pictures: Iterable[np.ndarray], quality: int) -> dict[str, np.ndarray]:
@@ -146,7 +148,7 @@ class Photo(NamedTuple):
     mesh: np.ndarray  #: (478, 3) pixels
     expression: np.ndarray
     gaze: np.ndarray  #: (3,) in the photo's optical frame
-    gaze_doubt: float
+    gaze_disagreement: float
     whole: bool  #: whether it holds the whole head and shoulders
 
 
@@ -174,11 +176,11 @@ class Photos:
         """Return a photo, or its mirror image."""
         image, mesh, labels = self.pictures[index], self._meshes(slice(index, index + 1))[0], self.labels
         gaze = labels['gaze'][index] / np.linalg.norm(labels['gaze'][index])
-        doubt = labels['gaze_doubt'][index]
+        disagreement = labels['gaze_disagreement'][index]
         if labels['names'][index].startswith(POSED):
-            gaze, doubt = np.array([0.0, 0.0, -1.0]), 0.0
+            gaze, disagreement = np.array([0.0, 0.0, -1.0]), 0.0
         if mirrored:
             image, gaze = cv2.flip(image, 1), gaze * [-1, 1, 1]
             mesh = mesh[self._twin] * [-1, 1, 1] + [image.shape[1] - 1, 0, 0]
         expression = labels['expression'][index].astype(np.float32)
-        return Photo(image, mesh, expression, gaze, doubt, labels['whole'][index])
+        return Photo(image, mesh, expression, gaze, disagreement, labels['whole'][index])

@@ -19,14 +19,15 @@ from face_rw.nn.layers import Node
 from face_rw.nn.weights import FINE_BITS, MAX_GROUP_SUM, in_groups, largest_group
 from training.networks import Network
 
-# A layer is fitted on at most so many places; more change nothing.
-_MOST_PLACES = 40_000
-# A channel's peak is its largest value in so many inputs, on average, so that one wild input does not set it.
+# A layer is fitted on at most this many places; more change nothing.
+_MAX_PLACES = 40_000
+# A channel's peak is its largest value in this many inputs, on average, so that one wild input does not set it.
 _BATCH = 250
-# Ranges to try, as shares of the peaks, each on so many inputs.
-_RANGES, _TRIALS = (2.2, 1.7, 1.3, 1.0, 0.77, 0.6, 0.45, 0.35, 0.27, 0.2), 500
+# Ranges to try, as shares of the peaks, each on this many inputs.
+_RANGES = (2.2, 1.7, 1.3, 1.0, 0.77, 0.6, 0.45, 0.35, 0.27, 0.2)
+_TRIALS = 500
 # A channel that calibration seldom wakes still gets this share of its layer's median range.
-_LEAST_RANGE = 0.5
+_MIN_RANGE = 0.5
 # How firmly weights are held to their trained values, against the inputs' mean variance.
 _DAMPING = 0.1
 # Weight scales to try, as shares of the one at which the largest group just fits.
@@ -155,7 +156,7 @@ def _ranges(plain: _Plain, given: torch.Tensor) -> dict[int, tuple[torch.Tensor,
     spreads = {t: tensors[t].std((0, 1, 2), correction=0) + 1e-9 for t in outputs}
     for t in sorted(set(range(len(tensors))) - set(outputs)):
         peak, least = torch.stack([batch[t] for batch in batches]).mean(0), torch.inf
-        peak = peak.clamp(min=_LEAST_RANGE * peak[peak > 0].median().nan_to_num(1)) if t else given.abs().max()
+        peak = peak.clamp(min=_MIN_RANGE * peak[peak > 0].median().nan_to_num(1)) if t else given.abs().max()
         for share in _RANGES:
             low, high = torch.zeros_like(peak), share * peak
             if t == 0:
@@ -175,7 +176,7 @@ def _fitted(
     """Return whole-numbered weights of the shape of ``trained``, their scales and a bias that map x near the target."""
     (rows, columns), stride, pad = node.extent, node.layer.stride, node.layer.pad
     windows = functional.pad(x, (0, 0, pad, pad, pad, pad)).unfold(1, rows, stride).unfold(2, columns, stride)
-    chosen = np.random.default_rng(0).permutation(target.shape[:3].numel())[:_MOST_PLACES]
+    chosen = np.random.default_rng(0).permutation(target.shape[:3].numel())[:_MAX_PLACES]
     places = np.unravel_index(np.sort(chosen), target.shape[:3])
     inputs, wanted = windows.permute(0, 1, 2, 4, 5, 3)[places].flatten(1), target[places]
     mean, wanted_mean, weight = inputs.mean(0), wanted.mean(0), trained.flatten(0, 2)

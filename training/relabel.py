@@ -15,9 +15,11 @@ from training.photos import Photos
 from training.views import standardised
 
 # Degrees of yaw: the teacher's, from which a photo is tried; ours, from which we are believed over the teacher.
-_TRIED_YAW, _BELIEVED_YAW = 40, 56
+_TRIED_YAW = 40
+_BELIEVED_YAW = 56
 # A label is kept while the views' points lie within this share of the window from their mean, and it is surely a face.
-_MOST_DOUBT, _LEAST_LOGIT = 0.011, 2.0
+_MAX_DISAGREEMENT = 0.011
+_MIN_LOGIT = 2.0
 _VIEWS = (
     (1.0, False),
     (1.0, True),
@@ -68,7 +70,7 @@ def _label(network: Network, photos: list[np.ndarray], whole: np.ndarray) -> dic
     labels = {name: np.mean([view[name] for view in views], 0) for name in views[0]}
     before, _, after = np.linalg.svd(labels['rotation'])
     gaps = np.mean([np.abs(view['points'] - labels['points'])[:, 17:68].mean(1) for view in views], 0)
-    return {**labels, 'rotation': before @ after, 'doubt': gaps / np.abs(window[:, 1])}
+    return {**labels, 'rotation': before @ after, 'disagreement': gaps / np.abs(window[:, 1])}
 
 
 def relabel(job: Job, number: int) -> None:
@@ -81,7 +83,11 @@ def relabel(job: Job, number: int) -> None:
     ]
     labels = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
     yaw = np.abs([yaw_and_pitch(rotation)[0] for rotation in labels['rotation']])
-    kept = (labels['doubt'] < _MOST_DOUBT) & (labels['logit'] > _LEAST_LOGIT) & (np.linalg.det(labels['rotation']) > 0)
+    kept = (
+        (labels['disagreement'] < _MAX_DISAGREEMENT)
+        & (labels['logit'] > _MIN_LOGIT)
+        & (np.linalg.det(labels['rotation']) > 0)
+    )
     kept &= ~photos.sound[index] | (yaw > _BELIEVED_YAW)
     labels |= {'index': index, 'worth': np.where(yaw > 70, 2.0, 1.0)}
     np.savez(job.work / 'relabelled.npz', **{name: values[kept] for name, values in labels.items()})

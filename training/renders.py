@@ -45,7 +45,9 @@ _FOLDS = {
 }
 _IRISES = np.array([[25, 35, 55], [30, 50, 85], [20, 22, 30], [35, 45, 65], [125, 105, 85], [75, 100, 90]])  # BGR
 # Millimetres: from an eyeball's pivot to its iris and to its front, and the iris's radius.
-_PIVOT_TO_IRIS, _PIVOT_TO_FRONT, _IRIS_RADIUS = 10.5, 13.0, 5.9
+_PIVOT_TO_IRIS = 10.5
+_PIVOT_TO_FRONT = 13.0
+_IRIS_RADIUS = 5.9
 _IRIS_CENTRES = 468, 473
 
 
@@ -224,8 +226,10 @@ class Renderer:
         )
         face = np.maximum(face, skin.polygon(skin.hull(points[27:68]), SIDE))
         face = np.minimum.reduce([face, drawn, skin.face_region(points, SIDE, 1.0)])
-        shown = np.where(model.in_view(rotation), np.where(np.isnan(source.shown), np.nan, 1.0), 0.0)
-        scene = Scene(coarse(image), known | ~drawn, face, decided | ~drawn, points, rotation, shown, closure_of(acted))
+        visibility = np.where(model.in_view(rotation), np.where(np.isnan(source.visibility), np.nan, 1.0), 0.0)
+        scene = Scene(
+            coarse(image), known | ~drawn, face, decided | ~drawn, points, rotation, visibility, closure_of(acted)
+        )
         scene.expression, scene.expression_weight = source.expression, source.expression_weight
         if act:
             # The teacher's weights for the calm face are mostly its build, so they count for little.

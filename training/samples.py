@@ -19,18 +19,20 @@ from training.renders import Renderer
 from training.scene import MIDDLE, SIDE, WINDOW, Scene, at, blend, closure_of, upright, warped, window_of
 
 # The shares of faces that are renders with a new expression and gaze, and renders that are only turned.
-_ACTED, _TURNED = 0.24, 0.11
+_ACTED = 0.24
+_TURNED = 0.11
 # The share that are photos labelled by the first model, once there is one.
 _RELABELLED = 0.17
 # Degrees of yaw from which a tight crop is set into one of the whole profiles.
 _PROFILE_YAW = 60
 # How far the teacher's blendshapes are believed. Some it never sees, and some tell more of a face's build than of what
 # it does. All drift as the head turns.
-_DOUBTED = dict.fromkeys(('cheekPuff', 'cheekSquint', 'noseSneer'), 0.0)
-_DOUBTED |= dict.fromkeys(('browDown', 'eyeSquint', 'mouthShrugLower', 'mouthPress'), 0.2)
-_BLENDSHAPE_WEIGHTS = np.array([_DOUBTED.get(name, 0.5) for name in scheme.EXPRESSIONS])
+_TRUST = dict.fromkeys(('cheekPuff', 'cheekSquint', 'noseSneer'), 0.0)
+_TRUST |= dict.fromkeys(('browDown', 'eyeSquint', 'mouthShrugLower', 'mouthPress'), 0.2)
+_BLENDSHAPE_WEIGHTS = np.array([_TRUST.get(name, 0.5) for name in scheme.EXPRESSIONS])
 # An eye's surround, over the cheek's brightness: below the first it is behind dark glasses, above the second it is not.
-_DARK_GLASSES, _BARE_EYES = 0.36, 0.58
+_DARK_GLASSES = 0.36
+_BARE_EYES = 0.58
 
 
 class Sampler:
@@ -60,21 +62,25 @@ class Sampler:
             *map(weight, ('eyeWide', 'mouthPress', 'mouthRollLower', 'mouthShrugLower', 'mouthStretch')),
         ):
             rare |= strong > np.percentile(strong, 97)
-        sharp = usable & (labels['doubt'] < 0.007) & (labels['presence'] > 6)
+        sharp = usable & (labels['disagreement'] < 0.007) & (labels['presence'] > 6)
         calm = (weight('mouthSmile') < 0.2) & (weight('jawOpen') < 0.06) & (weight('eyeBlink') < 0.3)
         calm &= (weight('mouthUpperUp') < 0.03) & (weight('mouthLowerDown') < 0.03) & (weight('browInnerUp') < 0.4)
-        odds = {
-            'photo': usable * size * (1 + 1.5 * rare) * (1 + 0.5 * (yaw > 30)) / np.maximum(labels['doubt'] / 0.006, 1),
+        shares = {
+            'photo': usable
+            * size
+            * (1 + 1.5 * rare)
+            * (1 + 0.5 * (yaw > 30))
+            / np.maximum(labels['disagreement'] / 0.006, 1),
             'acted': sharp * calm * size**1.5 * (1 + (yaw > 30)),
             'turned': sharp * size**1.7 * np.where(yaw > 30, 8, 1),
             'whole': usable * labels['whole'],
         }
         if self.relabelled and len(self.relabelled['index']):
             rows = self.relabelled['index']
-            odds['photo'][rows] = 0
-            odds['relabelled'] = size[rows] * (labels['held_out'][rows] == held_out) * self.relabelled['worth']
-            odds['profile'] = odds['relabelled'] * labels['whole'][rows] * (self.relabelled['worth'] > 1)
-        self._odds = {kind: np.cumsum(value / value.sum()) for kind, value in odds.items() if value.any()}
+            shares['photo'][rows] = 0
+            shares['relabelled'] = size[rows] * (labels['held_out'][rows] == held_out) * self.relabelled['worth']
+            shares['profile'] = shares['relabelled'] * labels['whole'][rows] * (self.relabelled['worth'] > 1)
+        self._cumulative = {kind: np.cumsum(value / value.sum()) for kind, value in shares.items() if value.any()}
         self.seed(0)
 
     def seed(self, *seed: int) -> None:
@@ -84,7 +90,7 @@ class Sampler:
         cv2.setRNGSeed(int(self.rng.integers(1 << 30)))
 
     def _pick(self, kind: str) -> int:
-        return int(np.searchsorted(self._odds[kind], self.rng.random() * 0.999999))
+        return int(np.searchsorted(self._cumulative[kind], self.rng.random() * 0.999999))
 
     def background(self) -> np.ndarray:
         """Return a square of some background."""
@@ -99,7 +105,7 @@ class Sampler:
         rng, photos = self.rng, self.photos
         if rng.random() < 0.3:
             return self.background()
-        if abs(yaw) > _PROFILE_YAW and 'profile' in self._odds:
+        if abs(yaw) > _PROFILE_YAW and 'profile' in self._cumulative:
             row = self._pick('profile')
             similarity = upright(*self.relabelled['window'][row])
             donor = warped(photos.pictures[self.relabelled['index'][row]], similarity, cv2.BORDER_REFLECT)
@@ -131,21 +137,21 @@ class Sampler:
 
     def _mark_hidden(self, scene: Scene) -> None:
         """Mark the landmarks that lie outside the photo, under its hair, or behind its dark glasses."""
-        points, shown = scene.points, scene.shown
-        shown[(at(scene.known, points[:68]) < 128) & (shown > 0)] = np.nan
-        brows = shown[17:27]
+        points, visibility = scene.points, scene.visibility
+        visibility[(at(scene.known, points[:68]) < 128) & (visibility > 0)] = np.nan
+        brows = visibility[17:27]
         brows[(at(cv2.dilate(scene.face, np.ones((7, 7), np.uint8)), points[17:27]) < 128) & (brows > 0)] = 0.2
         levels, ratios = cv2.blur(scene.image[..., 2], (3, 3)), []
         cheek = np.percentile(
             at(levels, np.r_[points[28:31], (points[[2, 14]] + points[[31, 35]] + points[[48, 54]]) / 3]), 60
         )
         for eye in (slice(36, 42), slice(42, 48)):
-            if (shown[eye] != 0).sum() > 3:
+            if (visibility[eye] != 0).sum() > 3:
                 below = np.r_[points[eye] + 0.04j * WINDOW, points[eye] + 0.02j * WINDOW, points[eye]]
                 ratios.append(np.percentile(at(levels, below), 70) / (cheek + 1))
         if ratios and max(ratios) < _BARE_EYES:
             dark = max(ratios) < _DARK_GLASSES
-            shown[36:48] = np.where(shown[36:48] == 0, 0, 0 if dark else np.nan)
+            visibility[36:48] = np.where(visibility[36:48] == 0, 0, 0 if dark else np.nan)
             scene.gaze_weight = 0
             for eye in (points[36:42], points[42:48]):
                 lens = skin.polygon(
@@ -163,7 +169,7 @@ class Sampler:
         masks = skin.visible_face(warped(photo.image, similarity, cv2.BORDER_REPLICATE), points, known)
         scene = Scene(image, known, *masks, points, rotation, self.model.in_view(rotation) * 1.0, closure_of(mesh))
         scene.gaze = similarity[:, :3] @ photo.gaze / similarity[2, 2]
-        scene.gaze_weight = (0.3 * np.exp(-photo.gaze_doubt / 0.15) if photo.gaze_doubt else 1) * (
+        scene.gaze_weight = (0.3 * np.exp(-photo.gaze_disagreement / 0.15) if photo.gaze_disagreement else 1) * (
             abs(yaw_and_pitch(rotation)[0]) < 50
         )
         # The teacher saw a tight crop's jaw against padding.
@@ -177,7 +183,7 @@ class Sampler:
         """Return a render. A turned face is turned further the same way, since its far side was never seen."""
         rng = self.rng
         source, mesh = self.photographed('acted' if act else 'turned')
-        while np.nansum(source.shown[36:48]) < 5 and act:
+        while np.nansum(source.visibility[36:48]) < 5 and act:
             source, mesh = self.photographed('acted')
         now, pitch = yaw_and_pitch(source.rotation)
         way = np.sign(now) if abs(now) > 8 else rng.choice([-1, 1])
@@ -216,7 +222,7 @@ class Sampler:
         scene.point_weight = scene.pose_weight = 0.7
         if abs(yaw_and_pitch(rotation)[0]) < _PROFILE_YAW:
             # What else made the teacher fail is often a cover, of which nothing is known.
-            scene.shown[scene.shown > 0], scene.decided = np.nan, np.zeros_like(known)
+            scene.visibility[scene.visibility > 0], scene.decided = np.nan, np.zeros_like(known)
         self._mark_hidden(scene)
         return scene
 
@@ -225,7 +231,7 @@ class Sampler:
         draw = self.rng.random()
         if draw < _ACTED + _TURNED:
             scene = self.rendered(draw < _ACTED)
-        elif 'relabelled' in self._odds and draw > 1 - _RELABELLED:
+        elif 'relabelled' in self._cumulative and draw > 1 - _RELABELLED:
             scene = self._relabelled()
         else:
             scene = self.photographed('photo')[0]
@@ -233,7 +239,7 @@ class Sampler:
         return [self._covered(scene, parts), self._covered(mirrored, [plane[:, ::-1] for plane in parts])]
 
     def _covered(self, scene: Scene, parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        self.covers.some(scene, np.nansum(scene.shown[36:48]) > 3)
+        self.covers.some(scene, np.nansum(scene.visibility[36:48]) > 3)
         free = 255 - scene.cover
         planes = [*(np.minimum(plane, free) for plane in parts), np.maximum(scene.known & scene.decided, scene.cover)]
         return cv2.merge([*cv2.split(self.spoiled(scene.image)), *planes]), label_row(scene)

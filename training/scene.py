@@ -13,13 +13,15 @@ from face_rw.image.layout import MIRROR
 from training.places import Places, head_axes
 
 #: Pixels along a scene's side, and along the side of its face's window.
-SIDE, WINDOW = 224, 136
+SIDE = 224
+WINDOW = 136
 MIDDLE = (SIDE - 1) / 2 * (1 + 1j)
 #: The side of an average head's window in millimetres, and a scene's pixels to one of those.
 WINDOW_MM = 230
 PER_MM = WINDOW / WINDOW_MM
 # The window's side over the spread of the mesh in 3D, and how far it is raised so that it holds the hairline.
-_WINDOW_PER_SPREAD, _RAISED = 4.05, 0.075
+_WINDOW_PER_SPREAD = 4.05
+_RAISED = 0.075
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Scene:
     decided: np.ndarray  #: 255 where that can be believed
     points: np.ndarray
     rotation: np.ndarray
-    shown: np.ndarray  #: (68,) 1 in view, 0 hidden, NaN where that is not known
+    visibility: np.ndarray  #: (68,) 1 in view, 0 hidden, NaN where that is not known
     closure: np.ndarray  #: (2,) of the right and left eye
     gaze: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, -1.0]))
     gaze_weight: float = 0.0
@@ -51,7 +53,7 @@ class Scene:
             **{name: cv2.flip(getattr(self, name), 1) for name in ('image', 'known', 'face', 'decided', 'cover')},
             points=SIDE - 1 - self.points[MIRROR].conj(),
             rotation=self.rotation * np.outer(flip, flip),
-            shown=self.shown[scheme.MIRROR],
+            visibility=self.visibility[scheme.MIRROR],
             closure=self.closure[::-1],
             gaze=self.gaze * flip,
         )

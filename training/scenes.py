@@ -15,7 +15,8 @@ from training.sensor import Faults, in_view, sense
 #: From the head model's axes to those of a camera that it faces.
 FACING = np.diag([1.0, -1.0, -1.0])
 #: A face counts up to this many degrees from the camera, and must be refused past the second.
-FACING_UP_TO, AVERTED = 102, 114
+FACING_UP_TO = 102
+AVERTED = 114
 
 
 class Scene(NamedTuple):

@@ -18,7 +18,10 @@ from training import action_units, descriptor
 from training.job import Job
 from training.landmark_faces import Kit, RealFaces, mirrored, real_faces
 
-_HEAD_MODES, _SHAPE_MODES, _YAWS, _ROUNDS = 32, 40, 13, 4
+_HEAD_MODES = 32
+_SHAPE_MODES = 40
+_YAWS = 13
+_ROUNDS = 4
 _FRONT = _YAWS // 2
 _SELLION = scheme.NOSE_BRIDGE[0]
 # Points that expressions leave in place.
@@ -33,7 +36,9 @@ _KIT_SHARE = 0.5
 _WILD_WEIGHT = np.where(_ON_JAW, 0.1, 0.002)
 # Penalties on a slide's bend and slope over yaw, and on its size in x, y and z, in units of one sighting. Depths
 # stay near the kit's, since they also place the points in metres.
-_BEND, _SLOPE, _SIZE = 30.0, 1.0, (0.01, 0.01, 60.0)
+_BEND = 30.0
+_SLOPE = 1.0
+_SIZE = (0.01, 0.01, 60.0)
 
 
 def _kit_changes(kit: Kit, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,13 +10,18 @@ from face_rw.image.layout import CONTROLS
 
 _BINS = 20
 # These settings were chosen on 200 CelebAMask-HQ faces that the benchmarks do not use.
-# Log odds of face before colour counts: between the eyes and the chin, on the cheeks, and on the forehead.
-_CORE, _CHEEK, _FOREHEAD = 6.0, 1.5, 0.9
+# Logits of face before colour counts: between the eyes and the chin, on the cheeks, and on the forehead.
+_CORE = 6.0
+_CHEEK = 1.5
+_FOREHEAD = 0.9
 # A brow, in 90ths of the way from the nose's top to the chin: how far its middle and its half thickness may differ
 # from the teacher's, and how far its top, which fades out, lies above its steepest edge.
-_BROW_SHIFT, _BROW_THICKNESS, _BROW_FADE = 1.5, 1.0, 0.55
-# The log odds of a clear edge, and the change of log level that is half of one.
-_EDGE_LOGIT, _HALF_EDGE = 4.0, 0.1
+_BROW_SHIFT = 1.5
+_BROW_THICKNESS = 1.0
+_BROW_FADE = 0.55
+# The logit of a clear edge, and the change of log level that is half of one.
+_EDGE_LOGIT = 4.0
+_HALF_EDGE = 0.1
 
 
 def polygon(points: np.ndarray, side: int) -> np.ndarray:
@@ -149,9 +154,9 @@ def _profiles(plane: np.ndarray, points: np.ndarray, steps: np.ndarray, offsets:
 
 
 def _expected(scores: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the posterior mean of values for each row of log odds."""
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return (odds * values).sum(1) / odds.sum(1)
+    """Return the posterior mean of values for each row of logits."""
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    return (weights * values).sum(1) / weights.sum(1)
 
 
 def brow(image: np.ndarray, controls: np.ndarray, down: complex) -> np.ndarray:

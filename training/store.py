@@ -17,7 +17,8 @@ from training.samples import Sampler
 from training.scene import SIDE
 
 # The samples with a face and without one that a worker draws at a time.
-_FACES, _EMPTY = 48, 28
+_FACES = 48
+_EMPTY = 28
 _CHUNK = np.dtype(
     [
         ('faces', 'u1', (_FACES, SIDE, SIDE, PLANES)),
@@ -40,7 +41,7 @@ def _draw(slot: int, *seed: int) -> int:
 
 
 class Store:
-    """Holds up to so many chunks of samples; a new one replaces the oldest. Make it before the GPU is first used."""
+    """Holds up to ``chunks`` chunks of samples; a new one replaces the oldest. Make it before the GPU is first used."""
 
     def __init__(self, sampler: Sampler, seed: int, chunks: int, device: str) -> None:
         global _inherited
@@ -68,7 +69,7 @@ class Store:
         self.fill(max(chunks // 25, 1))
 
     def fill(self, chunks: int) -> None:
-        """Wait until so many chunks have been taken in."""
+        """Wait until ``chunks`` chunks have been taken in."""
         while self.taken < chunks:
             self._waiting[0].wait()
             self.renew()

@@ -24,9 +24,15 @@ SETS = {
 }
 #: The teacher's blendshapes, in its order.
 BLENDSHAPES = 'neutral', *scheme.BLENDSHAPES
-FOREHEAD, CHIN, RIGHT_EYE, LEFT_EYE = 10, 152, (33, 133), (263, 362)
+FOREHEAD = 10
+CHIN = 152
+RIGHT_EYE = (33, 133)
+LEFT_EYE = (263, 362)
 # The sides in pixels of the mesh's and the gaze model's inputs, and their margins, as their makers give them.
-_VIEW, _VIEW_MARGIN, _EYE_VIEW, _EYE_MARGIN = 256, 1.5, 60, 1.8
+_VIEW = 256
+_VIEW_MARGIN = 1.5
+_EYE_VIEW = 60
+_EYE_MARGIN = 1.8
 _RECORD = np.dtype([('mesh', 'f4', (478, 3)), ('presence', 'f4'), ('blendshapes', 'f4', 52), ('gaze', 'f4', 3)])
 
 
@@ -174,10 +180,10 @@ def label_all(data: Path, work: Path) -> None:
                 work / f'mesh_{name}.npz',
                 names=[str(path.relative_to(data)) for path in paths],
                 mesh=mesh,
-                doubt=np.linalg.norm((meshes - mesh[:, None])[..., :2], axis=-1).mean((1, 2)) / height,
+                disagreement=np.linalg.norm((meshes - mesh[:, None])[..., :2], axis=-1).mean((1, 2)) / height,
                 presence=records['presence'].min(1),
                 blendshapes=blendshapes.mean(1),
                 gaze=gaze.mean(1),
-                gaze_doubt=np.linalg.norm(gaze - gaze.mean(1, keepdims=True), axis=-1).mean(1),
+                gaze_disagreement=np.linalg.norm(gaze - gaze.mean(1, keepdims=True), axis=-1).mean(1),
             )
             print(f'{name}: {len(paths)} labelled', flush=True)

@@ -27,7 +27,8 @@ _NEIGHBOURS = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
 # Only the visible face has labels that are exact to the pixel. The other parts' are the teacher's polygons, which
 # teach the walk to stay out. So theirs were chosen on 200 CelebAMask-HQ faces that the benchmarks do not use: three β,
 # the rest, the trust in the prior and in the walks, and a constant, which gives a brow back what walks wear off.
-_BROW, _EYE = (0.1, 50, 25, 0.1, 0.3, 3, 0.7), (0.05, 20, 30, 0.05, 0.3, 3, -0.2)
+_BROW = (0.1, 50, 25, 0.1, 0.3, 3, 0.7)
+_EYE = (0.05, 20, 30, 0.05, 0.3, 3, -0.2)
 _OTHER_PARTS = _BROW, _BROW, _EYE, _EYE, (0.1, 25, 25, 0.2, 0.3, 3, 0.4), (0.1, 50, 50, 0.05, 0.3, 3, 0.3)
 
 
@@ -55,40 +56,40 @@ def _costs(pixels: Tensor, skin: Tensor) -> Tensor:
     return torch.stack([cost, level_step, hue_step], 1)
 
 
-def _posterior(costs: Tensor, odds: Tensor, settings: Tensor, steps: int) -> Tensor:
-    """Return the log odds after the walks. ``settings`` are the logs of three β, of the rest and of two trusts."""
+def _posterior(costs: Tensor, prior: Tensor, settings: Tensor, steps: int) -> Tensor:
+    """Return the logits after the walks. ``settings`` are the logs of three β, of the rest and of two trusts."""
     betas, rest, (by_prior, by_walk) = settings[:3].exp(), settings[3].exp(), settings[4:6].exp()
     weights = (1 - torch.einsum('ntkhw,t->nkhw', costs, betas) / 16).clamp(min=0.05) ** 16
-    values = arrivals = (odds / layout.SURE).clamp(-1, 1)
+    values = arrivals = (prior / layout.SURE).clamp(-1, 1)
     share = (values.abs() < 1) / (rest + weights.sum(1, keepdim=True))
     for _ in range(steps):
         arrivals = values + share * (weights * (_around(arrivals) - values)).sum(1, keepdim=True)
-    return by_prior * odds + by_walk * arrivals
+    return by_prior * prior + by_walk * arrivals
 
 
 @torch.no_grad()
 def _examples(networks: nn.ModuleDict, scenes: Tensor, fine: int) -> tuple[Tensor, ...]:
-    """Return faces' pixels, skin, odds, true masks and where those hold. The finer graph is the thorough network's."""
+    """Return faces' pixels, skin, prior, true masks and where those hold. The finer graph is the thorough network's."""
     one = torch.ones(len(scenes), dtype=torch.complex64)
     planes = cut(scenes, 0 * one, one, layout.CROP * fine)
     pixels = exposed(planes[:, :3]).permute(0, 3, 1, 2)
     network = networks['thorough_face' if fine > 1 else 'quick_face']
     cells = network(standardised(functional.avg_pool2d(pixels, fine).permute(0, 2, 3, 1)))[1]
-    odds = fine_logits(cells, layout.CROP * fine)[:, :1]
-    sure = odds > layout.SURE
+    prior = fine_logits(cells, layout.CROP * fine)[:, :1]
+    sure = prior > layout.SURE
     skin = (pixels * sure).sum((2, 3), keepdim=True) / (sure.sum((2, 3), keepdim=True) + 1e-3)
-    return pixels, skin, odds, planes[:, [FACE]] / 255, planes[:, [KNOWN]] / 255
+    return pixels, skin, prior, planes[:, [FACE]] / 255, planes[:, [KNOWN]] / 255
 
 
 def _fit(
-    pixels: Tensor, skin: Tensor, odds: Tensor, truth: Tensor, known: Tensor, steps: int, updates: int
+    pixels: Tensor, skin: Tensor, prior: Tensor, truth: Tensor, known: Tensor, steps: int, updates: int
 ) -> np.ndarray:
     """Return the visible face's three β, rest and two trusts."""
     settings = torch.tensor([0.1, 25, 25, 0.2, 0.3, 3]).log().requires_grad_()
     adam = torch.optim.Adam([settings], 0.1)
     for update in range(updates):
         rows = torch.randint(len(pixels), (_BATCH,))
-        logits = _posterior(_costs(pixels[rows], skin[rows]), odds[rows], settings, steps)
+        logits = _posterior(_costs(pixels[rows], skin[rows]), prior[rows], settings, steps)
         # A squared error, which unlike the log loss does not let the labels' own mistakes rule.
         chances = (2 * logits / (settings[4].exp() + settings[5].exp() / layout.SURE)).sigmoid()
         adam.zero_grad()

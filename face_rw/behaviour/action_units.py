@@ -14,7 +14,10 @@ from face_rw.core.scheme import EXPRESSIONS
 from face_rw.jit import kernel, subroutine
 from face_rw.nn.network import model_file, sigmoid
 
-_BROWS, _EYES, _NOSE, _MOUTH = ('right_brow', 'left_brow'), ('right_eye', 'left_eye'), ('nose',), ('mouth',)
+_BROWS = ('right_brow', 'left_brow')
+_EYES = ('right_eye', 'left_eye')
+_NOSE = ('nose',)
+_MOUTH = ('mouth',)
 #: Each unit's FACS number, and the parts of which one must be in view for it.
 UNIT_PARTS = {
     1: _BROWS,  # inner brow raiser
