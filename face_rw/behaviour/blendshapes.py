@@ -63,9 +63,10 @@ def _layer(inputs: np.ndarray, weights: np.ndarray, rectified: bool) -> np.ndarr
     """Return a dense layer's values. The last row of its (inputs + 1, outputs) weights is the bias."""
     values = weights[-1].copy()
     for row in range(len(inputs)):
-        value = max(inputs[row], np.float32(0)) if rectified else inputs[row]
-        for column in range(len(values)):
-            values[column] += value * weights[row, column]
+        value = inputs[row]
+        if value > 0 or not rectified:
+            for column in range(len(values)):
+                values[column] += value * weights[row, column]
     return values
 
 
@@ -91,12 +92,13 @@ def read_blendshapes(
     ``frontal`` holds 68 complex pose-free points, and ``rotation`` is the head's. Without an appearance, the weights
     come from the shape alone, and where the eyes look is not known.
     """
-    read = _NO_APPEARANCE if appearance is None else (appearance.expression, appearance.gaze, appearance.eye_closure)
-    inputs = network_inputs(frontal, rotation, *(np.ascontiguousarray(values, float) for values in read))
-    weights = _weights(inputs, *_layers())
-    if appearance is not None:
-        weights[_BLINKS[0]], weights[_BLINKS[1]] = appearance.eye_closure
-    named = dict(zip(BLENDSHAPES, weights.tolist()))
+    if appearance is None:
+        weights = _weights(network_inputs(frontal, rotation, *_NO_APPEARANCE), *_layers()).tolist()
+    else:
+        expression, gaze, closure = [np.ascontiguousarray(values, float) for values in appearance[1:]]
+        weights = _weights(network_inputs(frontal, rotation, expression, gaze, closure), *_layers()).tolist()
+        weights[_BLINKS[0]], weights[_BLINKS[1]] = closure.tolist()
+    named = dict(zip(BLENDSHAPES, weights))
     if appearance is None:
         named.update(dict.fromkeys(_LOOKS, math.nan))
     if not all(seen.values()):

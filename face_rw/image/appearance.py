@@ -120,5 +120,5 @@ def appearance(prior: Prior) -> Appearance:
     """Return the appearance of a prior that has its close-ups and its eyes' states."""
     outputs = tuple([reading.outputs for reading in prior.readings])
     axes = tuple([reading.window.axis for reading in prior.readings])
-    # Plain tuples reach a kernel much sooner than named ones.
-    return Appearance(*_join(outputs, axes, (tuple(prior.eyes[0]), tuple(prior.eyes[1])), prior.visibility))
+    eyes = tuple([(eye.outputs, eye.axis) for eye in prior.eyes])
+    return Appearance(*_join(outputs, axes, eyes, prior.visibility))

@@ -14,6 +14,7 @@ from face_rw.nn.network import run, shipped
 
 _POINTS = scheme.PART_POINTS['right_eye'], scheme.PART_POINTS['left_eye']
 _CORNERS = (scheme.RIGHT_OUTER_EYE, scheme.RIGHT_INNER_EYE), (scheme.LEFT_OUTER_EYE, scheme.LEFT_INNER_EYE)
+_LIDS = (37, 41), (44, 46)
 _VISIBLE = EYE_STATE_OUTPUTS['visible'].start
 # An eye is plainly in view above the first logit, and plainly covered below the second.
 _IN_VIEW_LOGIT = 2.0
@@ -21,21 +22,25 @@ _COVERED_LOGIT = -2.0
 # The visibility of such an eye's points, when the other eye is the opposite.
 _IN_VIEW = 0.9
 _COVERED = 0.1
+# An eye's state serves one more frame if its pupil and lids have moved less than this share of its view: about 0.5 mm.
+_STILL = 0.012
 
 
-def _read_eye(picture: Picture, prior: Prior, eye: int, quality: Quality) -> EyeState:
+def _read_eye(picture: Picture, prior: Prior, eye: int, last: EyeState | None, quality: Quality) -> EyeState:
     """Return the state of the right eye (0) or the left one (1), as the mean over the quality's zooms."""
-    outer, inner = _CORNERS[eye]
-    centre = (prior.points.item(outer) + prior.points.item(inner)) / 2
-    axis = prior.settled.axis * EYE_STATE_SPAN
+    point, axis = prior.points.item, prior.settled.axis * EYE_STATE_SPAN
+    (outer, inner), (upper, lower) = _CORNERS[eye], _LIDS[eye]
+    centre = (point(outer) + point(inner)) / 2
+    pupil, lid_gap = (point(scheme.POINTS + eye) - centre) / axis, abs((point(lower) - point(upper)) / axis)
+    if last and not last.reused and abs(pupil - last.pupil) < _STILL and abs(lid_gap - last.lid_gap) < _STILL:
+        return EyeState(last.outputs, last.axis, pupil, lid_gap, reused=True)
 
-    def outputs(zoom: float) -> np.ndarray:
+    def read(zoom: float) -> np.ndarray:
         crop = crop_window(picture, Window(centre, axis * zoom), EYE_STATE, mirrored=eye == 1)
         return run(shipped('eye_state', 'eye'), standardise(crop))[0, 0]
 
-    if quality.zooms:
-        return EyeState(np.mean([outputs(zoom) for zoom in (1.0, *quality.zooms)], 0), axis)
-    return EyeState(outputs(1.0), axis)
+    outputs = np.mean([read(zoom) for zoom in (1.0, *quality.zooms)], 0) if quality.zooms else read(1.0)
+    return EyeState(outputs, axis, pupil, lid_gap)
 
 
 def _one_eye_covered(visibility: np.ndarray, eyes: list[EyeState]) -> np.ndarray:
@@ -55,5 +60,5 @@ def with_eye_states(picture: Picture, prior: Prior, last: Prior | None, quality:
         if last and last.readings[RIGHT_EYE + eye] is prior.readings[RIGHT_EYE + eye]:
             eyes.append(last.eyes[eye])
         else:
-            eyes.append(_read_eye(picture, prior, eye, quality))
+            eyes.append(_read_eye(picture, prior, eye, last.eyes[eye] if last else None, quality))
     return prior._replace(visibility=_one_eye_covered(prior.visibility, eyes), eyes=tuple(eyes))

@@ -62,6 +62,9 @@ class EyeState(NamedTuple):
 
     outputs: np.ndarray  #: float32, as ``layout.EYE_STATE_OUTPUTS`` names them
     axis: complex  #: of its window
+    pupil: complex  #: the prior's, from the window's middle and in its sides
+    lid_gap: float  #: the prior's, in those sides
+    reused: bool = False  #: whether it was read a frame ago
 
 
 class Prior(NamedTuple):
