@@ -28,8 +28,8 @@ _UPPER_LIDS = [33, 246, 161, 160, 159, 158, 157, 173, 133], [263, 466, 388, 387,
 _LOWER_LIDS = [33, 7, 163, 144, 145, 153, 154, 155, 133], [263, 249, 390, 373, 374, 380, 381, 382, 362]
 _IRISES = 468, 473
 # The spread of the measured gaze, across and down, among people who look at the camera and among the others.
-_SPREAD_AT_CAMERA = np.array([0.045, 0.11])
-_SPREAD_AWAY = np.array([0.28, 0.18])
+_SPREAD_AT_CAMERA = np.array([0.045, 0.08])
+_SPREAD_AWAY = np.array([0.28, 0.16])
 _SHARE_AT_CAMERA = 0.6
 _EYE = np.dtype(
     [

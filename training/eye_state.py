@@ -22,7 +22,7 @@ from training.scene import WINDOW_MM
 from training.shipped import load_shipped
 from training.views import blurred, exposed, normal, sometimes, standardised, uniform
 
-_STEPS = 20_000
+_STEPS = 10_000
 _BATCH = 192
 # A sample costs more to make than to learn from, so each step makes only a few, which join a stock of earlier ones.
 _FRESH = 80
@@ -31,7 +31,7 @@ _STOCK = 40 * _FRESH
 _GAPS = 0.4, 1.6, 3.0, 5.0, 9.0
 _CLOSURES = 1.0, 0.35, 0.25, 0.14, 0.0
 # Between these gaps, the teacher's lids do not tell a shut eye from a narrow one.
-_UNCLEAR_GAPS = 0.3, 2.5
+_UNCLEAR_GAPS = 0.5, 3.4
 # The range of new gazes about the camera, and how often one is drawn until the eye can reach it.
 _GAZE_RANGE = 0.58, 0.4
 _TRIES = 4
@@ -98,21 +98,6 @@ def _covered(crops: Tensor, others: Tensor, x: Tensor, y: Tensor) -> tuple[Tenso
     return torch.lerp(crops, cover, alpha[:, None]).clamp(0, 255), (alpha * eye).sum((1, 2)) / eye.sum((1, 2))
 
 
-def _behind_glasses(crops: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """Return crops with the rim of a lens round each eye, and a reflection on the lens."""
-
-    def each(low: float, high: float) -> Tensor:
-        return uniform(crops, low, high)[:, None, None]
-
-    height = each(11, 19)
-    radius = (((x - each(-9, 9)) / each(21, 29)) ** 4 + ((y - each(-3, 7)) / height) ** 4) ** 0.25
-    rim = (each(0.7, 2.6) - (radius - 1).abs() * height).clamp(0, 1)
-    spot = torch.hypot((x - each(-16, 16)) / each(2, 14), (y - each(-10, 10)) / each(2, 9))
-    glare = ((1 - spot) * each(1, 4)).clamp(0, 1) * each(0, 0.8) ** 2 + each(0, 0.15) * (radius < 1)
-    lit = torch.lerp(crops, crops.new_tensor(230), glare[:, None])
-    return torch.lerp(lit, (each(0, 1) ** 3 * 230)[:, None], rim[:, None])
-
-
 class EyeLesson:
     """Gives batches of real and edited eyes, and their losses."""
 
@@ -122,10 +107,11 @@ class EyeLesson:
         eyes, gap = self._eyes, lid_gap(self._eyes)
         visible, at_camera = eyes['visibility'] > 0.6, eyes['at_camera']
         # Most photos look at the camera from the front with open eyes, so the others are drawn more often.
-        rare = 0.7 + 2 * (1 - at_camera) + 3 * eyes['gaze'][:, 1].abs() + (gap < 5) + 10 * eyes['shut'].isfinite()
+        # Otherwise the network learns to tell real eyes from edited ones, and that real ones look into the lens.
+        rare = 0.5 + 2 * (1 - at_camera) + 12 * eyes['gaze'][:, 1].abs() + (gap < 5) + 14 * eyes['shut'].isfinite()
         self._as_taken = torch.where(visible, rare, 2 * (eyes['visibility'] < 0.15)).cumsum(0)
         turned = 1 + 25 * eyes['head'][:, 0].clamp(-0.5, 0.5) ** 2
-        self._to_move = (visible * (gap > 5) * (0.05 + at_camera**4) * turned).cumsum(0)
+        self._to_move = (visible * (gap > 5) * (0.1 + at_camera**4) * turned).cumsum(0)
         self._stock: dict[str, Tensor] = {}
         self._oldest = itertools.cycle(range(0, _STOCK, _FRESH))
 
@@ -139,15 +125,13 @@ class EyeLesson:
         # The corners, by which a view is placed, follow the lids a little.
         x, y, turn = _places(gaze, edit.lids.mean(1, keepdim=True) * gaze.new_tensor([0, 0.15]))
         crops, hidden = edited(eyes, edit, gaze, x, y), torch.zeros(count)
-        crops[1::5] = _behind_glasses(crops[1::5], x[1::5], y[1::5])
         some = slice(0, count, 9)
         others = eyes['elsewhere'][some].permute(0, 3, 1, 2).float()
         crops[some], hidden[some] = _covered(crops[some], others, x[some], y[some])
         gap = lid_gap(eyes) + edit.lids[:, 1] - edit.lids[:, 0]
         visible = (eyes['visibility'] > 0.5) * (1.6 - 2 * hidden).clamp(0, 1)
         clear = visible * (hidden < 0.3)
-        # Up and down, a look away from the camera has only Intel's label, which takes the lids' build for gaze.
-        certainty = torch.lerp(gaze.new_tensor([0.6, 0.25]), gaze.new_ones(2), eyes['at_camera'][:, None])
+        certainty = 0.5 + 0.5 * eyes['at_camera']
         closure = torch.from_numpy(np.interp(gap, _GAPS, _CLOSURES)).float()
         listed = ~moved & eyes['shut'].isfinite()
         closure = torch.where(listed, eyes['shut'].clamp(min=_CLOSURES[2]), closure)
@@ -155,7 +139,7 @@ class EyeLesson:
         labels = {
             'gaze': torch.view_as_real(torch.view_as_complex(gaze) / turn),
             'head': torch.view_as_real(torch.view_as_complex(eyes['head']) / turn) + _pairs(gap, _HEAD_NOISE),
-            'gaze_weight': certainty * (clear * ((gap - 1) / 3).clamp(0, 1) * (closure < 0.5))[:, None],
+            'gaze_weight': certainty * clear * ((gap - 1) / 3).clamp(0, 1) * (closure < 0.5),
             'closure': closure,
             'closure_weight': clear * ~unclear * torch.where(moved, 0.4, 1.0),
             'visible': visible,
@@ -176,7 +160,7 @@ class EyeLesson:
         row = self.network(labels['inputs'])[0]
         out = {name: row[:, run] for name, run in EYE_STATE_OUTPUTS.items()}
         miss = out['gaze'] + out['head_share'] * labels['head'] - labels['gaze']
-        error = (miss.square() + math.radians(2) ** 2).sqrt()
+        error = (miss.square() + math.radians(2) ** 2).sqrt().mean(1)
         cross_entropy = functional.binary_cross_entropy_with_logits
         return {
             'gaze': 20 * (error * labels['gaze_weight']).mean(),
@@ -194,10 +178,10 @@ def undo_shrinkage(network: Network, lesson: EyeLesson, batches: int) -> None:
     inputs, labels = lesson.batch(batches * _BATCH)
     out, last = network(inputs)[0], len(network.layers) - 1
     weight, bias = network.plain_weights(last)
+    clear = labels['gaze_weight'] > 0.4
     for axis in range(2):
         gaze, share = (EYE_STATE_OUTPUTS[name].start + axis for name in ('gaze', 'head_share'))
         true, head = labels['gaze'][:, axis], labels['head'][:, axis]
-        clear = labels['gaze_weight'][:, axis] > 0.4
         read = out[:, gaze] + out[:, share] * head
         design = torch.stack([true, head, torch.ones_like(head)], 1)
         gain, by_head, offset = torch.linalg.lstsq(design[clear], read[clear]).solution.tolist()

@@ -131,9 +131,9 @@ def _ramp(value: float, start: float, end: float) -> float:
 
 
 def _eyes_closed(blendshapes: Mapping[str, float]) -> float:
-    """Return unit 43 from the harmonic mean of the closures of the eyes in view, which a wink leaves low."""
+    """Return unit 43 from the more open of the eyes in view, so that a wink leaves it low."""
     closures = [blendshapes[name] for name in ('eyeBlinkRight', 'eyeBlinkLeft') if not math.isnan(blendshapes[name])]
-    return _ramp(len(closures) / sum(1 / (value + 1e-6) for value in closures), *_LIDS_MEET) if closures else math.nan
+    return _ramp(min(closures), *_LIDS_MEET) if closures else math.nan
 
 
 def read_muscles(
