@@ -336,3 +336,15 @@ def test_a_rotations_noise_is_smoothed_and_a_turn_is_followed_at_once():
         smoothed = smooth_rotation(np.eye(3), turned, np.radians(2.5), 1 / 30)
         np.testing.assert_allclose(smoothed @ smoothed.T, np.eye(3), atol=1e-9)
         assert low < np.degrees(Rotation.from_matrix(smoothed).as_rotvec()[0]) / degrees < high
+
+
+def test_the_unlit_frames_of_a_strobing_camera_hardly_turn_the_head(heads, monkeypatch):
+    def wobble():
+        rng, follower = np.random.default_rng(0), face_rw.FaceExtractor()
+        frames = [noisy(heads[1][..., 2] * (0.05 if k % 2 else 1) + 4, 2, rng) for k in range(30)]
+        found = [follower.process(frame, k / 30) for k, frame in enumerate(frames)]
+        return np.abs(np.diff([face.appearance.rotation[2] for faces in found for face in faces], axis=0)).mean()
+
+    weighed = wobble()
+    monkeypatch.setattr(extracting, '_MAX_NOISE_GAIN', 1.0)
+    assert weighed < 0.7 * wobble()

@@ -32,6 +32,8 @@ from face_rw.tracking.tracker import Track, Tracker
 _NOISE = 0.0035
 # The same for turns of the head, in radians.
 _TURN_NOISE = 0.045
+# The most by which that grows in a frame that is harder to read than the last.
+_MAX_NOISE_GAIN = 4.0
 # The prior logit that a face which was there a frame ago still is.
 _FOLLOWED_LOGIT = 2.0
 # The same for one that has been missed since.
@@ -281,7 +283,8 @@ class FaceExtractor:
         points = smooth_face(
             last.points, points, pipeline.GROUPS, _NOISE * self.smoothing * size, step, memory.velocity
         )
-        rotation = smooth_rotation(last.appearance.rotation, appearance.rotation, _TURN_NOISE * self.smoothing, step)
+        turn_noise = _TURN_NOISE * self.smoothing * _noise_gain(prior, last.prior)
+        rotation = smooth_rotation(last.appearance.rotation, appearance.rotation, turn_noise, step)
         return pipeline.Fitted(prior, points, masks, appearance._replace(rotation=rotation))
 
 
@@ -298,6 +301,12 @@ def _face(face_id: int, confidence: float, fitted: pipeline.Fitted, size: tuple[
     }
     landmarks, pupils = points[: scheme.POINTS], points[pipeline.PUPILS]
     return Face(face_id, confidence, landmarks, of_points, pupils, parts, fitted.appearance)
+
+
+def _noise_gain(prior: Prior, last: Prior) -> float:
+    """Return how much noisier a frame is than the last, as the unlit one of a strobing camera is; at least 1."""
+    ratio = sum(prior.errors.tolist()) / sum(last.errors.tolist())
+    return min(max(ratio**2, 1.0), _MAX_NOISE_GAIN)
 
 
 def _next_window(last: Prior, expected: complex) -> Window:
