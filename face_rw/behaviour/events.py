@@ -45,7 +45,7 @@ class Episode:
     def update(self, holds: bool, signal: float, now: float) -> bool:
         """Take a frame at a time in seconds, and return whether the episode began or ended in it."""
         if not holds:
-            return (not self.active or now - self.end >= self._patience) and self.finish()
+            return self._begun and (not self.active or now - self.end >= self._patience) and self.finish()
         if not self._begun:
             self._begun = True
             self.start = now
