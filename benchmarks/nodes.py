@@ -90,9 +90,9 @@ class _Camera:
         self._rig.spin(0.3, lambda: len(self.rows) >= count)
         return self
 
-    def settle(self, clip: list[Any]) -> _Camera:
-        """Play until every frame is answered, and faces that were there before are forgotten."""
-        self._rig.wait(lambda: len(self.play(clip, 15).rows) >= 14, 'answers')
+    def settle(self, clip: list[Any], min_answers: int = 14) -> _Camera:
+        """Play until enough of 15 frames are answered, and faces that were there before are forgotten."""
+        self._rig.wait(lambda: len(self.play(clip, 15).rows) >= min_answers, 'answers', 60)
         return self
 
     def rush(self, clip: list[Any], count: int) -> None:
@@ -174,9 +174,10 @@ def process_ms(data: Path) -> dict[str, float]:
         found['views'] = _frame_ms(nodes, camera.settle(one), one, 1)
         _subscribe(rig, {**_OTHER_OUTPUTS, '/tf': frames.TFMessage})
         for name, clip, faces in (('all', one, 1), ('crowd', crowd, 16)):
-            camera.settle(clip).play(clip, _RATE)
+            # A slower processor drops some frames of the crowd.
+            camera.settle(clip, min_answers=5).play(clip, _RATE)
             _subscribe_to_faces(rig)
-            found[name] = _frame_ms(nodes, camera.settle(clip), clip, faces)
+            found[name] = _frame_ms(nodes, camera.settle(clip, min_answers=5), clip, faces)
     with Rig() as rig:
         found['idle'] = _frame_ms(
             _start(rig, 'benchmarks.idle_node'), _Camera(rig, Image, 'image', 'shape').settle(one), one, 1
