@@ -175,9 +175,9 @@ def process_ms(data: Path) -> dict[str, float]:
         _subscribe(rig, {**_OTHER_OUTPUTS, '/tf': frames.TFMessage})
         for name, clip, faces in (('all', one, 1), ('crowd', crowd, 16)):
             # A slower processor drops some frames of the crowd.
-            camera.settle(clip, min_answers=5).play(clip, _RATE)
+            camera.settle(clip, min_answers=3).play(clip, _RATE)
             _subscribe_to_faces(rig)
-            found[name] = _frame_ms(nodes, camera.settle(clip, min_answers=5), clip, faces)
+            found[name] = _frame_ms(nodes, camera.settle(clip, min_answers=3), clip, faces)
     with Rig() as rig:
         found['idle'] = _frame_ms(
             _start(rig, 'benchmarks.idle_node'), _Camera(rig, Image, 'image', 'shape').settle(one), one, 1

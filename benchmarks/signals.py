@@ -166,8 +166,9 @@ def speaking(data: Path) -> Iterator[Table]:
         `benchmarks/real_video_labels.txt`; the first {_AFTER_START} s of each stretch of speech is left out, and
         {_AFTER_END} s after it. A NaN or a missed face is not called speech. In GRID a person speaks from the first to
         the last frame within {_VOICED} dB of the sound's loudest, and every frame counts; other rates than 25 fps are
-        made by dropping or blending frames. The people of the three head-turn GIFs are silent. The network was fitted to
-        GRID's speaker 1 and to photos; it and its thresholds were chosen with these scores in view. No peer has this output.""",
+        made by dropping or blending frames. The people of the three head-turn GIFs are silent. The network was fitted
+        to GRID's speaker 1 and to photos; it and its thresholds were chosen with these scores in view. No peer has this
+        output.""",
         ['Frames', '%'],
     )
     talking = _joined(_by_clip(data, 'talks', 'speaking', _AFTER_START))

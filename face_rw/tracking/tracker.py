@@ -91,7 +91,9 @@ class Track:
             gap = min(cost, math.dist(self.position, position) / self.size + growth)
             mismatch, change = 0.0, None
             if gap < far and descriptor is not None and self.history is not None:
-                mismatch, change = self.history.mismatch(descriptor, self.unseen)
+                # Only the descriptor can vouch for a far face, so the costly snapshots are left out.
+                judged = descriptor if gap < near else descriptor._replace(snapshot=None)
+                mismatch, change = self.history.mismatch(judged, self.unseen)
             if gap < near:
                 fits = (
                     mismatch <= 1 or sum(math.dist(position, other.position) < _OVERLAP * size for other in faces) > 1
