@@ -12,6 +12,7 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.publisher import PublisherEventCallbacks
+from rclpy.topic_or_service_is_hidden import topic_or_service_is_hidden
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import SetBool
 
@@ -238,6 +239,7 @@ class FaceNode(Node):
             topic
             for topic, types in self.get_topic_names_and_types()
             if topic not in own
+            and not topic_or_service_is_hidden(topic)
             and kinds.intersection(types)
             and self.could_read(topic, self.get_publishers_info_by_topic(topic))
         ]

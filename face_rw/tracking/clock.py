@@ -14,6 +14,9 @@ LARGEST_SLIP = 1.5
 _BUNCHED = 1 / 250
 # Stamps that slipped catch up within this many seconds. After that, the clock has been set.
 _CATCHING_UP = 2.0
+# Time advances in whole ticks of about a nanosecond, whose sums are exact. Otherwise rounding would decide on which
+# frame a whole second ends, and a clip would give other results after another clip than on its own.
+_TICK = 2.0**-30
 
 
 class Clock:
@@ -50,7 +53,7 @@ class Clock:
         else:
             self._tick(stamp - last)
         self._stamp = stamp
-        self.now += self.step
+        self.now += round(self.step / _TICK) * _TICK
         return fresh
 
     def _slip(self, stamped_step: float) -> None:
