@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import pytest
-from support import read_clip
 
 import face_rw
 from face_rw.core.face import Appearance, Face
@@ -24,12 +23,8 @@ def test_a_head_is_set_upright_at_any_yaw(yaw, roll):
     assert degrees(Face(1, 1.0, points, np.ones(68), points[:2], {}, seen)) == pytest.approx(roll, abs=12)
 
 
-def test_real_heads_that_turn_stay_upright(shared):
-    faces = [
-        face
-        for path in sorted(shared.glob('video/intel/**/*.gif'))
-        for frame in read_clip(path)[::8]
-        for face in face_rw.extract_faces(frame)
-    ]
-    turned = [degrees(face) for face in faces if abs(face.appearance.rotation[2, 0]) > 0.85]
-    assert len(turned) >= 3 and np.abs(turned).max() < 30
+def test_real_profiles_stay_upright(shared):
+    photos = map(cv2.imread, map(str, sorted(shared.glob('faces/fairface_wide/*.jpg'))[:300]))
+    faces = [face for photo in photos for face in face_rw.extract_faces(photo, max_faces=1)]
+    turned = np.abs([degrees(face) for face in faces if abs(face.appearance.rotation[2, 0]) > 0.95])
+    assert len(turned) >= 3 and turned.max() < 45

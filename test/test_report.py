@@ -16,6 +16,7 @@ from face_rw.io.run_tables import TABLE_READERS
 from face_rw.report.study import holm
 from face_rw.shape import compare_groups, shape_features
 from face_rw.shape.pose import head_model
+from face_rw.shape.describer import average_face
 from face_rw.shape.signals import Signals
 
 DATA = Path(__file__).parent / 'data'
@@ -128,7 +129,7 @@ def test_the_time_smiling_is_that_of_the_smile_events():
     events = []
     for k, smile in enumerate(smiles):
         features.measures['smile'] = smile
-        events += signals.update(features, 1.0, k / 8, k / 8, 0.2)
+        events += signals.update(average_face(), features, k / 8, k / 8, 0.2)
     ended = [event for event in events + signals.finish() if event.kind == 'smile' and event.end >= 0]
     (row,), _ = report(table(frames('a.mp4', 300, stamp=lambda k: k / 8, smile=lambda k: smiles[k])))
     assert len(ended) > 5 and float(row['smiling_s']) == sum(event.end - event.start + 1 / 8 for event in ended)
