@@ -15,8 +15,8 @@ from face_rw.cli.__main__ import main
 from face_rw.io.run_tables import TABLE_READERS
 from face_rw.report.study import holm
 from face_rw.shape import compare_groups, shape_features
-from face_rw.shape.pose import head_model
 from face_rw.shape.describer import average_face
+from face_rw.shape.pose import head_model
 from face_rw.shape.signals import Signals
 
 DATA = Path(__file__).parent / 'data'
