@@ -13,7 +13,9 @@ from benchmarks import datasets, peers
 from benchmarks.found import belongs, box_of, of_face
 from benchmarks.report import OURS, Table, judged, verdict
 from face_rw import Intrinsics, Person, Pipeline
-from face_rw.core.scheme import JAW_POINTS, LEFT_OUTER_EYE, RIGHT_OUTER_EYE
+from face_rw.core.face import HIDDEN
+from face_rw.core.scheme import JAW_POINTS, LEFT_OUTER_EYE, POINTS, RIGHT_OUTER_EYE
+from face_rw.fusion import HEAD_LANDMARKS
 from face_rw.io.frame import CameraFrame
 from face_rw.mesh.model import mesh_model
 from face_rw.shape import register
@@ -115,6 +117,35 @@ def with_depth(data: Path) -> Iterator[Table]:
     table.add('A cheek whose depth is missing', judged(blanked[0], '≤ 2.4'), *blanked[1:].tolist())
     table.add('Frames with a mesh, %', *(100 * np.isfinite(np.array(rows)[:, 0, :2]).mean(0)).tolist())
     yield table
+    yield _landmarks_with_depth(data)
+
+
+def _landmarks_with_depth(data: Path) -> Table:
+    """Return what the landmarks in metres gain from the mesh."""
+    pipeline = Pipeline()
+    rows = []
+    for infrared, depth, camera, marks in infrared_frames(data):
+        for person in pipeline.process(infrared, None, camera, depth)[:1]:
+            inner = (person.face.landmark_confidence >= HIDDEN) & (np.arange(POINTS) >= JAW_POINTS)
+            rows.append(
+                [
+                    [
+                        *1000 * np.linalg.norm(points[list(HEAD_LANDMARKS)] - marks, axis=1),
+                        np.nanmedian(gaps(points[inner], depth, camera)),
+                    ]
+                    for points in (person.landmarks_3d, person.placed.landmarks)
+                ]
+            )
+    table = Table(
+        'Landmarks in metres, with depth',
+        f"""The same {len(rows)} heads, from infrared with depth. Medians of the distance from the labelled point,
+        and of the visible inner landmarks' gap from the measured surface.""",
+        ['Error, mm', 'With depths from the mesh', 'An average head at the measured range'],
+    )
+    names = 'Nose tip', 'Right inner eye corner', 'Left inner eye corner', 'Gap of the inner landmarks'
+    for name, errors in zip(names, np.nanmedian(rows, axis=0).T):
+        table.add(name, *errors.tolist())
+    return table
 
 
 def shape_error(points: np.ndarray, truth: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +14,11 @@ from face_rw.core.head import Head
 from face_rw.core.scheme import POINTS
 from face_rw.fusion import HEAD_LANDMARKS, MEASURED, FusedHead, PlacedFace
 from face_rw.fusion.transforms import moved
-from face_rw.mesh import Mesh
+from face_rw.mesh import Mesh, laid_on_mesh
 from face_rw.shape.features import ShapeFeatures
+
+# Beyond this many metres, a sensor's noise hides a face's relief.
+_MAX_RELIEF_RANGE = 2.0
 
 
 @dataclass(eq=False)
@@ -50,6 +54,7 @@ class Person:
     placed: PlacedFace | None = None
     depth_only: bool = False
     to_colour: np.ndarray | None = None  #: the (4, 4) map from the frame of ``head``, if that is another
+    beside_depth: bool = False  #: whether this is of a colour frame, and the pipeline is given depth too
     make_mesh: Callable[[], Mesh] | None = field(default=None, repr=False)
 
     @classmethod
@@ -77,11 +82,20 @@ class Person:
         """The face in the image, in pixels. None where only depth sees the person."""
         return self.placed.face if self.placed else None
 
+    @cached_property
+    def refined(self) -> PlacedFace | None:
+        """``placed``, with the relief of the mesh where depth has measured a near face. That is fitted on first use."""
+        placed = self.placed
+        if not (placed and self.beside_depth and placed.depth_source == MEASURED):
+            return placed
+        is_near = math.hypot(*placed.position) < _MAX_RELIEF_RANGE
+        return laid_on_mesh(placed, self.mesh) if is_near and self.mesh else placed
+
     @property
     def landmarks_3d(self) -> np.ndarray:
         """The (68, 3) landmarks. Where only depth sees the person, all but the head's points are NaN."""
-        if self.placed:
-            return self.placed.landmarks
+        if self.refined:
+            return self.refined.landmarks
         landmarks = np.full((POINTS, 3), np.nan)
         for index, point in zip(HEAD_LANDMARKS, self.head.points if self.head else ()):
             if point is not None:

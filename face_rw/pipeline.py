@@ -193,6 +193,7 @@ class Pipeline:
             people = [Person.of_face(each, features.get(each.face.id), heads.get(each.face.id)) for each in placed]
             surface = PlacedDepth(registered.depth, _SAME_FRAME) if registered else self._depth_beside(stamp)
             for person, each in zip(people, placed):
+                person.beside_depth = bool(registered or self._last_depth)
                 person.make_mesh = partial(mesh_of_face, each, person.features, surface, self._builds, stamp)
             if stamp is not None:
                 self._last_colour = _LastColour(stamp, frame_id, people)

@@ -147,7 +147,9 @@ def test_several_inputs_labels_and_presence(portrait, tmp_path):
     given = tmp_path / 'happy', photo(tmp_path / '=sad' / 'a.png', 0 * portrait), '-o', tmp_path / 'out.csv'
     assert run(*given, '--annotate', tmp_path / 'drawn', '--labels', tmp_path / 'labels') == 0
     found = [(row['label'], row['face_count'], row['face_id']) for row in rows(tmp_path / 'out.csv')]
-    assert found == [('happy', '1', '1'), ('./=sad', '0', '')] and len(list(tmp_path.glob('drawn/*/a.png.png'))) == 2
+    assert (
+        found == [('happy', '1', '1'), ('./=sad', '0', '')] and len(list(tmp_path.glob('drawn/*/a.annotated.png'))) == 2
+    )
     labels = cv2.imread(str(tmp_path / 'labels' / 'happy' / 'a.png.labels.png'), cv2.IMREAD_UNCHANGED)
     assert np.array_equal(labels, label_image(face_rw.extract_faces(portrait), portrait.shape))
     assert run(*given, '--faces-only') == 0

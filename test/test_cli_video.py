@@ -181,7 +181,7 @@ def test_pixels_that_are_not_square_skew_nothing(portrait, tmp_path):
         errors = [face_rw.procrustes_distance(shape, shapes[0]) for shape in shapes[1:]]
         assert errors[0] < 0.7 * errors[1]
     assert stated['depth_source'] == 0
-    assert read_clip(tmp_path / 'drawn' / '1.mp4.mp4')[0].shape == (512, 512, 3)
+    assert read_clip(tmp_path / 'drawn' / '1.annotated.mp4')[0].shape == (512, 512, 3)
 
 
 @pytest.mark.parametrize('ending', ['.mp4', '.avi', '.mkv'])

@@ -214,3 +214,23 @@ def test_builds_are_kept_apart_and_forgotten():
     first = builds.of(1, 0.0)
     assert builds.of(1, 30.0) is first and builds.of(2, 30.0) is not first and builds.of(1, None) is not first
     assert builds.of(1, 100.0) is not first
+
+
+def test_landmarks_take_their_depths_from_the_measured_surface_and_keep_their_pixels(portrait, fuller):
+    (person,) = Pipeline().process(portrait, None, PORTRAIT_CAMERA, fuller)
+    assert 'mesh' not in vars(person)
+    errors = []
+    for landmarks in (person.landmarks_3d, person.placed.landmarks):
+        np.testing.assert_allclose(PORTRAIT_CAMERA.project(landmarks), person.face.landmarks, atol=1e-3)
+        column, row = person.face.landmarks[RIGID].round().astype(int).T
+        errors.append(np.abs(fuller[row, column] - landmarks[RIGID, 2]).mean())
+    assert errors[0] < 0.7 * errors[1]
+
+
+def test_vertices_that_the_sensor_did_not_see_have_no_confidence(person):
+    tip = person.mesh.landmark_vertices[30]
+    assert person.mesh.confidence[tip] == person.face.confidence
+    depth = render(mean_face((0, 0, 0.7), 0.9)[0])
+    mesh = Pipeline().process_depth(depth, None, CAMERA)[0].mesh
+    assert mesh.confidence[tip] > 0.5 and sorted(mesh.confidence[mesh.landmark_vertices[[2, 14]]] > 0)[0] == 0
+    assert 0.2 < np.mean(mesh.confidence == 0) < 0.7

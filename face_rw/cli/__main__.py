@@ -34,11 +34,13 @@ def _switch(group: argparse._ArgumentGroup, name: str, meaning: str) -> None:
 def _run_options(run: argparse.ArgumentParser) -> None:
     add = run.add_argument
     add('inputs', type=Path, nargs='+', help='pictures, videos, depth PNGs, PLY, PCD or OBJ files, bags, or folders')
-    add('-o', '--output', type=Path, required=True, help='a .csv or .jsonl file')
+    add('-o', '--output', type=Path, help='the table: a .csv or .jsonl file')
     add('--faces-only', action='store_true', help='write nothing for a frame with no face')
-    add('--annotate', type=Path, metavar='PATH', help='also draw the results: into a folder, or one picture or video')
+    add('--annotate', type=Path, metavar='PATH', help='draw the results: into a folder, or one picture or video')
     add('--view', choices=['parts', 'walk'], default='parts', help='what --annotate shows of a face (default: parts)')
-    add('--labels', type=Path, metavar='FOLDER', help="also write each frame's part labels, as PNG")
+    add('--labels', type=Path, metavar='FOLDER', help="write each frame's part labels, as PNG")
+    add('--mesh', type=Path, metavar='PATH', help="write each face's mesh: into a folder, or a still's as .ply or .obj")
+    add('--mesh-format', choices=['ply', 'obj'], default='ply', help='that of the meshes in a folder (default: ply)')
 
     group = run.add_argument_group('faces in images')
     add = group.add_argument

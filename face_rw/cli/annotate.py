@@ -1,9 +1,10 @@
-"""Writes the pictures and videos of ``--annotate`` and ``--labels``."""
+"""Writes the pictures, videos and meshes of ``--annotate``, ``--labels`` and ``--mesh``."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -11,13 +12,17 @@ import numpy as np
 
 from face_rw.core.face import label_image
 from face_rw.io.inputs import PICTURES, VIDEOS, kind_of
+from face_rw.io.mesh_files import MESH_ENDINGS, write_mesh
 from face_rw.io.pictures import write_picture
 from face_rw.io.results import Result
 from face_rw.io.video import writing_video
 
+# What stands before the ending of a drawing that has its input's ending.
+_ANNOTATED = '.annotated'
+
 
 def _is_file(target: Path) -> bool:
-    return target.suffix.lower() in PICTURES | VIDEOS and not target.is_dir()
+    return target.suffix.lower() in PICTURES | VIDEOS | MESH_ENDINGS and not target.is_dir()
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -37,28 +42,38 @@ class Drawings:
         Those that were found, less what an earlier run drew of them.
     """
 
-    def __init__(self, given: list[Path], found: list[Path], annotate: Path | None, labels: Path | None) -> None:
-        self._annotate = annotate
-        self._labels = labels
-        folders = [path for path in given if path.is_dir() and not kind_of(path)]
+    def __init__(self, options: Namespace, found: list[Path]) -> None:
+        self._annotate: Path | None = options.annotate
+        self._labels: Path | None = options.labels
+        self._mesh: Path | None = options.mesh
+        self._mesh_format: str = options.mesh_format
+        targets = [target for target in (self._annotate, self._labels, self._mesh) if target]
+        folders = [path for path in options.inputs if path.is_dir() and not kind_of(path)]
         self._root = os.path.commonpath(
-            [os.path.abspath(path if path in folders else os.path.abspath(path) + '/..') for path in given]
+            [os.path.abspath(path if path in folders else os.path.abspath(path) + '/..') for path in options.inputs]
         )
-        targets = [target for target in (annotate, labels) if target and not _is_file(target)]
-        if labels and _is_file(labels):
-            raise ValueError(f'--labels needs a folder, unlike {labels}')
-        if any(_identity(target) == _identity(folder) for target in targets for folder in folders):
-            raise ValueError('for a folder of inputs, --annotate and --labels need another folder')
-        names = set(map(self._name, found)) if targets else set()
-        self.inputs = [path for path in found if not any(_is_drawn(path, target, names) for target in targets)]
-        self._kept = set(map(_identity, self.inputs)) - {None} if annotate or labels else set()
-        if annotate and _is_file(annotate):
-            if len(self.inputs) > 1:
-                raise ValueError('for several inputs, --annotate needs a folder')
-            self._checked(annotate)
-            endings, usual = (VIDEOS, 'mp4') if kind_of(self.inputs[0]) in ('video', 'bag') else (PICTURES, 'png')
-            if annotate.suffix.lower() not in endings:
-                raise ValueError(f'--annotate needs a folder or a name such as out.{usual} for this input')
+        into = [target for target in targets if not _is_file(target)]
+        if self._labels and _is_file(self._labels):
+            raise ValueError(f'--labels needs a folder, unlike {self._labels}')
+        if any(_identity(target) == _identity(folder) for target in into for folder in folders):
+            raise ValueError('for a folder of inputs, --annotate, --labels and --mesh need another folder')
+        names = set(map(self._name, found)) if into else set()
+        self.inputs = [path for path in found if not any(_is_drawn(path, target, names) for target in into)]
+        self._kept = set(map(_identity, self.inputs)) - {None} if targets else set()
+        moves = kind_of(self.inputs[0]) in ('video', 'bag')
+        self._check_file('--annotate', self._annotate, *((VIDEOS, 'out.mp4') if moves else (PICTURES, 'out.png')))
+        self._check_file('--mesh', self._mesh, *((set(), '') if moves else (MESH_ENDINGS, 'face.ply')))
+
+    def _check_file(self, option: str, target: Path | None, endings: Set[str], example: str) -> None:
+        """Refuse a target that is one file, unless there is one input and the file's ending suits it."""
+        if not (target and _is_file(target)):
+            return
+        if len(self.inputs) > 1:
+            raise ValueError(f'for several inputs, {option} needs a folder')
+        if target.suffix.lower() not in endings:
+            or_file = f' or a name such as {example}' if example else ''
+            raise ValueError(f'{option} needs a folder{or_file} for this input')
+        self._checked(target)
 
     def _name(self, source: Path) -> str:
         # The input's own ending stays in the name, so that a.jpg and a.png do not meet.
@@ -66,7 +81,7 @@ class Drawings:
 
     def _checked(self, path: Path) -> Path:
         if _identity(path) in self._kept:
-            raise ValueError(f'--annotate or --labels would write over the input {path}')
+            raise ValueError(f'--annotate, --labels or --mesh would write over the input {path}')
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
@@ -75,13 +90,27 @@ class Drawings:
         if _is_file(target):
             return self._checked(target if first else target.with_stem(target.stem + topic))
         still = '.jpg' if source.suffix.lower() in ('.jpg', '.jpeg') else '.png'
-        return self._checked(target / f'{self._name(source)}{topic}{still if result.stamp is None else ".mp4"}')
+        ending = still if result.stamp is None else '.mp4'
+        path = target / f'{self._name(source)}{topic}'
+        if path.suffix.lower() == ending:
+            return self._checked(path.with_stem(path.stem + _ANNOTATED))
+        return self._checked(path.with_name(path.name + ending))
 
     def _write_labels(self, source: Path, result: Result, folder: Path) -> None:
         if result.image_size:
             frame = '.labels' if result.stamp is None else f'{result.topic.replace("/", "_")}.labels/{result.frame:06}'
             labels = label_image([found.placed.face for found in result.faces], result.image_size)
             write_picture(self._checked(folder / f'{self._name(source)}{frame}.png'), labels)
+
+    def _write_meshes(self, source: Path, result: Result, target: Path) -> None:
+        meshes = {person.id: person.mesh for person in result.people if person.mesh}
+        frame = '.face' if result.stamp is None else f'{result.topic.replace("/", "_")}.meshes/{result.frame:06}_face'
+        for place, (face_id, mesh) in enumerate(meshes.items()):
+            if _is_file(target):
+                path = target.with_stem(f'{target.stem}_face{face_id}') if place else target
+            else:
+                path = target / f'{self._name(source)}{frame}{face_id}.{self._mesh_format}'
+            write_mesh(self._checked(path), mesh)
 
     @contextmanager
     def of(self, source: Path) -> Iterator[Callable[[Result], None]]:
@@ -91,6 +120,8 @@ class Drawings:
         def draw(result: Result) -> None:
             if self._labels:
                 self._write_labels(source, result, self._labels)
+            if self._mesh:
+                self._write_meshes(source, result, self._mesh)
             if self._annotate is None:
                 return
             canvas = result.draw()
@@ -108,6 +139,11 @@ class Drawings:
 
 
 def _is_drawn(path: Path, target: Path, names: set[str]) -> bool:
-    """Return whether a file lies in the target folder under a name that starts with an input's."""
+    """Return whether a file lies in the target folder under a name that is made from an input's."""
     own = os.path.relpath(path, target)
-    return not own.startswith('..') and any(own[:end] in names for end, letter in enumerate(own) if letter in '._')
+    if own.startswith('..'):
+        return False
+    stem, ending = os.path.splitext(own)
+    if stem.endswith(_ANNOTATED) and stem.removesuffix(_ANNOTATED) + ending in names:
+        return True
+    return any(own[:end] in names for end, letter in enumerate(own) if letter in '._')

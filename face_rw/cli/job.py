@@ -95,7 +95,8 @@ class Job:
         faces = [person.face for person in people if person.face]
         return Result(
             lambda: _VIEWS[self.options.view](self._canvas_of(picture), faces),
-            [FoundFace(person.placed, person.features) for person in people if person.placed and person.features],
+            [FoundFace(person.refined, person.features) for person in people if person.refined and person.features],
+            people=people,
             image_size=(picture.shape[0], picture.shape[1]),
             **where,
         )
@@ -107,7 +108,7 @@ class Job:
             return Result(lambda: _NOTHING_SEEN)
         self._check_count(len(people), self.options.max_heads, '--max-heads')
         found = [FoundHead(person.head, person.primary, view) for person in people if person.head]
-        return Result(lambda: draw_heads(view, [each.head for each in found], upright), heads=found)
+        return Result(lambda: draw_heads(view, [each.head for each in found], upright), heads=found, people=people)
 
     def _check_count(self, found: int, limit: int, option: str) -> None:
         """Say so if a frame is full, as it may then hold more."""

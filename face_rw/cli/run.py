@@ -71,6 +71,16 @@ def _writing(path: Path, job: Job, write: Writer) -> Iterator[Callable[[Result],
         write(path, last)
 
 
+@contextmanager
+def _table(path: Path | None, modes: int) -> Iterator[Writer]:
+    """Give the writer of the table, which takes its name when the block ends well. With no path, nothing is kept."""
+    if path is None:
+        yield lambda source, result: None
+        return
+    with replacing(path) as draft, draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file:
+        yield WRITERS[path.suffix.lower()](file, modes)
+
+
 def _stop_if_interrupted() -> None:
     if interrupted.is_set():
         raise KeyboardInterrupt
@@ -78,20 +88,21 @@ def _stop_if_interrupted() -> None:
 
 def main(options: Namespace) -> int:
     """Run the command, and return its exit status."""
-    if options.output.suffix.lower() not in WRITERS:
+    targets = [str(path) for path in (options.output, options.annotate, options.labels, options.mesh) if path]
+    if not targets:
+        raise ValueError('say what to write: give --output, --annotate, --labels or --mesh')
+    if options.output and options.output.suffix.lower() not in WRITERS:
         raise ValueError(f'--output must end in .csv or .jsonl, unlike {options.output}')
     job = Job(options)
     found, others = inputs_in(options.inputs, lambda error: job.error(explain(error)))
-    drawings = Drawings(options.inputs, found, options.annotate, options.labels)
+    drawings = Drawings(options, found)
     paths = drawings.inputs
     frames = faces = 0
     single = len(paths) == 1
     with (
-        replacing(options.output) as draft,
-        draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file,
+        _table(options.output, len(job.model.variances)) as write,
         tqdm(total=None if single else len(paths), unit='frame' if single else 'file', disable=None) as progress,
     ):
-        write = WRITERS[options.output.suffix.lower()](file, len(job.model.variances))
         for path in paths:
             job.source = str(path)
             with closing(_drawn(path, job, drawings)) as results, _writing(path, job, write) as add:
@@ -107,8 +118,8 @@ def main(options: Namespace) -> int:
             progress.update(not single)
         _stop_if_interrupted()
         if not frames:
-            raise ValueError(f'nothing could be read, so {options.output} was not written')
-    summary = [f'Found {faces} face(s) in {frames} frame(s)', f'wrote {options.output}']
+            raise ValueError(f'nothing could be read, so {targets[0]} was not written')
+    summary = [f'Found {faces} face(s) in {frames} frame(s)', f'wrote {options.output or " and ".join(targets)}']
     if others:
         endings = ' '.join(ending or '(none)' for ending, _ in others.most_common(8))
         summary.append(f'passed over {others.total()} file(s) with other endings: {endings}')

@@ -16,6 +16,7 @@ from face_rw.core.rotations import DOWN, angles_of, look_at, quaternion
 from face_rw.core.scheme import BLENDSHAPES, PARTS, POINTS
 from face_rw.depth.view import View
 from face_rw.fusion import PlacedFace
+from face_rw.person import Person
 from face_rw.shape import FEATURE_NAMES
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import FeatureField, shape_fields
@@ -55,6 +56,7 @@ class Result:
     draw: Callable[[], np.ndarray]
     faces: list[FoundFace] = field(default_factory=list)
     heads: list[FoundHead] = field(default_factory=list)
+    people: list[Person] = field(default_factory=list)  #: those of the faces or of the heads
     events: list[CameraEvent] = field(default_factory=list)  #: those since the result that was written before
     image_size: tuple[int, int] | None = None  #: height and width; None for depth
     frame: int = 0

@@ -45,7 +45,7 @@ _MAX_MEDIAN_DEPTH = 20_000
 _SAMPLED_MESSAGES = 40
 _OWN_OUTPUT = re.compile(
     r'/humans/.*|.*/(labels|image_annotated|landmarks|parts/\w+|appearance|landmarks_3d|face_ranges|curvature|surface'
-    r'|shape|mesh|events)'
+    r'|shape|shape_board|mesh|mesh_triangles|events)'
 )
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from face_rw.mesh.builds import Build, Builds
 from face_rw.mesh.fitting import Constraints, Fit, Prior
 from face_rw.mesh.model import Mesh, mesh_model
 from face_rw.mesh.surface import surface_constraints
+from face_rw.mesh.visibility import confidence_in_depth, confidence_in_image, on_visible_face
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.pose import FACING, head_model
 
@@ -103,25 +106,13 @@ def _at_range(fit: Fit, placed: PlacedFace) -> Constraints:
     return Constraints(vertex, forward[None], placed.landmarks[[SELLION]], np.array([1 / _RANGE_ERROR]))
 
 
-def _uncovered(points: np.ndarray, placed: PlacedFace) -> np.ndarray:
-    """Return those of (n, 3) points that lie on the visible face, by its mask."""
-    points = points[points[:, 2] > 0]
-    mask = placed.face.parts['outline'].mask
-    if mask is None:
-        return points
-    steps = np.array([[mask.across.real, mask.across.imag], [mask.down.real, mask.down.imag]])
-    cells = (placed.camera.project(points) - (mask.origin.real, mask.origin.imag)) @ np.linalg.inv(steps)
-    # The mask's rim is negative, so what lies outside it is dropped too.
-    column, row = np.clip(cells.round(), 0, np.subtract(mask.logits.shape[::-1], 1)).astype(int).T
-    return points[mask.logits[row, column] > 0]
-
-
 def _finish(
     fit: Fit,
     marks: Callable[[bool], list[Constraints]],
     points: np.ndarray,
     viewpoint: np.ndarray,
     build: Build,
+    confidence_of: Callable[[np.ndarray], np.ndarray],
 ) -> Mesh:
     """Fit to some marks and to the surface, if there is one. ``marks`` is told whether there is."""
     constraints = marks(False)
@@ -133,7 +124,7 @@ def _finish(
         has_surface = len(surface.vertices) >= _MIN_POINTS
         constraints = [*marks(True), surface] if has_surface else marks(False)
     fit.step(constraints, build, (round(_yaw(fit, viewpoint) / _VIEW_WIDTH), has_surface))
-    return Mesh(fit.vertices, fit.model.triangles, fit.model.landmark_vertices, has_surface)
+    return Mesh(fit.vertices, fit.model.triangles, fit.model.landmark_vertices, has_surface, confidence_of)
 
 
 def mesh_of_face(
@@ -148,9 +139,21 @@ def mesh_of_face(
     fit.step(marks(False))
     points, viewpoint = np.empty((0, 3)), np.zeros(3)
     if depth and placed.depth_source == MEASURED:
-        points = _uncovered(depth.points_near(fit.vertices), placed)
+        points = depth.points_near(fit.vertices)
+        points = points[points[:, 2] > 0]
+        points = points[on_visible_face(points, placed)]
         viewpoint = moved(depth.depth.viewpoint, depth.transform)
-    return _finish(fit, marks, points, viewpoint, builds.of(placed.face.id, stamp))
+    return _finish(
+        fit, marks, points, viewpoint, builds.of(placed.face.id, stamp), partial(confidence_in_image, placed)
+    )
+
+
+def laid_on_mesh(placed: PlacedFace, mesh: Mesh) -> PlacedFace:
+    """Return a face whose points stay on their pixels' rays, and take their depths from its mesh."""
+    _, _, forward = look_at(placed.position, DOWN)
+    # The jaw's landmarks follow the silhouette, and so have no vertex.
+    landmarks = np.concatenate([placed.landmarks[:JAW_POINTS], mesh.landmarks[JAW_POINTS:]])
+    return replace(placed, depths=(landmarks - placed.position) @ forward, slope=np.zeros(2))
 
 
 def mesh_of_head(
@@ -174,4 +177,6 @@ def mesh_of_head(
         np.full(3 * len(seen), 1 / _HEAD_POINT_ERROR),
     )
     viewpoint = moved(depth.depth.viewpoint, depth.transform)
-    return _finish(fit, lambda _: [at_points], depth.points_near(fit.vertices), viewpoint, builds.of(head.id, stamp))
+    points = depth.points_near(fit.vertices)
+    confidence_of = partial(confidence_in_depth, head.confidence, points, viewpoint)
+    return _finish(fit, lambda _: [at_points], points, viewpoint, builds.of(head.id, stamp), confidence_of)

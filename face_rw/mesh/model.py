@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +12,20 @@ import numpy as np
 from face_rw.nn.network import model_file
 
 
-class Mesh(NamedTuple):
+@dataclass(eq=False)
+class Mesh:
     """A face's surface. A vertex is the same spot on every face. Those that are hidden are where the model expects."""
 
     vertices: np.ndarray  #: (n, 3) metres
     triangles: np.ndarray  #: (m, 3) indices, anticlockwise from outside; the same read-only array for every face
     landmark_vertices: np.ndarray  #: (68,) the index of each iBUG landmark; read-only
     fitted_to_depth: bool  #: whether a measured surface shaped it, and not the landmarks alone
+    confidence_of: Callable[[np.ndarray], np.ndarray] = field(repr=False)
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        """The (n,) confidence of each vertex: the face's where the sensor saw it, and 0 where it is hidden."""
+        return self.confidence_of(self.vertices)
 
     @property
     def landmarks(self) -> np.ndarray:

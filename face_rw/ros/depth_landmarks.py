@@ -24,6 +24,7 @@ from face_rw.ros.frames import Frames, Links
 from face_rw.ros.humans import ID_PREFIX, Humans, id_prefix
 from face_rw.ros.image_landmarks import ImageLandmarks, ProcessedImage
 from face_rw.ros.inputs import Input
+from face_rw.ros.meshes import Meshes
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 from face_rw.ros.portraits import HeadSubject, ImageGeometry
@@ -54,7 +55,7 @@ _CLOCKS_WARNING_EVERY = 60.0
 class DepthLandmarks(FaceNode):
     """Finds the heads of one depth camera, and measures the faces of the colour camera beside it."""
 
-    WARM_UPS = warm_up.depth, warm_up.portraits
+    WARM_UPS = warm_up.depth, warm_up.portraits, warm_up.mesh
     OWN_THREAD = True
 
     def __init__(self) -> None:
@@ -67,6 +68,7 @@ class DepthLandmarks(FaceNode):
         self._early: Any = None
         self._last_image: ProcessedImage | None = None
         self._table = self.output(PointCloud2, 'landmarks_3d', 30)
+        self._meshes = Meshes(self)
         self._ranges = self.output(PointCloud2, 'face_ranges', 10)
         self._points = [self.output(PointStamped, name, 10) for name in POINT_NAMES]
         self._head_pose = self.output(PoseStamped, 'head_pose_3d', 10)
@@ -191,6 +193,10 @@ class DepthLandmarks(FaceNode):
 
     def _publish(self, header: Any, people: list[Person], depth_image: ImageGeometry | None) -> None:
         self._publish_ranges(header)
+        depth_only = [person for person in people if person.depth_only]
+        # Beside an image node's meshes, an empty table would say that its faces had gone.
+        if depth_only or not self.pipeline.fusion.has_colour:
+            self._meshes.publish(header, depth_only)
         if wanted(self._table):
             self._table.publish(messages.table(header, tables.head_rows(people)))
         for head in (person.head for person in people if person.primary and person.head):
@@ -200,7 +206,7 @@ class DepthLandmarks(FaceNode):
             if head.pose and wanted(self._head_pose):
                 self._head_pose.publish(messages.pose(header, head.pose))
         if self.settings['publish_humans']:
-            self._publish_humans(header, [each.head for each in people if each.depth_only and each.head], depth_image)
+            self._publish_humans(header, [each.head for each in depth_only if each.head], depth_image)
         self._show(header, [person.head for person in people if person.head])
 
     def _publish_humans(self, header: Any, heads: list[Head], depth_image: ImageGeometry | None) -> None:

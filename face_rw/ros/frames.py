@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from face_rw.core.rotations import look_at
 from face_rw.ros import messages
 from face_rw.ros.markers import UNNAMED_FRAME
 from face_rw.ros.messages import Placement
-from face_rw.ros.node import FaceNode, wanted
+from face_rw.ros.node import FaceNode, latched, wanted
 from face_rw.ros.spinning import Spinner
 
 try:
@@ -33,10 +33,6 @@ _STATIC_WAIT = 0.5
 # Seconds for which it is missed before the log says so, and between two such warnings.
 _WARNING_WAIT = 3.0
 _WARN_EVERY = 30.0
-
-
-def _latched(depth: int) -> QoSProfile:
-    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def view_frame(namespace: str) -> str:
@@ -86,7 +82,7 @@ class Frames:
         """
         parent = header.frame_id or UNNAMED_FRAME
         if TFMessage and self._view_of not in ((parent, True), (parent, sure)):
-            self._view = self._view or self._node.output(TFMessage, '/tf_static', _latched(1))
+            self._view = self._view or self._node.output(TFMessage, '/tf_static', latched(1))
             placement = (sensor[0], sensor[1] @ _UPRIGHT) if sensor else (_ORIGIN, _UPRIGHT)
             link = messages.transform(header, parent, view_frame(self._node.get_namespace()), placement)
             self._view.publish(TFMessage(transforms=[link]))
@@ -107,7 +103,7 @@ class Links:
         self._missed_since: dict[str, float] = {}
         self._listener: _Listener | None = None
         if TFMessage:
-            node.create_subscription(TFMessage, '/tf_static', self._take_static, _latched(_QUEUE))
+            node.create_subscription(TFMessage, '/tf_static', self._take_static, latched(_QUEUE))
 
     def _take_static(self, message: Any) -> None:
         for refusal in self._node.pipeline.transforms.add(message.transforms, static=True):

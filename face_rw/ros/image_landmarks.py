@@ -26,6 +26,7 @@ from face_rw.ros.calibration import Calibration
 from face_rw.ros.frames import Frames
 from face_rw.ros.humans import ID_PREFIX, Humans, id_prefix
 from face_rw.ros.inputs import Input
+from face_rw.ros.meshes import Meshes
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 from face_rw.ros.portraits import FaceSubject
@@ -71,7 +72,7 @@ class ProcessedImage(NamedTuple):
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
-    WARM_UPS = warm_up.finding, warm_up.image, warm_up.placing
+    WARM_UPS = warm_up.finding, warm_up.image, warm_up.placing, warm_up.shape, warm_up.mesh
 
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)
@@ -81,6 +82,10 @@ class ImageLandmarks(FaceNode):
         self._view_timer = ViewTimer(self)
         #: Each is called with every frame, on this node's thread.
         self.followers: list[Callable[[ProcessedImage], None]] = []
+        #: Whether a shape node shares the pipeline, and so decides when it describes the faces.
+        self.has_shape_node = False
+        self.pipeline.on_error = self.refuse_face
+        self._meshes = Meshes(self)
         self._appearance = self.output(PointCloud2, 'appearance', 30)
         # The landmarks go last, so that whoever has them has the other tables too.
         self._tables = {topic: self.output(PointCloud2, topic, 30) for topic in reversed(POINT_TOPICS)}
@@ -141,6 +146,9 @@ class ImageLandmarks(FaceNode):
         header = message.header
         picture = picture_of(message)
         camera = self._camera(picture.shape)
+        if not self.has_shape_node:
+            # The mesh takes its expression from the features.
+            self.pipeline.describes = self._meshes.wanted
         people = self.pipeline.process(picture, seconds(header), camera, frame_id=header.frame_id)
         names = {person.id: string_id(person.id, self._prefix) for person in people}
         frame = ProcessedImage(header, picture, camera, people, names, self._humans.active)
@@ -160,8 +168,9 @@ class ImageLandmarks(FaceNode):
         if wanted(self._appearance):
             appearances = tables.appearance_rows(placed, frame.camera, frame.names, frame.on_humans)
             self._appearance.publish(messages.table(header, appearances))
+        self._meshes.publish(header, frame.people)
         listened = [topic for topic, publisher in self._tables.items() if wanted(publisher)]
-        rows = [point_rows(each) for each in placed] if listened else []
+        rows = [point_rows(person.refined) for person in frame.people if listened and person.refined]
         for topic in listened:
             self._tables[topic].publish(messages.table(header, joined(rows, POINT_TOPICS[topic])))
         for each in placed:

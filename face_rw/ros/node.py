@@ -12,10 +12,12 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.publisher import PublisherEventCallbacks
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.topic_or_service_is_hidden import topic_or_service_is_hidden
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import SetBool
 
+from face_rw.core.face import Face
 from face_rw.io.image_messages import seconds
 from face_rw.io.topics import is_own_output
 from face_rw.pipeline import Pipeline
@@ -168,6 +170,10 @@ class FaceNode(Node):
         if self.due(topic + ''.join(filter(str.isalpha, cause))[:20]):
             self.get_logger().error(f'Skipped a message on {topic}: {cause}')
 
+    def refuse_face(self, face: Face, error: ValueError) -> None:
+        """Count and log a face that cannot be described."""
+        self.refuse(self.sources[0].topic, f'face {face.id}: {error}')
+
     def due(self, subject: str, every: float = _WARN_EVERY) -> bool:
         """Return whether it is time to speak of a subject again."""
         now = time.monotonic()
@@ -271,6 +277,11 @@ class FaceNode(Node):
         response.success = True
         response.message = 'running' if self.enabled else 'paused'
         return response
+
+
+def latched(depth: int) -> QoSProfile:
+    """Return the QoS of a topic whose last messages a late subscriber gets too."""
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def wanted(publisher: Any) -> bool:

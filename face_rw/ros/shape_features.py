@@ -13,7 +13,6 @@ from visualization_msgs.msg import MarkerArray
 from face_rw import warm_up
 from face_rw.behaviour.attention import ATTENTION_ANGLE
 from face_rw.behaviour.events import Event
-from face_rw.core.face import Face
 from face_rw.io.image_messages import seconds
 from face_rw.pipeline import landmark_model
 from face_rw.ros import figures, messages, tables
@@ -73,9 +72,9 @@ class ShapeNode(FaceNode):
         for image in neighbours:
             if isinstance(image, ImageLandmarks) and all(image.publishes(*each) for each in inputs.items()):
                 self.pipeline = image.pipeline
-                self.joined = True
+                self.joined = image.has_shape_node = True
                 image.followers.append(partial(self.guarded, self._landmarks.topic, self._on_image))
-        self.pipeline.on_error = self._refuse_face
+        self.pipeline.on_error = self.refuse_face
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings."""
@@ -120,9 +119,6 @@ class ShapeNode(FaceNode):
         # Empty tables would push the events out of a slow subscriber's queue.
         if events and wanted(self._events):
             self._events.publish(messages.table(header, tables.event_rows(events)))
-
-    def _refuse_face(self, face: Face, error: ValueError) -> None:
-        self.refuse(self._landmarks.topic, f'face {face.id}: {error}')
 
     def _on_image(self, image: ProcessedImage) -> None:
         if not self.pipeline.describes:

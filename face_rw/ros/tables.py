@@ -17,11 +17,14 @@ from face_rw.depth.drawing import curvature_colours
 from face_rw.fusion import HEAD_LANDMARKS, PlacedFace
 from face_rw.io.cloud_messages import columns, stacked
 from face_rw.io.point_tables import PRIMARY, WHO, XYZ
+from face_rw.mesh.model import mesh_model
 from face_rw.person import Person
 from face_rw.shape.features import ShapeFeatures
 from face_rw.shape.fields import APPEARANCE_FIELDS, appearance_values, read_appearance, shape_fields
 
 POINTS_3D = np.dtype([*XYZ, *WHO, ('index', 'u2'), PRIMARY], align=True)
+MESH = np.dtype([*XYZ, *WHO, ('index', 'u2'), PRIMARY, ('depth_source', 'u1'), ('fitted_to_depth', 'u1')], align=True)
+TRIANGLES = np.dtype([('a', 'u2'), ('b', 'u2'), ('c', 'u2')])
 CURVATURE = np.dtype(
     [*XYZ, ('rgb', 'f4'), ('shape_index', 'f4'), ('curvedness', 'f4'), ('candidate', 'u1')], align=True
 )
@@ -72,6 +75,26 @@ def head_rows(people: list[Person]) -> np.ndarray:
         if point is not None
     ]
     return np.array(rows, POINTS_3D)
+
+
+def mesh_rows(people: list[Person]) -> np.ndarray:
+    """Return the ``mesh`` table of those who have one."""
+    meshes = [(person, person.mesh) for person in people if person.mesh]
+    table = np.zeros((len(meshes), len(mesh_model().mean)), MESH)
+    for rows, (person, mesh) in zip(table, meshes):
+        rows['x'], rows['y'], rows['z'] = mesh.vertices.T
+        rows['confidence'] = mesh.confidence
+        rows['face_id'] = person.id
+        rows['index'] = np.arange(len(rows))
+        rows['primary'] = person.primary
+        rows['depth_source'] = person.depth_source
+        rows['fitted_to_depth'] = mesh.fitted_to_depth
+    return table.ravel()
+
+
+def triangle_rows() -> np.ndarray:
+    """Return the ``mesh_triangles`` table."""
+    return np.ascontiguousarray(mesh_model().triangles, np.uint16).view(TRIANGLES).ravel()
 
 
 def event_rows(events: list[Event]) -> np.ndarray:
