@@ -43,6 +43,14 @@ def _search(finders: dict[str, Finder], photos: list[datasets.Boxed]) -> list[Se
     return searches
 
 
+def _search_faceless(finders: dict[str, Finder], paths: list[Path]) -> list[Search]:
+    return _search(finders, [datasets.Boxed(path, np.zeros((0, 2, 2)), np.zeros(0, bool)) for path in paths])
+
+
+def _photos_with_strays(search: Search) -> int:
+    return len({path for path, _ in search.stray})
+
+
 def _found(search: Search) -> float:
     return percent([face is not None for *_, face in search.wanted])
 
@@ -61,29 +69,33 @@ def _false(stray: list[tuple[Path, Found]]) -> Iterator[Failure]:
 
 
 def faces(data: Path) -> Iterator[Table]:
-    """Crowds, small faces, and rooms with none."""
+    """Crowds, small faces, and rooms and animals with none."""
     finders = {**_detectors(data), 'dlib': peers.dlib_68(upsample=1)}
     crowds, rooms = datasets.crowds(data), datasets.rooms(data)
     frames = [frame for path in datasets.files(data, 'intel/*.mkv') for frame in datasets.clip(path)[::10]]
     searches = _search(finders, crowds)
     in_frames = [[bool(find(frame)) for frame in frames] for find in finders.values()]
-    in_rooms = _search(finders, [datasets.Boxed(path, np.zeros((0, 2, 2)), np.zeros(0, bool)) for path in rooms])
+    animals = datasets.files(data, 'animals/*.JPEG')
+    in_rooms = _search_faceless(finders, rooms)
+    in_animals = _search_faceless(finders, animals)
     table = Table(
         'Finding faces',
         f"""Crowds: {len(crowds)} photos of WIDER FACE's `val`, with {len(searches[0].wanted)} faces that are at least
         {datasets.LEAST_WIDTH} px wide, valid and not heavily covered. Small faces: every tenth frame of the 20 Intel
         signing clips ({len(frames)} stills, faces 55 to 70 px wide). Rooms: {len(rooms)} photos of rooms and streets
         that were not trained on; those that show a face, or a picture of one, are left out by a model-labelled list.
+        Animals: {len(animals)} ImageNet photos, one for each kind of dog, wolf, fox and cat; a few also show a person.
         dlib is upsampled once.""",
         ['Measure', *finders, 'Target'],
     )
     table.compare('Crowds: found, %', [_found(search) for search in searches], '≥ 91')
     table.compare('Crowds: false faces in 100 photos', [100 * len(s.stray) / len(crowds) for s in searches], '≤ 2')
     table.compare('Small faces: found, %', [percent(flags) for flags in in_frames], '≥ 90')
-    false = [100 * len({path for path, _ in search.stray}) / len(rooms) for search in in_rooms]
+    false = [100 * _photos_with_strays(search) / len(rooms) for search in in_rooms]
     table.compare('Rooms with a false face, %', false, '≤ 0.5')
+    table.compare('Photos of animals with a face', [_photos_with_strays(search) for search in in_animals], '≤ 0', 0)
     sheets.write('crowds_missed', _missed(searches[0]))
-    sheets.write('false_faces', _false(in_rooms[0].stray + searches[0].stray))
+    sheets.write('false_faces', _false(in_animals[0].stray + in_rooms[0].stray + searches[0].stray))
     sheets.write('small_faces_missed', (Failure(frame) for frame, found in zip(frames, in_frames[0]) if not found))
     yield table
 
