@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from face_rw.core.scheme import PART_POINTS
 from face_rw.core.window import Window
+from face_rw.image.covers import is_doubtful
 from face_rw.image.layout import CLOSE_UP, FACE, FACE_OUTPUTS, MOUTH
 from face_rw.image.prior import read_face
 from face_rw.image.sampling import crop_window
@@ -28,8 +29,8 @@ from training.scene import SIDE, WINDOW
 from training.shipped import load_weights
 from training.views import blurred, cut, exposed, normal, sometimes, standardised, uniform
 
-_STEPS = 2000
-_PLAIN_PHOTOS = 7000
+_STEPS = 4000
+_PLAIN_PHOTOS = 20_000
 _CALIBRATION = 2400
 # Few photos are listed, so a larger share is kept out than elsewhere.
 _HELD_OUT_EVERY = 5
@@ -40,11 +41,12 @@ _TIGHT_WINDOW = Window(112 + 104j, 255 + 0j)
 # A photo that is not listed shows a plain mouth if its visibility is above this, which falls as the head turns.
 _PLAIN_VISIBILITY = 0.6
 _BY_FACING = 0.35
-_MOUTH = np.dtype([('pixels', 'u1', (_PATCH, _PATCH, 3)), ('kind', 'U7'), ('visibility', 'f4'), ('held_out', '?')])
+_DOUBTFUL_REPEATS = 3
+_MOUTH = np.dtype([('pixels', 'u1', (_PATCH, _PATCH, 3)), ('kind', 'U8'), ('visibility', 'f4'), ('held_out', '?')])
 
 
 def _mouths(data: Path) -> Iterator[tuple[np.ndarray, str, float, bool]]:
-    """Yield the records of the listed photos, whose kinds are 'covered' and 'clear', and of 'plain' ones."""
+    """Yield the records of the listed photos, 'covered' or 'clear', and of the others, 'doubtful' or 'plain'."""
     kinds = listed('fairface_mouths.txt')
     present = sorted(str(path.relative_to(data)) for path in data.glob('fairface/train/*.jpg'))
     names = sorted({*present[:_PLAIN_PHOTOS], *kinds.keys() & present})
@@ -55,7 +57,7 @@ def _mouths(data: Path) -> Iterator[tuple[np.ndarray, str, float, bool]]:
         facing = prior.readings[FACE].outputs[FACE_OUTPUTS['rotation']][-1]
         if name in kinds or (prior.logit > 1 and visibility > _PLAIN_VISIBILITY + _BY_FACING * facing):
             patch = crop_window(photo, prior.readings[MOUTH].window.moved(0, SIDE / WINDOW), _PATCH)
-            yield patch, kinds.get(name, 'plain'), visibility, kept_out
+            yield patch, kinds.get(name, 'doubtful' if is_doubtful(prior) else 'plain'), visibility, kept_out
 
 
 def _views(patches: Tensor, count: int, turn: float = 0.12) -> Tensor:
@@ -83,7 +85,10 @@ class CoverLesson:
         def of_kind(kind: str) -> Tensor:
             return torch.from_numpy(records['pixels'][records['kind'] == kind])
 
-        self._covered, self._clear, self._plain = map(of_kind, ('covered', 'clear', 'plain'))
+        self._covered = of_kind('covered')
+        self._clear = of_kind('clear')
+        # The package checks only the doubtful mouths, so those count several times.
+        self._plain = torch.cat([of_kind('plain'), *[of_kind('doubtful')] * _DOUBTFUL_REPEATS])
 
     def batch(self, eighth: int) -> tuple[Tensor, Tensor]:
         """Return 8 × ``eighth`` inputs, and 1 for each that is covered."""

@@ -15,9 +15,14 @@ _PLAIN = 0.98
 _PRIOR_LOGIT = -2.0
 
 
+def is_doubtful(prior: Prior) -> bool:
+    """Return whether the face's network leaves any doubt that the whole mouth is in view."""
+    return min(prior.visibility[_POINTS].tolist()) <= _PLAIN
+
+
 def with_mouth_checked(prior: Prior, last: Prior | None) -> Prior:
     """Return a prior that has its close-ups with a covered mouth's visibility lowered. ``last`` is the last frame's."""
-    if min(prior.visibility[_POINTS].tolist()) > _PLAIN:
+    if not is_doubtful(prior):
         return prior
     visibility = prior.visibility.copy()
     if last and all(prior.readings[view] is last.readings[view] for view in (FACE, MOUTH)):
