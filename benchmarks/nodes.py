@@ -15,6 +15,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import yaml
 from geometry_msgs.msg import PoseStamped
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
@@ -31,8 +32,13 @@ from face_rw.ros.node import NODES
 from face_rw.ros.rig import Process, Rig
 
 _RATE = 30
-# What RViz's layout shows of a colour camera.
-_VIEWS = {'image_annotated': Image, 'markers': MarkerArray, 'shape_markers': MarkerArray}
+_LAYOUT = yaml.safe_load((Path(__file__).parents[1] / 'config' / 'face_rw.rviz').read_text())
+# What RViz's layout shows.
+_VIEWS = {
+    display['Topic']['Value']: Image if display['Class'].endswith('/Image') else MarkerArray
+    for display in _LAYOUT['Visualization Manager']['Displays']
+    if display['Enabled']
+}
 _OTHER_OUTPUTS = {
     **dict.fromkeys([*POINT_TOPICS, 'appearance'], PointCloud2),
     'labels': Image,
@@ -192,9 +198,9 @@ def cpu(data: Path) -> Iterator[Table]:
     table = Table(
         "The nodes' CPU time",
         f"""The image and shape nodes in one process, as the launch file runs them, for a VGA frame of a real talker
-        at 30 Hz. Views are drawn for every second frame. It is the time of all the process's threads, on one core, the
-        best of {timing.RUNS} runs. Face Mesh's is for a plain loop with no ROS. Every output includes TF and each
-        face's REP-155 topics.""",
+        at 30 Hz. The views, with the solid face, come at their own rates. It is the time of all the process's
+        threads, on one core, the best of {timing.RUNS} runs. Face Mesh's is for a plain loop with no ROS. Every output
+        includes TF and each face's REP-155 topics, but not `mesh`.""",
         ['Subscribed', *columns],
     )
     table.add("Face Mesh's faster mode, ms", *(ms['peer'] for ms in columns.values()))

@@ -21,6 +21,9 @@ from benchmarks.report import Table, timed
 from benchmarks.timing import RUNS
 from face_rw.ros import cdr, figures, messages, tables
 from face_rw.ros.inputs import type_name
+from face_rw.ros.scenery import Sensor
+from face_rw.view import board
+from face_rw.view.solids import Solids
 
 _HEADER = cdr.Header(cdr.Stamp(1, 0), 'camera')
 
@@ -68,7 +71,10 @@ def bulky_messages(data: Path) -> Iterator[Table]:
     (person,) = pipeline.process(picture, 0.0)
     depth, camera = scene(data, 'person.png')
     pipeline.process_depth(depth, None, camera)
-    model, names = pipeline.describer.model, {person.id: 'f0001'}
+    model = pipeline.describer.model
+    numbers = {person.id: 1}
+    sensor = Sensor(face_rw.Intrinsics.assumed(*picture.shape[:2]), picture.shape)
+    cells = board.cells({person.id: person.features}, model.mean)
     rows = np.zeros(1, tables.shape_type(len(model.variances)))
     fields = deserialize_message(messages.table(_HEADER, rows), PointCloud2).fields
     image = messages.image(_HEADER, picture)
@@ -87,9 +93,9 @@ def bulky_messages(data: Path) -> Iterator[Table]:
     )
     table.add('Writing `shape`', _ms(lambda: messages.table(_HEADER, rows)), _ms(lambda: _table_by_class(rows, fields)))
     for topic, draw in {
-        'markers': partial(figures.faces, _HEADER, [person.placed], names),
-        'shape_markers': partial(figures.shape_board, _HEADER, {person.id: person.features.aligned}, model.mean, names),
-        'surface_markers': partial(figures.surface, _HEADER, pipeline.locator.view),
+        'markers': partial(figures.faces, _HEADER, sensor, [person], numbers, Solids()),
+        'shape_markers': partial(figures.shape_board, _HEADER, cells, numbers),
+        'surface_markers': partial(figures.surface, _HEADER, pipeline.locator.view, []),
     }.items():
         table.add(f'Writing `{topic}`', _ms(draw), _ms(_markers_by_class(draw())))
     yield table

@@ -7,7 +7,6 @@ import numpy as np
 from face_rw.core.window import Window
 from face_rw.depth.locator import DepthLocator
 from face_rw.fusion import MEASURED, Cloud, FacePlacer
-from face_rw.image.drawing import draw_parts
 from face_rw.image.extractor import FaceExtractor
 from face_rw.image.layout import CROP
 from face_rw.image.prior import read_face, with_close_ups
@@ -18,6 +17,10 @@ from face_rw.mesh import Builds, PlacedDepth, mesh_of_face
 from face_rw.shape import Describer
 from face_rw.shape.describer import WEBCAM, average_face
 from face_rw.tracking.descriptor import describe
+from face_rw.view.identity import WHITE
+from face_rw.view.labelling import Box, Tag, draw_labels
+from face_rw.view.overlay import draw_face
+from face_rw.view.strokes import stroke
 
 
 def finding() -> None:
@@ -31,7 +34,14 @@ def finding() -> None:
 
 def image() -> None:
     """Use the kernels that follow faces in images, and paint and draw them."""
-    draw_parts(np.zeros((CROP, CROP, 3), np.uint8), [FaceExtractor().compile()])
+    draw_face(np.zeros((CROP, CROP, 3), np.uint8), FaceExtractor().compile(), WHITE)
+
+
+def drawing() -> None:
+    """Use the kernels that draw lines and labels."""
+    canvas = np.zeros((CROP, CROP, 3), np.uint8)
+    stroke(canvas, np.zeros((1, 2), complex), 1, WHITE)
+    draw_labels(canvas, [Tag(1, '', Box(0, 0, 1, 1))])
 
 
 def placing() -> None:
@@ -63,4 +73,4 @@ def mesh() -> None:
     mesh_of_face(placed, None, PlacedDepth(surface, np.eye(4)), Builds(), None)
 
 
-EVERYTHING = finding, image, placing, depth, portraits, shape, mesh
+EVERYTHING = finding, image, drawing, placing, depth, portraits, shape, mesh

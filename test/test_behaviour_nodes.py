@@ -159,10 +159,12 @@ def test_the_gaze_frame_and_its_ray_follow_the_eyes(played):
         head, gaze = links.transforms
         assert gaze.child_frame_id == f'gaze_{played.name}'
         np.testing.assert_allclose((turn(head) * turn(gaze)).apply([0, 0, 1]), face['gaze'], atol=2e-3)
-        ((start, end),) = [
-            [(p.x, p.y, p.z) for p in marker.points] for marker in markers.markers if marker.ns == 'gaze'
-        ]
-        np.testing.assert_allclose(np.subtract(end, start), 0.25 * numbers(face['gaze']), atol=1e-3)
+        (ray,) = [marker for marker in markers.markers if marker.ns in ('gaze', 'eye_contact')]
+        start, end = np.array([(p.x, p.y, p.z) for p in ray.points])
+        assert (ray.ns == 'eye_contact') == face['measures']['attention']
+        np.testing.assert_allclose(
+            end, 0 if ray.ns == 'eye_contact' else start + 0.25 * numbers(face['gaze']), atol=1e-3
+        )
 
 
 def test_facs_holds_each_unit_at_its_number(played):

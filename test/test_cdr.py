@@ -75,12 +75,17 @@ def test_points_poses_and_measures(header):
 def test_markers(header):
     markers, points = Markers(header), RNG.normal(size=(2, 3))
     markers.line('a', 2**31 + 5, points, 0.5, (0, 51, 255))
-    markers.cloud('bc', points, 0.25, np.array([[255, 0, 0], [0, 0, 255]], np.uint8), alpha=0.5)
+    markers.cloud('bc', points, 0.25, np.array([[255, 0, 0], [0, 0, 255]], np.uint8))
     markers.spheres('none', 1, points[:0], 1, (0, 0, 0))
-    markers.label('def', 7, 'f001z', points[0], 0.125)
+    markers.label('def', 7, 'f001z', points[0], 0.125, (0, 0, 0))
     markers.segments('g', 1, points, 1, (0, 0, 0))
     markers.spheres('h', 1, points, 1, (0, 0, 0))
-    clear, line, cloud, label, segments, spheres = deserialize_message(markers.done(), MarkerArray).markers
+    markers.triangles('i', 1, points, np.array([[255, 0, 0], [0, 0, 255]]), np.array([1, 0, 1]))
+    markers.box('j', 1, (points[1], np.diag([1.0, -1, -1])), (1, 2, 3), (0, 0, 0))
+    clear, line, cloud, label, segments, spheres, solid, box = deserialize_message(markers.done(), MarkerArray).markers
+    assert (solid.type, box.type, xyz(box.scale), abs(box.pose.orientation.x)) == (11, 1, (1, 2, 3), 1)
+    assert np.array_equal([xyz(point) for point in solid.points], points[[1, 0, 1]])
+    assert [each.r for each in solid.colors] == [1, 0, 1]
     kinds = [each.type for each in (line, cloud, label, segments, spheres)]
     assert kinds == [Marker.LINE_STRIP, Marker.POINTS, Marker.TEXT_VIEW_FACING, Marker.LINE_LIST, Marker.SPHERE_LIST]
     assert clear.action == Marker.DELETEALL and (line.ns, line.id, line.action, line.lifetime.sec) == (
@@ -91,7 +96,7 @@ def test_markers(header):
     )
     assert np.array_equal([xyz(point) for point in line.points], points) and line.pose.orientation.w == 1
     assert (line.scale.x, line.color.r, line.color.g, line.color.a) == pytest.approx((0.5, 1, 0.2, 1))
-    assert [(each.r, each.b, each.a) for each in cloud.colors] == [(0, 1, 0.5), (1, 0, 0.5)]
+    assert [(each.r, each.b, each.a) for each in cloud.colors] == [(0, 1, 1), (1, 0, 1)]
     assert (label.text, xyz(label.pose.position), label.scale.z) == ('f001z', tuple(points[0]), 0.125)
     assert spheres.header.frame_id == (header.frame_id or 'camera_optical_frame')
 

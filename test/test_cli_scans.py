@@ -10,10 +10,10 @@ from scipy.spatial import Delaunay
 from scipy.spatial.transform import Rotation
 from support import cloud_of
 
-from face_rw.depth.drawing import COLOURS
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.io import scan_views
 from face_rw.io.scans import Scan, read_scan
+from face_rw.view.heads import POINT_COLOURS
 
 trimesh = pytest.importorskip('trimesh')
 
@@ -81,7 +81,7 @@ def test_a_scan_is_drawn_upright(face, tmp_path, roll):
     path = save(tmp_path / 'scan.obj', Rotation.from_rotvec([0, 0, roll]).apply(face[0]), face[1])
     nose_in(path, '--annotate', tmp_path / 'drawn.png')
     drawn = cv2.imread(str(tmp_path / 'drawn.png'))
-    nose, eye = (np.nonzero((drawn == colour).all(2))[0].mean() for colour in COLOURS[:2])
+    nose, eye = (np.nonzero((drawn == colour).all(2))[0].mean() for colour in POINT_COLOURS[:2])
     assert eye < nose
 
 

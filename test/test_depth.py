@@ -9,8 +9,10 @@ from scipy.spatial.transform import Rotation
 from support import cloud_of
 
 from face_rw import DepthLocator, Intrinsics, Lens
-from face_rw.depth import drawing, refinement
+from face_rw.depth import refinement
 from face_rw.depth.synthetic import CAMERA, mean_face, render
+from face_rw.view.heads import POINT_COLOURS, draw_heads
+from face_rw.view.surface import surface_dots
 
 
 def errors(head, marks):
@@ -187,16 +189,16 @@ def test_a_cloud_from_elsewhere_asks_for_the_viewpoint(shift):
 def test_a_scan_is_drawn_upright(quarters):
     locator = DepthLocator()
     heads = locator.from_points(mean_face((0, 0, 0), roll=quarters * np.pi / 2)[0], viewpoint=(0, 0, -0.7))
-    picture = drawing.draw_heads(locator.view, heads, upright=True)
-    nose, right, left = (np.argwhere((picture == colour).all(2)).mean(0) for colour in drawing.COLOURS)
+    picture = draw_heads(locator.view, heads, {heads[0].id: 1}, upright=True)
+    nose, right, left = (np.argwhere((picture == colour).all(2)).mean(0) for colour in POINT_COLOURS)
     assert max(right[0], left[0]) < nose[0] - 10 and right[1] < left[1]
 
 
 def test_the_surface_and_its_curvature_are_in_the_inputs_frame(frontal):
     locator, shift = DepthLocator(), np.array([3, -2, 1.0])
     locator.from_points(cloud_of(frontal[0], CAMERA) + shift, viewpoint=shift)
-    (points, shades), rows = drawing.shaded_points(locator.view), locator.curvature()
-    assert 5000 < len(points) == len(shades) < 21_000 and np.ptp(shades) > 80
+    (_, (points, shades)), rows = surface_dots(locator.view, []), locator.curvature()
+    assert 3000 < len(points) == len(shades) <= 6500 and np.ptp(shades) > 50 and shades.min() > 70
     for found, mark in ((points, 0), (rows[rows[:, 5] == 1, :3], 0), (rows[rows[:, 5] == 2, :3], 1)):
         assert np.linalg.norm(found - shift - frontal[1][mark], axis=1).min() < 0.007
 

@@ -177,9 +177,11 @@ def test_every_output_with_changed_parameters(node):
     )
     check(table, MARKS + [0, 0, 1])
     np.testing.assert_allclose([[each.point.x, each.point.y, each.point.z - 1] for each in points], MARKS, atol=0.004)
-    assert pose.pose.position.z == pytest.approx(MARKS[1:, 2].mean() + 1, abs=0.004) and len(markers.markers) == 5
+    assert pose.pose.position.z == pytest.approx(MARKS[1:, 2].mean() + 1, abs=0.004)
+    assert {each.ns for each in markers.markers} >= {'nose_tip', 'left_inner_eye', 'face', 'id', 'range', 'camera'}
     shown = np.array([(point.x, point.y, point.z - 1) for point in surface.markers[1].points])
-    assert (np.linalg.norm(shown - MARKS[0], axis=1) < 0.08).sum() > 100
+    from_nose = np.linalg.norm(shown - MARKS[0], axis=1)
+    assert (from_nose < 0.2).sum() > 100 and from_nose.min() > 0.04
     cloud = read_table(curvature)
     assert len(coloured.markers[1].colors) == len(cloud)
     tip = cloud[np.linalg.norm(np.c_[cloud.x, cloud.y, cloud.z - 1] - MARKS[0], axis=1).argmin()]

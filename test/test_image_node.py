@@ -25,7 +25,6 @@ from face_rw.core.scheme import CONTOUR_SIZES
 from face_rw.io.image_messages import picture_of
 from face_rw.ros import read_table
 from face_rw.ros.rig import Rig
-from face_rw.tracking.ids import string_id
 
 
 @pytest.fixture(scope='module')
@@ -83,8 +82,8 @@ def test_every_output_of_a_face(chain, portrait):
         assert np.mean(face.parts[name].full_mask(labels.shape)[labels == label]) > 0.8
     assert (
         (picture_of(got['image_annotated']) != portrait).any()
-        and {marker.ns for marker in got['markers'].markers} >= {*CONTOUR_SIZES, 'landmarks', 'head_pose', 'id'}
-        and [marker.ns for marker in got['shape_markers'].markers] == ['', 'mean', 'aligned', 'id']
+        and {marker.ns for marker in got['markers'].markers} >= {'face', 'camera', 'head_pose', 'id', 'counts'}
+        and [marker.ns for marker in got['shape_markers'].markers] == ['', 'mean', 'aligned', 'id', 'legend']
     )
     assert got['head_pose'].pose.position.z == pytest.approx(rows.z[27], abs=0.005)
     assert (
@@ -92,7 +91,10 @@ def test_every_output_of_a_face(chain, portrait):
         and shape.aligned.shape == (136,)
         and shape.smile == pytest.approx(dict(zip(got['measures'].name, got['measures'].position))['smile'])
     )
-    assert got['markers'].markers[-1].text == got['shape_markers'].markers[-1].text == string_id(shape.face_id)
+    assert [each.text for topic in ('markers', 'shape_markers') for each in got[topic].markers if each.ns == 'id'] == [
+        '1',
+        '1',
+    ]
     rig.wait(lambda: 'No camera_info' in chain.nodes[0].log, 'a word on the field of view')
     assert chain.nodes[0].log.count('field of view') == 1
 

@@ -14,7 +14,7 @@ from face_rw.core import scheme
 from face_rw.core.face import Appearance
 from face_rw.core.mask import Mask
 from face_rw.core.window import Window
-from face_rw.image import contours, detector, drawing, graph, layout, parts, regions, sampling, walk
+from face_rw.image import contours, detector, graph, layout, parts, regions, sampling, walk
 from face_rw.nn.network import model_file, run, shipped
 from face_rw.tracking.descriptor import Descriptor, descriptor_distance
 
@@ -221,18 +221,6 @@ def test_proposals_are_the_peaks_of_the_networks_logits(portrait):
     row, column = np.nonzero((logits == ndimage.maximum_filter(logits, 3)) & (logits >= least))
     expected = np.c_[column - (out.shape[1] - 1) / 2, row - (len(out) - 1) / 2, out[row, column]]
     assert len(expected) > 1 and np.array_equal(detector._peaks(network, pixels, float(least)), expected)
-
-
-@pytest.mark.parametrize('seed', range(4))
-def test_a_line_is_drawn_by_each_pixels_distance_from_it(seed):
-    rng = np.random.default_rng(seed)
-    ends, width = 20 + 15j + np.array([8, 40]) * np.exp(1j * rng.uniform(0, 7, 2)), rng.uniform(1, 5)
-    canvas = np.zeros((30, 40, 3), np.uint8)
-    drawing._stroke(canvas, 3 * ends[None], 3, width, (255, 0, 100))
-    pixels = np.arange(40) + 1j * np.arange(30)[:, None]
-    cover = np.clip(width / 2 + 0.5 - np.abs(pixels[..., None] - np.linspace(*ends, 3000)).min(2), 0, 1)
-    assert cover.any()
-    np.testing.assert_allclose(canvas, cover[..., None] * (255, 0, 100), atol=3)
 
 
 @pytest.mark.parametrize('hidden', [0, 5, 11])

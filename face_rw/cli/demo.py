@@ -20,7 +20,6 @@ from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from face_rw.core.files import replacing
 from face_rw.core.head import Head
 from face_rw.depth import synthetic
-from face_rw.depth.drawing import draw_heads
 from face_rw.depth.view import view_of_depth
 from face_rw.fusion import HEAD_LANDMARKS
 from face_rw.io.image_messages import picture_of, seconds
@@ -28,6 +27,7 @@ from face_rw.io.video import frame_rate, open_video, writing_video
 from face_rw.ros import messages, read_table
 from face_rw.ros.cdr import Header, Stamp
 from face_rw.ros.rig import Rig
+from face_rw.view.heads import draw_heads
 
 _SAMPLE_ZOOM = 3
 _WEBCAM_SECONDS = 10  # unless told otherwise
@@ -147,7 +147,8 @@ def _locate(rig: Rig, path: Path) -> None:
         heads.append(Head(int(face_id), 1.0, nose, right, left, np.ones(3), None))
     with replacing(path) as draft:
         view = view_of_depth(depth, synthetic.CAMERA, None)
-        draft.write_bytes(cv2.imencode('.png', draw_heads(view, heads))[1].tobytes())
+        numbers = {head.id: number for number, head in enumerate(heads, 1)}
+        draft.write_bytes(cv2.imencode('.png', draw_heads(view, heads, numbers))[1].tobytes())
     print(f'Depth: {len(rows)} points on {len(heads)} of 3 synthetic heads, drawn in {path}')
 
 

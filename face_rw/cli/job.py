@@ -13,15 +13,16 @@ from face_rw.behaviour.events import Event
 from face_rw.cli import say
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face
-from face_rw.depth.drawing import draw_heads
 from face_rw.image import drawing
 from face_rw.image.sampling import Picture
 from face_rw.io.calibration import read_calibration
 from face_rw.io.results import CameraEvent, FoundFace, FoundHead, Result
 from face_rw.person import Person
 from face_rw.pipeline import Pipeline, landmark_model
+from face_rw.view.heads import draw_heads
+from face_rw.view.identity import number_in_file
+from face_rw.view.overlay import draw_people
 
-_VIEWS = {'parts': drawing.draw_parts, 'walk': drawing.draw_walk}
 _NOTHING_SEEN = np.zeros((240, 320, 3), np.uint8)
 # The command's options that are the pipeline's too.
 _PIPELINE_OPTIONS = (
@@ -37,6 +38,10 @@ _PIPELINE_OPTIONS = (
     'radius_divisor',
     'networks',
 )
+
+
+def _numbers(people: list[Person]) -> dict[int, int]:
+    return {person.id: number_in_file(person.id) for person in people}
 
 
 class Job:
@@ -92,9 +97,8 @@ class Job:
     def image_result(self, picture: Picture, people: list[Person], **where: Any) -> Result:
         """Return the result of an image. ``where`` is the rest of the ``Result``."""
         self._check_count(len(people), self.options.max_faces, '--max-faces')
-        faces = [person.face for person in people if person.face]
         return Result(
-            lambda: _VIEWS[self.options.view](self._canvas_of(picture), faces),
+            lambda: self._annotated(picture, people),
             [FoundFace(person.refined, person.features) for person in people if person.refined and person.features],
             people=people,
             image_size=(picture.shape[0], picture.shape[1]),
@@ -108,12 +112,19 @@ class Job:
             return Result(lambda: _NOTHING_SEEN)
         self._check_count(len(people), self.options.max_heads, '--max-heads')
         found = [FoundHead(person.head, person.primary, view) for person in people if person.head]
-        return Result(lambda: draw_heads(view, [each.head for each in found], upright), heads=found, people=people)
+        heads = [each.head for each in found]
+        return Result(lambda: draw_heads(view, heads, _numbers(people), upright), heads=found, people=people)
 
     def _check_count(self, found: int, limit: int, option: str) -> None:
         """Say so if a frame is full, as it may then hold more."""
         if found >= limit > 1:
             self.note(f'a frame has reached the limit of {limit}, and any more are left out; raise {option}')
+
+    def _annotated(self, picture: Picture, people: list[Person]) -> np.ndarray:
+        canvas = self._canvas_of(picture)
+        if self.options.view == 'walk':
+            return drawing.draw_walk(canvas, [person.face for person in people if person.face])
+        return draw_people(canvas, people, _numbers(people))
 
     def _canvas_of(self, picture: Picture) -> np.ndarray:
         """Return a BGR copy, in the last one's memory. A new one for each 1080p frame leaves the heap full of holes."""

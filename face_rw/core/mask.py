@@ -28,6 +28,15 @@ class Mask(NamedTuple):
         """Set the part's pixels of a (height, width) array to a value."""
         fill_outline(canvas, self.edge(), value)
 
+    def contains(self, pixels: np.ndarray) -> np.ndarray:
+        """Return whether the nearest cell to each of (n,) complex pixels is the part's."""
+        offsets = (pixels - self.origin) / (self.across.conjugate() * self.down).imag
+        columns = -(offsets * self.down.conjugate()).imag
+        rows = (offsets * self.across.conjugate()).imag
+        # The rim is negative, so what lies outside it is not the part's either.
+        cells = np.ravel_multi_index(np.rint([rows, columns]).astype(int), self.logits.shape, mode='clip')  # type: ignore[call-overload]
+        return self.logits.take(cells) > 0
+
     def edge(self) -> np.ndarray:
         """Return the edges of the part and of its holes as short straight pieces: (n, 2) complex ends, in no order."""
         return _marching_squares(self.logits, self.origin, self.across, self.down)

@@ -63,13 +63,17 @@ class PlacedDepth(NamedTuple):
         return np.ascontiguousarray(points[:: len(points) // _MAX_POINTS + 1])
 
 
-def _prior(rotation: np.ndarray, features: ShapeFeatures | None) -> Prior:
-    """Return the prior for a head whose axes point out, left and up. A blendshape that is hidden is expected at 0."""
+def blendshape_amounts(features: ShapeFeatures | None) -> np.ndarray:
+    """Return the amounts of the model's blendshapes that some features suggest. One that is not known is 0."""
     names = mesh_model().blendshape_names
-    if features is None:
-        return Prior(rotation @ FACING.T, _ROTATION_ERROR, np.zeros(len(names)), _UNREAD_BLENDSHAPE_ERROR)
-    blendshapes = np.nan_to_num([features.blendshapes[name] for name in names])
-    return Prior(rotation @ FACING.T, _ROTATION_ERROR, blendshapes, _READ_BLENDSHAPE_ERROR)
+    amounts = np.array([features.blendshapes[name] for name in names]) if features else np.zeros(len(names))
+    return np.where(np.isnan(amounts), 0.0, amounts)
+
+
+def _prior(rotation: np.ndarray, features: ShapeFeatures | None) -> Prior:
+    """Return the prior for a head whose axes point out, left and up."""
+    error = _READ_BLENDSHAPE_ERROR if features else _UNREAD_BLENDSHAPE_ERROR
+    return Prior(rotation @ FACING.T, _ROTATION_ERROR, blendshape_amounts(features), error)
 
 
 def _yaw(fit: Fit, viewpoint: np.ndarray) -> float:

@@ -15,13 +15,7 @@ _MAX_GAP = 0.012
 def on_visible_face(points: np.ndarray, placed: PlacedFace) -> np.ndarray:
     """Return whether each of (n, 3) points, ahead of the camera, lies on the visible face by its mask."""
     mask = placed.face.parts['outline'].mask
-    if mask is None:
-        return np.ones(len(points), bool)
-    steps = np.array([[mask.across.real, mask.across.imag], [mask.down.real, mask.down.imag]])
-    cells = (placed.camera.project(points) - (mask.origin.real, mask.origin.imag)) @ np.linalg.inv(steps)
-    # The mask's rim is negative, so what lies outside it is dropped too.
-    column, row = np.clip(cells.round(), 0, np.subtract(mask.logits.shape[::-1], 1)).astype(int).T
-    return mask.logits[row, column] > 0
+    return np.ones(len(points), bool) if mask is None else mask.contains(placed.camera.project(points) @ (1, 1j))
 
 
 def _facing(vertices: np.ndarray, viewpoint: np.ndarray) -> np.ndarray:

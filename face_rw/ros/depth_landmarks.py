@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseStamped
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
-from visualization_msgs.msg import MarkerArray
 
 from face_rw import warm_up
 from face_rw.core.camera import Intrinsics
@@ -20,6 +19,7 @@ from face_rw.io.image_messages import depth_of, seconds
 from face_rw.person import Person
 from face_rw.ros import figures, messages, tables
 from face_rw.ros.calibration import Calibration
+from face_rw.ros.depth_views import DepthViews
 from face_rw.ros.frames import Frames, Links
 from face_rw.ros.humans import ID_PREFIX, Humans, id_prefix
 from face_rw.ros.image_landmarks import ImageLandmarks, ProcessedImage
@@ -29,7 +29,7 @@ from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 from face_rw.ros.portraits import HeadSubject, ImageGeometry
 from face_rw.ros.process import spin
-from face_rw.ros.views import VIEW_RATE, ViewTimer
+from face_rw.ros.views import SLOW_BANDWIDTH, VIEW_RATE, MarkerView
 from face_rw.tracking.ids import string_id
 
 _LOCATOR_SETTINGS = {
@@ -55,7 +55,7 @@ _CLOCKS_WARNING_EVERY = 60.0
 class DepthLandmarks(FaceNode):
     """Finds the heads of one depth camera, and measures the faces of the colour camera beside it."""
 
-    WARM_UPS = warm_up.depth, warm_up.portraits, warm_up.mesh
+    WARM_UPS = warm_up.depth, warm_up.portraits, warm_up.drawing, warm_up.mesh
     OWN_THREAD = True
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class DepthLandmarks(FaceNode):
         self._frames = Frames(self)
         self._links = Links(self)
         self._humans = Humans(self)
-        self._view_timer = ViewTimer(self)
+        self._views = DepthViews(self)
         self._early: Any = None
         self._last_image: ProcessedImage | None = None
         self._table = self.output(PointCloud2, 'landmarks_3d', 30)
@@ -73,14 +73,13 @@ class DepthLandmarks(FaceNode):
         self._points = [self.output(PointStamped, name, 10) for name in POINT_NAMES]
         self._head_pose = self.output(PoseStamped, 'head_pose_3d', 10)
         self._curvature = self.output(PointCloud2, 'curvature', 2)
-        self._markers = self.output(MarkerArray, 'markers_3d', 5)
-        self._surface_markers = self.output(MarkerArray, 'surface_markers', 2)
-        self._curvature_markers = self.output(MarkerArray, 'curvature_markers', 2)
+        self._curvature_markers = MarkerView(self, 'curvature_markers', SLOW_BANDWIDTH)
         kinds = [Image, CompressedImage]
         self._depth = self.listen('depth', kinds, self._on_depth, source=True, suffix='/compressedDepth')
         self.listen('points', [PointCloud2], self._on_points, source=True)
         self._calibration = Calibration(self, 'depth_camera_info', self._depth, self._on_calibration)
         self._faces = self.listen('landmarks', [PointCloud2], self._on_faces, depth=5)
+        self._appearance = self.listen('appearance', [PointCloud2], self._on_appearance)
         self._colour_calibration = Calibration(self, 'camera_info', None)
 
     def join(self, neighbours: list[FaceNode]) -> None:
@@ -92,6 +91,7 @@ class DepthLandmarks(FaceNode):
                 and image.ranges.topic == self.resolve_topic_name('face_ranges')
             ):
                 self.pipeline = image.pipeline
+                self._views.numbering = image.numbering
                 self.joined = image.joined = True
                 image.followers.append(self._on_image)
 
@@ -106,19 +106,26 @@ class DepthLandmarks(FaceNode):
     def unneeded_inputs(self) -> list[Input]:
         """Return those of the colour camera, as far as the pipeline has their content or there is no use for it."""
         if self.pipeline.fuses:
-            return [self._faces, self._colour_calibration.input]
-        return [] if self._faces.published and self._humans.active else [self._colour_calibration.input]
+            return [self._faces, self._appearance, self._colour_calibration.input]
+        needs = {self._appearance: self._views.heads.wanted, self._colour_calibration.input: self._humans.active}
+        return [each for each, needed in needs.items() if not (needed and self._faces.published)]
 
     @property
     def _has_image_node(self) -> bool:
         return self.joined or self._faces.published
+
+    @property
+    def _image_node_has_view(self) -> bool:
+        """Whether an image node has had a frame, and so has latched the frame from which RViz looks."""
+        fusion = self.pipeline.fusion
+        return self._has_image_node and bool(fusion.colour_frame or fusion.has_colour)
 
     def watch(self) -> None:
         """Follow the graph, and say what is lacking."""
         self.pipeline.fuses = self.comes_from_neighbour(self._faces)
         super().watch()
         self._humans.watch(self.settings['publish_humans'])
-        if self._has_image_node:
+        if self._image_node_has_view:
             self._frames.release_view()
         if self._early is not None and self._calibration.overdue:
             self._early = None
@@ -146,6 +153,9 @@ class DepthLandmarks(FaceNode):
         header = message.header
         self.pipeline.add_faces(ColourFrame(seconds(header), header.frame_id, sightings_of(rows)))
         self._publish_ranges(header)
+
+    def _on_appearance(self, message: Any) -> None:
+        self._views.numbering.adopt(tables.read_numbers(message), time.monotonic())
 
     def _on_calibration(self) -> None:
         early, self._early = self._early, None
@@ -207,7 +217,7 @@ class DepthLandmarks(FaceNode):
                 self._head_pose.publish(messages.pose(header, head.pose))
         if self.settings['publish_humans']:
             self._publish_humans(header, [each.head for each in depth_only if each.head], depth_image)
-        self._show(header, [person.head for person in people if person.head])
+        self._show(header, people)
 
     def _publish_humans(self, header: Any, heads: list[Head], depth_image: ImageGeometry | None) -> None:
         named = {string_id(head.id, self._prefix): head for head in heads}
@@ -236,17 +246,15 @@ class DepthLandmarks(FaceNode):
             camera = None
         return ImageGeometry(camera or Intrinsics.assumed(*size), size, from_depth) if size else None
 
-    def _show(self, header: Any, heads: list[Head]) -> None:
+    def _show(self, header: Any, people: list[Person]) -> None:
         locator = self.pipeline.locator
         view = locator.view
-        if view is not None and not self._has_image_node:
+        alone = self._views.is_alone(self._has_image_node)
+        if view is not None and alone and not self._image_node_has_view:
             self._frames.latch_view(header, (view.origin, view.frame.T), sure=bool(view.origin.any()))
-        due = self._view_timer.due(head.id for head in heads)
-        if due and wanted(self._markers):
-            self._markers.publish(figures.heads(header, heads))
-        if due and wanted(self._surface_markers):
-            self._surface_markers.publish(figures.surface(header, view))
-        drawn = due and wanted(self._curvature_markers)
+        image = self._last_image
+        self._views.show(header, people, image.people if image and self.pipeline.fusion.has_colour else [], alone)
+        drawn = self._curvature_markers.due(person.id for person in people)
         if drawn or wanted(self._curvature):
             rows = tables.curvature_rows(locator.curvature())
             self._curvature.publish(messages.table(header, rows))

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
-from visualization_msgs.msg import MarkerArray
 
 from face_rw import warm_up
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import label_image
+from face_rw.core.scheme import NOSE_TIP
 from face_rw.fusion import RANGES, PlacedFace
 from face_rw.image import drawing
 from face_rw.image.sampling import Picture
@@ -31,8 +32,12 @@ from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 from face_rw.ros.portraits import FaceSubject
 from face_rw.ros.process import spin
-from face_rw.ros.views import VIEW_RATE, VIEW_SIZE, ViewTimer, view_step
+from face_rw.ros.scenery import Sensor
+from face_rw.ros.views import FACES_BANDWIDTH, VIEW_RATE, VIEW_SIZE, MarkerView, PictureView, view_step
 from face_rw.tracking.ids import string_id
+from face_rw.view.identity import Numbering
+from face_rw.view.overlay import draw_people
+from face_rw.view.solids import Solids
 
 _EXTRACTOR_SETTINGS = {
     'quality': Setting('fast', "'fast', or 'exact', which reads each frame as a still is read."),
@@ -62,6 +67,7 @@ class ProcessedImage(NamedTuple):
     people: list[Person]
     names: dict[int, str]  #: each face's string id
     on_humans: bool
+    numbers: dict[int, int]  #: each face's number in the views
 
     @property
     def placed(self) -> list[PlacedFace]:
@@ -72,14 +78,16 @@ class ProcessedImage(NamedTuple):
 class ImageLandmarks(FaceNode):
     """Finds the faces of one camera."""
 
-    WARM_UPS = warm_up.finding, warm_up.image, warm_up.placing, warm_up.shape, warm_up.mesh
+    WARM_UPS = warm_up.finding, warm_up.image, warm_up.drawing, warm_up.placing, warm_up.shape, warm_up.mesh
 
     def __init__(self) -> None:
         super().__init__('image_landmarks', _SETTINGS)
         self._prefix = id_prefix(self)
         self._frames = Frames(self)
         self._humans = Humans(self)
-        self._view_timer = ViewTimer(self)
+        self._solids = Solids()
+        #: A joined depth node shares it.
+        self.numbering = Numbering()
         #: Each is called with every frame, on this node's thread.
         self.followers: list[Callable[[ProcessedImage], None]] = []
         #: Whether a shape node shares the pipeline, and so decides when it describes the faces.
@@ -91,8 +99,8 @@ class ImageLandmarks(FaceNode):
         self._tables = {topic: self.output(PointCloud2, topic, 30) for topic in reversed(POINT_TOPICS)}
         self._head_pose = self.output(PoseStamped, 'head_pose', 10)
         self._labels = self.output(Image, 'labels', 2)
-        self._annotated = self.output(Image, 'image_annotated', 2)
-        self._markers = self.output(MarkerArray, 'markers', 5)
+        self._overlay = PictureView(self, 'image_annotated')
+        self._markers = MarkerView(self, 'markers', FACES_BANDWIDTH)
         self._image = self.listen('image', [Image, CompressedImage], self._on_image, source=True, suffix='/compressed')
         self._calibration = Calibration(self, 'camera_info', self._image)
         self.ranges = self.listen('face_ranges', [PointCloud2], self._on_ranges, depth=10)
@@ -147,11 +155,15 @@ class ImageLandmarks(FaceNode):
         picture = picture_of(message)
         camera = self._camera(picture.shape)
         if not self.has_shape_node:
-            # The mesh takes its expression from the features.
-            self.pipeline.describes = self._meshes.wanted
+            # The mesh takes its expression from the features, and the views show them.
+            self.pipeline.describes = self._meshes.wanted or self._overlay.wanted or self._markers.wanted
         people = self.pipeline.process(picture, seconds(header), camera, frame_id=header.frame_id)
         names = {person.id: string_id(person.id, self._prefix) for person in people}
-        frame = ProcessedImage(header, picture, camera, people, names, self._humans.active)
+        from_left = sorted(
+            (person.face for person in people if person.face), key=lambda face: face.landmarks[NOSE_TIP, 0]
+        )
+        numbers = self.numbering.assign([face.id for face in from_left], time.monotonic())
+        frame = ProcessedImage(header, picture, camera, people, names, self._humans.active, numbers)
         self._publish_tables(frame)
         for follower in self.followers:
             follower(frame)
@@ -166,7 +178,7 @@ class ImageLandmarks(FaceNode):
     def _publish_tables(self, frame: ProcessedImage) -> None:
         header, placed = frame.header, frame.placed
         if wanted(self._appearance):
-            appearances = tables.appearance_rows(placed, frame.camera, frame.names, frame.on_humans)
+            appearances = tables.appearance_rows(placed, frame.camera, frame.names, frame.on_humans, frame.numbers)
             self._appearance.publish(messages.table(header, appearances))
         self._meshes.publish(header, frame.people)
         listened = [topic for topic, publisher in self._tables.items() if wanted(publisher)]
@@ -187,20 +199,19 @@ class ImageLandmarks(FaceNode):
 
     def _show(self, frame: ProcessedImage) -> None:
         self._frames.latch_view(frame.header)
-        overlay, markers = wanted(self._annotated), wanted(self._markers)
-        if not ((overlay or markers) and self._view_timer.due(frame.names)):
-            return
-        if overlay:
-            faces = [each.face for each in frame.placed]
-            step = view_step(frame.picture.shape, self.settings['view_size'])
-            canvas = drawing.canvas_of(frame.picture, step)
-            if self.settings['view'] == 'walk':
-                drawing.draw_walk(canvas, faces, step)
-            else:
-                drawing.draw_parts(canvas, faces, step, frame.names)
-            self._annotated.publish(messages.image(frame.header, canvas))
-        if markers:
-            self._markers.publish(figures.faces(frame.header, frame.placed, frame.names))
+        if self._overlay.due(frame.numbers):
+            self._overlay.publish(frame.header, self._annotated(frame))
+        if self._markers.due(frame.numbers):
+            shape = frame.picture.shape
+            sensor = Sensor(frame.camera or Intrinsics.assumed(*shape[:2]), shape)
+            self._markers.publish(figures.faces(frame.header, sensor, frame.people, frame.numbers, self._solids))
+
+    def _annotated(self, frame: ProcessedImage) -> np.ndarray:
+        step = view_step(frame.picture.shape, self.settings['view_size'])
+        canvas = drawing.canvas_of(frame.picture, step)
+        if self.settings['view'] == 'walk':
+            return drawing.draw_walk(canvas, [each.face for each in frame.placed], step)
+        return draw_people(canvas, frame.people, frame.numbers, step)
 
 
 def main() -> None:

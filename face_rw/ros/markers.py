@@ -12,10 +12,17 @@ from typing import Any
 import numpy as np
 from visualization_msgs.msg import Marker
 
+from face_rw.core.rotations import quaternion
 from face_rw.ros.cdr import Header, Writer
+from face_rw.ros.messages import Placement
+from face_rw.view.identity import WHITE, Colour
 
 #: The frame of the markers of a camera that names none, so that RViz can still show them.
 UNNAMED_FRAME = 'camera_optical_frame'
+_NO_TURN = 0, 0, 0, 1
+_NO_POSE = 0, 0, 0, *_NO_TURN
+# A space's width over the text's height. Left to itself, RViz makes a space most of a metre wide.
+_SPACE_WIDTH = 0.5
 
 
 class Markers:
@@ -42,22 +49,23 @@ class Markers:
         scale: Sequence[float],
         bgr: Any,
         points: Any = (),
-        position: Sequence[float] = (0, 0, 0),
+        pose: Sequence[float] = _NO_POSE,
         text: str = '',
-        alpha: float = 1.0,
         action: int = Marker.ADD,
+        order: np.ndarray | None = None,
     ) -> None:
         per_point = isinstance(bgr, np.ndarray)
-        blue, green, red = (255, 255, 255) if per_point else bgr
-        writer = self._writer.raw(self._header, 4).text(name).numbers('iii', number % (1 << 31), kind, action)
-        writer.numbers('ddddddd', *position, 0, 0, 0, 1).numbers('ddd', *scale)
-        writer.numbers('ffff', red / 255, green / 255, blue / 255, alpha)
-        writer.numbers('iI?', self._LIFETIME, 0, False).sequence(points, 'd')
+        blue, green, red = WHITE if per_point else bgr
         colours: Any = ()
         if per_point:
-            colours = np.full((len(bgr), 4), alpha, np.float32)
-            colours[:, :3] = bgr[:, ::-1] / np.float32(255)
-        writer.sequence(colours, 'f').raw(self._NO_TEXTURE, 4).text(text).raw(self._NO_MESH, 4)
+            colours = np.ones((len(bgr), 4), np.float32)
+            colours[:, :3] = bgr[:, ::-1] / 255
+        if order is not None:
+            points = points.take(order, axis=0)
+            colours = colours.take(order, axis=0)
+        writer = self._writer.raw(self._header, 4).text(name).numbers('iii', number % (1 << 31), kind, action)
+        writer.numbers('ddddddddddffffiI?', *pose, *scale, red / 255, green / 255, blue / 255, 1, self._LIFETIME, 0, 0)
+        writer.sequence(points, 'd').sequence(colours, 'f').raw(self._NO_TEXTURE, 4).text(text).raw(self._NO_MESH, 4)
         self._added += 1
 
     def line(self, name: str, number: int, points: np.ndarray, width: float, bgr: Any) -> None:
@@ -73,15 +81,27 @@ class Markers:
         if len(centres):
             self._add(name, number, Marker.SPHERE_LIST, (size, size, size), bgr, centres)
 
-    def cloud(self, name: str, points: np.ndarray, size: float, bgr: Any, alpha: float = 1.0) -> None:
+    def triangles(
+        self, name: str, number: int, points: np.ndarray, bgr: np.ndarray, order: np.ndarray | None = None
+    ) -> None:
+        """Add a triangle for each three of (n, 3) points, if there is any. They are taken in an ``order`` if given."""
+        if len(points):
+            self._add(name, number, Marker.TRIANGLE_LIST, (1, 1, 1), bgr, points, order=order)
+
+    def box(self, name: str, number: int, placement: Placement, size: Sequence[float], bgr: Colour) -> None:
+        """Add a box."""
+        position, rotation = placement
+        self._add(name, number, Marker.CUBE, size, bgr, pose=(*position.tolist(), *quaternion(rotation)))
+
+    def cloud(self, name: str, points: np.ndarray, size: float, bgr: Any) -> None:
         """Add a small square at each of (n, 3) points, if there is any."""
         if len(points):
-            self._add(name, 0, Marker.POINTS, (size, size, 0), bgr, points, alpha=alpha)
+            self._add(name, 0, Marker.POINTS, (size, size, 0), bgr, points)
 
-    def label(self, name: str, number: int, text: str, position: np.ndarray, height: float) -> None:
-        """Add white text that faces the viewer."""
-        scale = 0, 0, height
-        self._add(name, number, Marker.TEXT_VIEW_FACING, scale, (255, 255, 255), position=position.tolist(), text=text)
+    def label(self, name: str, number: int, text: str, position: np.ndarray, height: float, bgr: Colour) -> None:
+        """Add text that faces the viewer, centred on a position."""
+        scale = _SPACE_WIDTH * height, 0, height
+        self._add(name, number, Marker.TEXT_VIEW_FACING, scale, bgr, pose=(*position.tolist(), *_NO_TURN), text=text)
 
     def done(self) -> bytes:
         """Return the message."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, PointStamped, Pose, PoseStamped, Quaternion, Transform, TransformStamped, Vector3
@@ -22,6 +23,8 @@ from face_rw.ros.cdr import Writer, stamped
 #: A position in metres and a (3, 3) rotation.
 Placement = tuple[np.ndarray, np.ndarray]
 _ENCODINGS = {('u1', 1): 'mono8', ('u1', 3): 'bgr8', ('u2', 1): '16UC1'}
+# Thin lines stay clean down to about this quality.
+_JPEG_QUALITY = 85
 
 
 @lru_cache(maxsize=256)
@@ -47,6 +50,12 @@ def image(header: Any, pixels: np.ndarray) -> bytes:
     encoding = _ENCODINGS[pixels.dtype.str[1:], pixels.size // (height * width)]
     writer = Writer().header(header).numbers('II', height, width).text(encoding).numbers('B', 0)
     return writer.numbers('II', pixels.nbytes // height, pixels.nbytes).array(pixels, pixels.dtype.char).done()
+
+
+def jpeg(header: Any, bgr: np.ndarray) -> bytes:
+    """Return uint8 BGR as a CompressedImage, labelled as image_transport labels its own."""
+    _, data = cv2.imencode('.jpg', bgr, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))
+    return Writer().header(header).text('bgr8; jpeg compressed bgr8').sequence(data.ravel(), 'B').done()
 
 
 def header_message(header: Any, frame_id: str | None = None) -> Header:

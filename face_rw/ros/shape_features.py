@@ -8,7 +8,6 @@ from typing import Any
 
 from sensor_msgs.msg import JointState, PointCloud2
 from std_srvs.srv import Trigger
-from visualization_msgs.msg import MarkerArray
 
 from face_rw import warm_up
 from face_rw.behaviour.attention import ATTENTION_ANGLE
@@ -24,9 +23,11 @@ from face_rw.ros.inputs import Input
 from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 from face_rw.ros.process import spin
-from face_rw.ros.views import VIEW_RATE, ViewTimer
+from face_rw.ros.views import FACES_BANDWIDTH, SLOW_BANDWIDTH, VIEW_RATE, MarkerView, PictureView
 from face_rw.shape import Describer, ShapeFeatures
 from face_rw.shape.fields import MEASURE_FIELDS
+from face_rw.view import board
+from face_rw.view.identity import Numbering
 
 _SETTINGS = {
     'model': Setting('', 'A file from `face-rw fit-shapes`, to use in place of the shipped mean and modes.'),
@@ -39,22 +40,25 @@ _SETTINGS = {
     'view_rate': VIEW_RATE,
 }
 _MEASURES = tuple(field.name for field in MEASURE_FIELDS)
+# Seconds without a frame after which the shape board is empty.
+_IDLE = 2.0
 
 
 class ShapeNode(FaceNode):
     """Describes every face of every frame: from a joined image node's pipeline, or else from the tables."""
 
-    WARM_UPS = (warm_up.shape,)
+    WARM_UPS = warm_up.shape, warm_up.drawing
 
     def __init__(self) -> None:
         super().__init__('shape_features', _SETTINGS)
         self._model_path = self._frame_id = ''
-        self._view_timer = ViewTimer(self)
+        self._numbering = Numbering()
         self._table = self.output(PointCloud2, 'shape', QUEUE)
         self._measures = self.output(JointState, 'measures', 30)
         self._blendshapes = self.output(JointState, 'blendshapes', 30)
         self._events = self.output(PointCloud2, 'events', QUEUE)
-        self._markers = self.output(MarkerArray, 'shape_markers', 5)
+        self._markers = MarkerView(self, 'shape_markers', SLOW_BANDWIDTH)
+        self._board = PictureView(self, 'shape_board', FACES_BANDWIDTH)
         self._action_units = ActionUnits(self)
         self.create_service(Trigger, '~/set_neutral', self._set_neutral)
         self._gatherer = Gatherer(lambda topic: self._companions[topic].published, self._on_tables)
@@ -95,6 +99,9 @@ class ShapeNode(FaceNode):
         self.pipeline.describes = self.comes_from_neighbour(self._landmarks)
         super().watch()
         self._gatherer.release(give_up=True)
+        # Beside a depth camera alone, a viewer's panel would otherwise show that no image has come.
+        if time.monotonic() - self.health.last_message > _IDLE and self._board.due(()):
+            self._board.publish(self._header_now(), board.draw_board([], {}))
 
     def could_read(self, topic: str, publishers: list[Any]) -> bool:
         """Return whether a topic is some image node's landmarks."""
@@ -113,7 +120,10 @@ class ShapeNode(FaceNode):
         self._gatherer.clear()
 
     def _end_events(self) -> None:
-        self._publish_events(Header(self.get_clock().now().to_msg(), self._frame_id), self.pipeline.describer.finish())
+        self._publish_events(self._header_now(), self.pipeline.describer.finish())
+
+    def _header_now(self) -> Header:
+        return Header(self.get_clock().now().to_msg(), self._frame_id)
 
     def _publish_events(self, header: Any, events: list[Event]) -> None:
         # Empty tables would push the events out of a slow subscriber's queue.
@@ -127,7 +137,7 @@ class ShapeNode(FaceNode):
         self.health.last_message = time.monotonic()
         faces = [each.face for each in image.placed]
         primary = {person.id for person in image.people if person.primary}
-        frame = tables.FaceFrame(faces, primary, image.camera, image.names, image.on_humans)
+        frame = tables.FaceFrame(faces, primary, image.camera, image.names, image.on_humans, image.numbers)
         described = {person.id: person.features for person in image.people if person.features}
         self._publish(image.header, frame, described, started)
 
@@ -152,10 +162,17 @@ class ShapeNode(FaceNode):
             self._publish_primary(header, described[min(primary)])
         listed = described.keys() & frame.names if frame.on_humans else ()
         self._action_units.publish(header, {frame.names[face]: described[face].action_units for face in listed})
-        if wanted(self._markers) and self._view_timer.due(described.keys()):
-            aligned = {face_id: features.aligned for face_id, features in described.items()}
-            self._markers.publish(figures.shape_board(header, aligned, model.mean, frame.names))
+        self._show(header, described, frame.numbers)
         self.done(header, started, len(described))
+
+    def _show(self, header: Any, described: dict[int, ShapeFeatures], numbers: dict[int, int]) -> None:
+        if not numbers.keys() >= described.keys():
+            numbers = self._numbering.assign(described, time.monotonic())
+        mean = self.pipeline.describer.model.mean
+        if self._board.due(described):
+            self._board.publish(header, board.draw_board(board.cells(described, mean), numbers))
+        if self._markers.due(described):
+            self._markers.publish(figures.shape_board(header, board.cells(described, mean), numbers))
 
     def _publish_primary(self, header: Any, features: ShapeFeatures) -> None:
         if wanted(self._measures):

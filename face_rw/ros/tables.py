@@ -34,8 +34,9 @@ _LENS_MODELS = '', 'plumb_bob', 'rational_polynomial', 'equidistant'
 _COEFFICIENTS = 8  # the most that any of them has
 _NAME_LENGTH = 5
 _CAMERA_FIELDS = [('intrinsics', 'f8', (4,)), ('distortion', 'f8', (_COEFFICIENTS,)), ('lens_model', 'u1')]
+_NAME_FIELDS = [('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1')]
 APPEARANCE = np.dtype(
-    [*WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, ('string_id', 'u1', (_NAME_LENGTH,)), ('on_humans', 'u1'), PRIMARY],
+    [*WHO, *APPEARANCE_FIELDS, *_CAMERA_FIELDS, *_NAME_FIELDS, PRIMARY, ('number', 'u2')],
     align=True,
 )
 
@@ -48,10 +49,11 @@ class FaceFrame(NamedTuple):
     camera: Intrinsics | None  #: None where it is not calibrated
     names: dict[int, str]  #: the string ids, as far as they are known
     on_humans: bool
+    numbers: dict[int, int]  #: those that the views show, as far as they are known
 
 
 def appearance_rows(
-    placed: list[PlacedFace], camera: Intrinsics | None, names: dict[int, str], on_humans: bool
+    placed: list[PlacedFace], camera: Intrinsics | None, names: dict[int, str], on_humans: bool, numbers: dict[int, int]
 ) -> np.ndarray:
     """Return the ``appearance`` table: all that the shape node needs beyond the points."""
     lens = camera.lens if camera else None
@@ -61,7 +63,8 @@ def appearance_rows(
     for k, each in enumerate(placed):
         face = each.face
         name = tuple(names[face.id].encode())
-        rows[k] = face.confidence, face.id, *appearance_values(face), *optics, name, on_humans, each.primary
+        who = name, on_humans, each.primary, numbers[face.id]
+        rows[k] = face.confidence, face.id, *appearance_values(face), *optics, *who
     return rows
 
 
@@ -176,6 +179,13 @@ def _appearances(message: Any) -> dict[int, np.void]:
     return dict(zip(rows['face_id'].tolist(), rows))
 
 
+def read_numbers(appearance: Any) -> dict[int, int]:
+    """Return the numbers in an ``appearance`` message, by id. One that was recorded by an older release has none."""
+    rows = columns(appearance, 'face_id')[:MAX_FACES]
+    has_numbers = 'number' in (rows.dtype.names or ()) and rows.dtype['number'] == APPEARANCE['number']
+    return dict(zip(rows['face_id'].tolist(), rows['number'].tolist())) if has_numbers else {}
+
+
 def read_frame(landmarks: Any, others: dict[str, Any]) -> FaceFrame:
     """Return the frame of a ``landmarks`` message and of whichever other tables came for it, by their topics."""
     contours = {
@@ -184,7 +194,8 @@ def read_frame(landmarks: Any, others: dict[str, Any]) -> FaceFrame:
         if f'parts/{part}' in others
     }
     appearances = _appearances(others['appearance']) if 'appearance' in others else {}
-    frame = FaceFrame(faces=[], primary=set(), camera=None, names={}, on_humans=False)
+    numbers = read_numbers(others['appearance']) if appearances else {}
+    frame = FaceFrame(faces=[], primary=set(), camera=None, names={}, on_humans=False, numbers=numbers)
     for face_id, rows in by_face(landmarks, scheme.POINTS, 'landmarks').items():
         parts = {
             name: Part(stacked(table[face_id], 'u', 'v'), float(table[face_id]['confidence'][0]))
