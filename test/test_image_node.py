@@ -11,6 +11,7 @@ import pytest
 from wire import ask, ask_table, call, camera_info, image, message, set_parameters
 
 # isort: split
+from command import rows as csv_rows
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 from rclpy.qos import qos_profile_sensor_data
@@ -293,3 +294,4 @@ def test_the_demo(clip_path, tmp_path, rig):
     demo = rig.run(sys.executable, '-m', 'face_rw.cli', 'demo', '--seconds', '1', '-o', str(tmp_path))
     assert demo.wait(600) == 0 and '3 of 3 synthetic heads' in demo.log, demo.log
     assert len(read_clip(tmp_path / 'annotated.mp4')) >= 15 and cv2.imread(str(tmp_path / 'measures.png')).std() > 5
+    assert 'carphone' in (tmp_path / 'report.html').read_text() and len(csv_rows(tmp_path / 'report_summary.csv')) == 1

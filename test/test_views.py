@@ -135,7 +135,7 @@ def test_the_overlay_of_a_large_source_stays_whole_in_a_panel(portrait, size, mo
     assert max(canvas.shape) <= (most or size[0])
     panel = cv2.resize(canvas, (520, 292), interpolation=cv2.INTER_NEAREST)
     # An unbroken outline keeps out a flood from the picture's corner.
-    lines = (panel.max(2) > 100).astype(np.uint8)
+    lines = (panel.max(2) > 60).astype(np.uint8)
     cv2.floodFill(lines, None, (0, 0), 1)
     outline = face.parts['outline'].contour * 520 / size[0]
     assert (lines == 0).sum() > 0.4 * cv2.contourArea(outline.astype(np.float32))

@@ -8,7 +8,7 @@ import statistics
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,21 @@ import numpy as np
 from matplotlib.figure import Figure
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 
+from face_rw.cli import report
+from face_rw.cli.job import Job
+from face_rw.cli.options import make_parser
+from face_rw.cli.run import adding, writing_table
 from face_rw.core.files import replacing
-from face_rw.core.head import Head
 from face_rw.depth import synthetic
-from face_rw.depth.view import view_of_depth
-from face_rw.fusion import HEAD_LANDMARKS
 from face_rw.io.image_messages import picture_of, seconds
+from face_rw.io.pictures import write_picture
 from face_rw.io.video import frame_rate, open_video, writing_video
 from face_rw.ros import messages, read_table
 from face_rw.ros.cdr import Header, Stamp
 from face_rw.ros.rig import Rig
-from face_rw.view.heads import draw_heads
 
+# It takes a frame and its seconds.
+_Recorder = Callable[[np.ndarray, float], None]
 _SAMPLE_ZOOM = 3
 _WEBCAM_SECONDS = 10  # unless told otherwise
 # The plot's panels: the label of each, its measures, and its range where that is fixed.
@@ -56,8 +59,29 @@ def _frames(capture: cv2.VideoCapture, zoom: int, max_frames: float) -> Iterator
         yield cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
 
 
-def _play(rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video: Path) -> list[JointState]:
-    """Play frames to the image and shape nodes, write the annotated ones, and return the measures.
+@contextmanager
+def _recording(source: Path, table: Path) -> Iterator[_Recorder]:
+    """Give a function that adds a frame to the table that ``face-rw run`` would write, for the report to read."""
+    job = Job(make_parser().parse_args(['run', '--', str(source)]))
+    numbers = itertools.count()
+    with (
+        writing_table(table, len(job.model.variances)) as write,
+        adding(source, job, write) as add,
+        job.following() as pipeline,
+    ):
+
+        def record(frame: np.ndarray, stamp: float) -> None:
+            people = pipeline.process(frame, stamp)
+            job.add_events(pipeline.events)
+            add(job.image_result(frame, people, frame=next(numbers), stamp=stamp))
+
+        yield record
+
+
+def _play(
+    rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video: Path, record: _Recorder
+) -> list[JointState]:
+    """Play frames to the image and shape nodes, record them, write the annotated ones, and return the measures.
 
     Each waits for its answers, and a clip's are stamped with its own time, so a busy machine gives the same results.
     """
@@ -81,11 +105,13 @@ def _play(rig: Rig, frames: Iterator[np.ndarray], rate: float, live: bool, video
     with ExitStack() as stack:
         for sent, frame in enumerate(frames, 1):
             now = time.time()
-            if answered(frame, now if live else started + (sent - 1) / rate, 5):
+            stamp = now if live else started + (sent - 1) / rate
+            if answered(frame, stamp, 5):
                 latencies.append(time.time() - now)
                 with_face += shapes[-1].width > 0
                 write = write or stack.enter_context(writing_video(video, rate, frame.shape))
                 write(picture_of(annotated[-1])[:, :])
+            record(frame, stamp - started)
             rig.spin(started + sent / rate - time.time())
     if not latencies:
         raise ValueError('the source gave no frame')
@@ -119,7 +145,7 @@ def _plot(measures: list[JointState], path: Path) -> None:
 
 
 def _locate(rig: Rig, path: Path) -> None:
-    """Send the depth node three synthetic heads, and draw the points that it publishes."""
+    """Send the depth node three synthetic heads, and save its overlay."""
     depth = synthetic.render(
         np.vstack([synthetic.mean_face((x, 0, 0.75), yaw)[0] for x, yaw in ((-0.26, -0.9), (0, 0), (0.26, 0.8))])
     )
@@ -129,6 +155,7 @@ def _locate(rig: Rig, path: Path) -> None:
         rig.node.create_publisher(Image, 'depth', 5),
     )
     found: list[Any] = rig.collect(PointCloud2, 'landmarks_3d')
+    drawn: list[Any] = rig.collect(Image, 'image_annotated')
 
     def answered() -> bool:
         header = rig.header('depth_optical_frame')
@@ -136,26 +163,20 @@ def _locate(rig: Rig, path: Path) -> None:
             CameraInfo(header=header, height=480, width=640, k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0])
         )
         publishers[1].publish(messages.image(header, depth))
-        return rig.spin(0.3, lambda: found)
+        # The node draws once the colour camera has been silent for a while.
+        return rig.spin(0.3, lambda: found and drawn)
 
     rig.wait(answered, 'the depth node')
-    rows = read_table(found[0])
-    heads = []
-    for face_id in np.unique(rows.face_id):
-        points = {row['index']: np.array([row.x, row.y, row.z]) for row in rows[rows.face_id == face_id]}
-        nose, right, left = map(points.get, HEAD_LANDMARKS)
-        heads.append(Head(int(face_id), 1.0, nose, right, left, np.ones(3), None))
-    with replacing(path) as draft:
-        view = view_of_depth(depth, synthetic.CAMERA, None)
-        numbers = {head.id: number for number, head in enumerate(heads, 1)}
-        draft.write_bytes(cv2.imencode('.png', draw_heads(view, heads, numbers))[1].tobytes())
-    print(f'Depth: {len(rows)} points on {len(heads)} of 3 synthetic heads, drawn in {path}')
+    rows = read_table(found[-1])
+    write_picture(path, picture_of(drawn[-1])[:, :])
+    print(f'Depth: {len(rows)} points on {len(set(rows.face_id))} of 3 synthetic heads, drawn in {path}')
 
 
 def main(options: Namespace) -> int:
     """Run the command, and return its exit status."""
     source = options.source or sample_clip()
     video = options.output / 'annotated.mp4'
+    table = options.output / 'faces.csv'
     if Path(source).resolve() == video.resolve():
         raise ValueError(f'the demo would write over its source {video}; give another --output')
     capture = open_video(source)
@@ -168,10 +189,12 @@ def main(options: Namespace) -> int:
         live = not Path(source).is_file()
         duration = options.seconds or (_WEBCAM_SECONDS if live else np.inf)
         frames = _frames(capture, 1 if options.source else _SAMPLE_ZOOM, rate * duration)
-        measures = _play(rig, frames, rate, live, video)
+        with _recording(Path(source), table) as record:
+            measures = _play(rig, frames, rate, live, video, record)
         print(f'Annotated video: {video}')
         if measures:
             _plot(measures, options.output / 'measures.png')
             print(f'Measures over time: {options.output / "measures.png"}')
         _locate(rig, options.output / 'depth.png')
-    return 0
+    page = options.output / 'report.html'
+    return report.main(make_parser().parse_args(['report', f'--output={page}', '--', str(table)]))

@@ -51,7 +51,7 @@ def _drawn(path: Path, job: Job, drawings: Drawings) -> Generator[Result, None, 
 
 
 @contextmanager
-def _writing(path: Path, job: Job, write: Writer) -> Iterator[Callable[[Result], None]]:
+def adding(path: Path, job: Job, write: Writer) -> Iterator[Callable[[Result], None]]:
     """Give a function that writes an input's results one behind, so that the last can take the events of its end."""
     held: list[Result] = []
 
@@ -72,7 +72,7 @@ def _writing(path: Path, job: Job, write: Writer) -> Iterator[Callable[[Result],
 
 
 @contextmanager
-def _table(path: Path | None, modes: int) -> Iterator[Writer]:
+def writing_table(path: Path | None, modes: int) -> Iterator[Writer]:
     """Give the writer of the table, which takes its name when the block ends well. With no path, nothing is kept."""
     if path is None:
         yield lambda source, result: None
@@ -100,12 +100,12 @@ def main(options: Namespace) -> int:
     frames = faces = 0
     single = len(paths) == 1
     with (
-        _table(options.output, len(job.model.variances)) as write,
+        writing_table(options.output, len(job.model.variances)) as write,
         tqdm(total=None if single else len(paths), unit='frame' if single else 'file', disable=None) as progress,
     ):
         for path in paths:
             job.source = str(path)
-            with closing(_drawn(path, job, drawings)) as results, _writing(path, job, write) as add:
+            with closing(_drawn(path, job, drawings)) as results, adding(path, job, write) as add:
                 for result in results:
                     _stop_if_interrupted()
                     if result.faces or result.heads or not options.faces_only:

@@ -21,7 +21,7 @@ _FACE_PER_LINE = 120
 _PART_LINE = 0.65
 # A line is widened to this many pixels of a viewer's panel, but only while its face stays this many lines high.
 _PANEL_LINE = 1.25
-_MIN_FACE_PER_LINE = 35
+_MIN_FACE_PER_LINE = 30
 _PART_OPACITY = 0.8
 # On a face of fewer pixels than this, lines would hide the parts that they mark.
 _MIN_DETAILED_HEIGHT = 64
