@@ -17,6 +17,8 @@ from face_rw.nn.network import Network, run, shipped
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.sweep import Sweep
 
+# What both networks ask of a face. They are small, and often doubt a masked or blurred one.
+_MIN_LOGIT = -3.0
 # A proposal that the verifier gives this logit settles that no other one there is worth verifying.
 _SURE_LOGIT = 2.0
 # The verifier's first window is still askew, so it reads again what falls short by up to this logit.
@@ -38,7 +40,10 @@ _IDLE_TILES = 17
 # While faces are followed, a proposal that came to nothing is not verified again for this many seconds:
 # a print on a shirt would cost more than the face above it.
 _RETRY_TIME = 1.0
-# It is, if its logit rises by this much.
+# A proposal below this logit is seldom a face, and most rooms have several, so it waits longer, and in any view.
+_WEAK_LOGIT = -2.0
+_WEAK_RETRY_TIME = 4.0
+# Either is verified again at once if its logit rises by this much.
 _RETRY_GAIN = 1.0
 
 
@@ -52,6 +57,12 @@ class Candidate(NamedTuple):
 class _Tried(NamedTuple):
     time: float
     proposal: Candidate
+
+    def waits(self, now: float, budget: SearchBudget) -> bool:
+        """Return whether it is too soon to verify it again."""
+        if self.proposal.logit < _WEAK_LOGIT:
+            return not (budget.fresh or budget.lost) and now < self.time + _WEAK_RETRY_TIME
+        return budget.relaxed and not budget.fresh and now < self.time + _RETRY_TIME
 
 
 class Tile(NamedTuple):
@@ -101,7 +112,7 @@ def _is_peak(out: np.ndarray, row: int, column: int) -> bool:
 
 
 @kernel
-def _peaks(network: Network, pixels: np.ndarray, min_logit: float) -> np.ndarray:
+def _peaks(network: Network, pixels: np.ndarray) -> np.ndarray:
     """Return a row for each peak of a tile's logits: its places right of and below the middle, then its outputs."""
     out = run(network, logarithm(pixels))
     rows, columns, outputs = out.shape
@@ -109,7 +120,7 @@ def _peaks(network: Network, pixels: np.ndarray, min_logit: float) -> np.ndarray
     count = 0
     for row in range(rows):
         for column in range(columns):
-            if out[row, column, 0] < min_logit:
+            if out[row, column, 0] < _MIN_LOGIT:
                 continue
             if _is_peak(out, row, column):
                 peaks[count, 0], peaks[count, 1] = column - (columns - 1) / 2, row - (rows - 1) / 2
@@ -119,7 +130,7 @@ def _peaks(network: Network, pixels: np.ndarray, min_logit: float) -> np.ndarray
     return peaks[:count]
 
 
-def _propose(network: Network, picture: Picture, tile: Tile, min_logit: float) -> list[Candidate]:
+def _propose(network: Network, picture: Picture, tile: Tile) -> list[Candidate]:
     """Return the windows at the peaks of a tile's logits."""
     centre, step, rows, columns = tile
     pixels = crop_window(picture, Window(centre, complex(step * columns)), columns, rows=rows)
@@ -127,7 +138,7 @@ def _propose(network: Network, picture: Picture, tile: Tile, min_logit: float) -
     axis = complex(step * PROPOSAL_FACE)
     return [
         Candidate(logit, _window(Window(centre + stride * complex(x, y), axis), outputs))
-        for x, y, logit, *outputs in _peaks(network, pixels, min_logit).tolist()
+        for x, y, logit, *outputs in _peaks(network, pixels).tolist()
     ]
 
 
@@ -158,11 +169,10 @@ class Detector:
             self._sweep.notice(thumbnail, known)
         if budget.empty:
             min_tiles = min(min_tiles, self._sweep.urgent(budget.step))
+        self._tried = [each for each in self._tried if each.waits(self._sweep.now, budget)]
         if budget.fresh or min_tiles >= self.tile_count:
             self._sweep.restart(thumbnail)
-            self._tried = []
             return self.whole
-        self._tried = [each for each in self._tried if budget.relaxed and each.time > self._sweep.now - _RETRY_TIME]
         return [self._tiles[k] for k in self._sweep.take(min_tiles)]
 
     def _thumbnail(self, picture: Picture) -> np.ndarray:
@@ -170,14 +180,12 @@ class Detector:
         rows, columns = self._sweep.thumbnail_shape
         return crop_window(picture, Window(complex(width - 1, height - 1) / 2, complex(width)), columns, rows=rows)
 
-    def search(
-        self, picture: Picture, tiles: list[Tile], known: list[Window], max_proposals: int, min_logit: float
-    ) -> list[Candidate]:
+    def search(self, picture: Picture, tiles: list[Tile], known: list[Window], max_proposals: int) -> list[Candidate]:
         """Return what may be faces in some tiles and is not among those known, likeliest first.
 
-        Only the best ``max_proposals`` are verified. Both networks ask ``min_logit`` of a face.
+        Only the best ``max_proposals`` are verified.
         """
-        proposals = [each for tile in tiles for each in _propose(self._proposer, picture, tile, min_logit)]
+        proposals = [each for tile in tiles for each in _propose(self._proposer, picture, tile)]
         failed = [each.proposal for each in self._tried]
         taken = list(known)
         candidates = []
@@ -189,9 +197,9 @@ class Detector:
                 break
             self._tried.append(_Tried(self._sweep.now, proposal))
             candidate = self.verify(picture, proposal.window)
-            if candidate.logit > min_logit - _ASKEW_MARGIN:
+            if candidate.logit > _MIN_LOGIT - _ASKEW_MARGIN:
                 candidate = self.verify(picture, candidate.window)
-            if candidate.logit > min_logit and not candidate.window.overlaps(taken, _SAME_PROPOSAL):
+            if candidate.logit > _MIN_LOGIT and not candidate.window.overlaps(taken, _SAME_PROPOSAL):
                 candidates.append(candidate)
                 if candidate.logit > _SURE_LOGIT:
                     taken.append(candidate.window)

@@ -169,7 +169,7 @@ class FaceExtractor:
         detector = Detector(CROP, CROP, 40)
         detector.verify(blank, window)
         detector.next_tiles(blank, SearchBudget(fresh=False, following=True, lost=False, step=1.0), [])
-        detector.search(blank, detector.whole, [], 0, FAST.min_detector_logit)
+        detector.search(blank, detector.whole, [], 0)
         track = Track(0, (0, 0), 1.0, (0, 0))
         for networks in ('thorough', 'quick'):
             prior = read_face(blank, networks, window)
@@ -255,7 +255,7 @@ class FaceExtractor:
             return []
         faces = list(found)
         max_proposals = _PROPOSALS.allowed(budget, self.max_faces, detector.tile_count)
-        for candidate in detector.search(picture, tiles, known, max_proposals, quality.min_detector_logit):
+        for candidate in detector.search(picture, tiles, known, max_proposals):
             if candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
                 continue
             prior = _confirm(picture, candidate, faces, quality)

@@ -15,7 +15,6 @@ class Quality(NamedTuple):
     """How much work goes into each face."""
 
     networks: str  #: the model file whose networks read the close-ups
-    min_detector_logit: float  #: what both of the detector's networks ask of a face
     min_quick_logit: float  #: what the quick network asks of a new face before the thorough one reads it
     certain_logit: float  #: above this, a new face needs no further reading
     retries_upright: bool  #: whether a likely candidate that fails is also read with no roll at all
@@ -28,8 +27,7 @@ class Quality(NamedTuple):
 #: A video gives a face another chance with every frame, and leaves little time.
 FAST = Quality(
     networks='quick',
-    min_detector_logit=-2.0,
-    min_quick_logit=0.0,
+    min_quick_logit=-2.5,
     certain_logit=7.0,
     retries_upright=False,
     ensemble=False,
@@ -40,7 +38,6 @@ FAST = Quality(
 #: A still has one chance.
 EXACT = Quality(
     networks='thorough',
-    min_detector_logit=-3.0,
     min_quick_logit=HOPELESS_LOGIT,
     certain_logit=math.inf,
     retries_upright=True,
