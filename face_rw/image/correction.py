@@ -10,9 +10,8 @@ import numpy as np
 
 from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH, MOUTH_OUTPUTS, RIGHT_EYE
 from face_rw.image.prior import Prior, unmirrored
-from face_rw.image.reading import Reading
-from face_rw.image.sampling import standardise
-from face_rw.nn.network import Network, run, shipped
+from face_rw.image.reading import Correction, Reading, read_crop
+from face_rw.nn.network import Network, shipped
 
 _NETWORKS = 'face', 'eye', 'eye', 'mouth'
 _OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
@@ -22,7 +21,9 @@ _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
 _PERIOD = 1.0
 # A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
 # That of the expression is mostly a steady bias. Outputs not named say what is in view, or where the next window goes.
-_ZERO_WEIGHTS = {'points': 0.4, 'rotation': 0.4, 'gaze': 0.4, 'expression': 0.1}
+_ZERO_WEIGHTS = {'points': 0.4, 'rotation': 0.4, 'gaze': 0.4, 'expression': 0.1, 'masks': 0.4}
+# Masks are compared only where their logits are within this, which is near their edges.
+_EDGE_LOGIT = 4.0
 # The newest difference has at least this share, so that the correction follows the pose and the light.
 _MIN_GAIN = 0.3
 
@@ -31,7 +32,7 @@ class Corrections:
     """What is added to the outputs of one face's four views."""
 
     def __init__(self) -> None:
-        self.of_views: list[np.ndarray | None] = [None] * len(_TURNS)  #: None until a view has been read again
+        self.of_views: list[Correction | None] = [None] * len(_TURNS)  #: None until a view has been read again
         self.due = 0.0  #: the time in seconds from which the next view should be
         self._turn = 0
 
@@ -44,18 +45,26 @@ class Corrections:
         if reading.network is network:
             return
         # A still's face is read in the mirror too.
-        outputs = _thorough_outputs(reading, network, mirrored=view == FACE and rounds % 2 == 1)
-        correction = np.zeros_like(outputs) if reading.correction is None else reading.correction.copy()
+        outputs, logits = _thorough_reading(reading, network, mirrored=view == FACE and rounds % 2 == 1)
+        last = reading.correction or Correction(np.zeros_like(outputs), np.zeros_like(logits))
+        of_outputs = last.outputs.copy()
         for name, where in _OUTPUTS[view].items():
             if name in _ZERO_WEIGHTS:
-                gain = max(1 / (rounds + 1 + _ZERO_WEIGHTS[name]), _MIN_GAIN)
-                correction[where] += gain * (outputs[where] - reading.outputs[where])
-        self.of_views[view] = correction
+                of_outputs[where] += _gain(name, rounds) * (outputs[where] - reading.outputs[where])
+        uncorrected = reading.logits - last.logits
+        difference = logits.clip(-_EDGE_LOGIT, _EDGE_LOGIT) - uncorrected.clip(-_EDGE_LOGIT, _EDGE_LOGIT)
+        of_logits = last.logits + _gain('masks', rounds) * (difference - last.logits)
+        self.of_views[view] = Correction(of_outputs, of_logits)
         self._turn += 1
         self.due = now if self._turn < len(_TURNS) else now + _PERIOD
 
 
-def _thorough_outputs(reading: Reading, network: Network, mirrored: bool) -> np.ndarray:
-    crop = np.ascontiguousarray(reading.crop[:, ::-1]) if mirrored else reading.crop
-    outputs = run(network, standardise(crop))[0, 0]
-    return unmirrored(outputs) if mirrored else outputs
+def _gain(name: str, rounds: int) -> float:
+    return max(1 / (rounds + 1 + _ZERO_WEIGHTS[name]), _MIN_GAIN)
+
+
+def _thorough_reading(reading: Reading, network: Network, mirrored: bool) -> tuple[np.ndarray, ...]:
+    if not mirrored:
+        return read_crop(network, reading.crop)
+    outputs, logits = read_crop(network, np.ascontiguousarray(reading.crop[:, ::-1]))
+    return unmirrored(outputs), logits[..., ::-1]

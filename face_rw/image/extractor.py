@@ -20,6 +20,7 @@ from face_rw.image.eyes import with_eye_states
 from face_rw.image.layout import CROP, FACE
 from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
 from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
+from face_rw.image.reading import Correction
 from face_rw.image.sampling import Picture
 from face_rw.nn.network import sigmoid
 from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
@@ -318,7 +319,7 @@ def _next_window(last: Prior, expected: complex) -> Window:
 
 
 def _settle(
-    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: np.ndarray | None = None
+    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: Correction | None = None
 ) -> Prior:
     """Return the prior of the face about a window, reading again while the window turns out to be too far off."""
     for _ in range(_MAX_READINGS):

@@ -12,7 +12,7 @@ from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.quality import Quality
-from face_rw.image.reading import Reading, read
+from face_rw.image.reading import Correction, Reading, read
 from face_rw.image.sampling import Picture
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import Network, shipped, sigmoid
@@ -120,7 +120,7 @@ def _prior_of(face: Reading) -> Prior:
 
 
 def read_face(
-    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: np.ndarray | None = None
+    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: Correction | None = None
 ) -> Prior:
     """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one.
 
@@ -226,7 +226,7 @@ def _read_close_up(
     close_up: _CloseUp,
     last: Reading | None,
     quality: Quality,
-    correction: np.ndarray | None,
+    correction: Correction | None,
 ) -> Reading:
     """Return the reading of an eye or of the mouth. Its dense outputs are the mean over the quality's zooms."""
     window = Window(_centroid(prior.points, close_up.points), prior.settled.axis * close_up.span)
@@ -249,7 +249,7 @@ def with_close_ups(
     prior: Prior,
     last: Prior | None,
     quality: Quality,
-    corrections: Sequence[np.ndarray | None] = (None,) * 4,
+    corrections: Sequence[Correction | None] = (None,) * 4,
 ) -> Prior:
     """Return a prior improved by close-ups of the eyes, brows and mouth. ``last`` is the last frame's."""
     points, errors = prior.points.copy(), prior.errors.copy()

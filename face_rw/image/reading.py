@@ -19,6 +19,16 @@ _BLOCK = 4
 _MAX_CHANGE = 0.13
 
 
+class Correction(NamedTuple):
+    """What is added to a network's reading."""
+
+    outputs: np.ndarray
+    logits: np.ndarray
+
+
+_NO_CORRECTION = Correction(np.zeros(0, np.float32), np.zeros((0, 0, 0), np.float32))
+
+
 class Reading(NamedTuple):
     """A window of the image, and what a network read there."""
 
@@ -27,7 +37,7 @@ class Reading(NamedTuple):
     outputs: np.ndarray  #: float32, as ``layout`` names them
     logits: np.ndarray  #: (masks, CELLS, CELLS) float32 coarse masks
     network: Network
-    correction: np.ndarray | None  #: what was added to the outputs
+    correction: Correction | None  #: what has been added to both
 
 
 @inlined
@@ -69,11 +79,9 @@ def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
     return False
 
 
-@kernel
-def _run(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a network's dense outputs and coarse masks. A close-up's gives 2 × 2 logits of each mask in each cell."""
-    found = run_all(network, levels)
-    cells = found[1]
+@inlined
+def _coarse_masks(cells: np.ndarray) -> np.ndarray:
+    """Return the (masks, CELLS, CELLS) logits of a network's last layer. A close-up's has 2 × 2 in each of its cells."""
     split = CELLS // len(cells)
     logits = np.empty((cells.shape[2] // split**2, CELLS, CELLS), np.float32)
     for channel in range(cells.shape[2]):
@@ -81,7 +89,30 @@ def _run(network: Network, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for row in range(len(cells)):
             for column in range(len(cells)):
                 logits[mask, row * split + down, column * split + across] = cells[row, column, channel]
-    return found[0][0, 0], logits
+    return logits
+
+
+@subroutine
+def _add(values: np.ndarray, added: np.ndarray) -> None:
+    for i in range(len(added)):
+        values[i] += added[i]
+
+
+@kernel
+def _run(
+    network: Network, levels: np.ndarray, added_outputs: np.ndarray, added_logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    found = run_all(network, levels)
+    outputs = found[0][0, 0]
+    logits = _coarse_masks(found[1])
+    _add(outputs, added_outputs)
+    _add(logits.ravel(), added_logits.ravel())
+    return outputs, logits
+
+
+def read_crop(network: Network, crop: np.ndarray, correction: Correction | None = None) -> tuple[np.ndarray, ...]:
+    """Return a network's dense outputs and coarse masks for a square BGR crop."""
+    return _run(network, standardise(crop), *(correction or _NO_CORRECTION))
 
 
 def read(
@@ -91,12 +122,9 @@ def read(
     side: int,
     mirrored: bool = False,
     last: Reading | None = None,
-    correction: np.ndarray | None = None,
+    correction: Correction | None = None,
 ) -> Reading:
-    """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed.
-
-    ``correction`` is added to the outputs.
-    """
+    """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed."""
     crop = crop_window(picture, window, side, mirrored)
     if (
         last
@@ -106,7 +134,5 @@ def read(
         and not _changed(crop, last.crop)
     ):
         return last
-    outputs, logits = _run(network, standardise(crop))
-    if correction is not None:
-        outputs += correction
+    outputs, logits = read_crop(network, crop, correction)
     return Reading(window, crop, outputs, logits, network, correction)
