@@ -6,15 +6,23 @@ import numpy as np
 
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
-from face_rw.image.layout import EYE_OUTPUTS, EYE_STATE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH_OUTPUTS, RIGHT_EYE
+from face_rw.image.layout import (
+    EYE_OUTPUTS,
+    EYE_STATE_OUTPUTS,
+    FACE,
+    FACE_OUTPUTS,
+    LEFT_EYE,
+    LOWER_FACE,
+    MOUTH_OUTPUTS,
+    RIGHT_EYE,
+)
 from face_rw.image.prior import Prior
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import sigmoid
 
-_LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
-_EYE_VOTES = np.where(_LOWER_FACE, 0.0, 0.5)
+_EYE_VOTES = np.where(LOWER_FACE, 0.0, 0.5)
 # How much each of the four views counts toward each blendshape.
-_VOTES = np.array([np.ones(len(_LOWER_FACE)), _EYE_VOTES, _EYE_VOTES, np.where(_LOWER_FACE, 1.0, 0.0)])
+_VOTES = np.array([np.ones(len(LOWER_FACE)), _EYE_VOTES, _EYE_VOTES, np.where(LOWER_FACE, 1.0, 0.0)])
 # A close-up counts only as far as this landmark of its own is in view. The face's entry is not used.
 _VIEW_LANDMARKS = np.array([-1, scheme.RIGHT_OUTER_EYE, scheme.LEFT_OUTER_EYE, scheme.UPPER_LIP_TOP[1]])
 # Where each output starts. Kernels cannot read a dict.

@@ -17,8 +17,8 @@ _NETWORKS = 'face', 'eye', 'eye', 'mouth'
 _OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
 # The order in which the views are read again. A new face has each read at once, one a frame.
 _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
-# After that, the seconds from one to the next. The face, which costs most, then falls in under 1 % of the frames.
-_PERIOD = 1.0
+# After that, the seconds from one to the next.
+_PERIOD = 0.4
 # A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
 # That of the expression is mostly a steady bias. Outputs not named say what is in view, or where the next window goes.
 _ZERO_WEIGHTS = {'points': 0.4, 'rotation': 0.4, 'gaze': 0.4, 'expression': 0.1, 'masks': 0.4}

@@ -17,6 +17,7 @@ from face_rw.image.correction import Corrections
 from face_rw.image.covers import with_mouth_checked
 from face_rw.image.detector import Candidate, Detector
 from face_rw.image.eyes import with_eye_states
+from face_rw.image.keyframes import Keyframe
 from face_rw.image.layout import CROP, FACE
 from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
 from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
@@ -90,6 +91,7 @@ class _Memory(NamedTuple):
     smoothed: pipeline.Fitted  #: as it was given out
     velocity: np.ndarray  #: that of ``smooth_face``
     corrections: Corrections
+    keyframe: Keyframe
 
 
 def _checked(image: Picture) -> Picture:
@@ -179,6 +181,12 @@ class FaceExtractor:
             # Twice, so that the second is compared with the first.
             for _ in range(2):
                 face = self._finish(blank, found, track, FAST)
+        memory = track.state
+        # Through another window, so that the face is aligned: once to be carried, and once to be blended.
+        sure = Keyframe(memory.keyframe.prior._replace(logit=FAST.certain_logit), 0.0)
+        for now in (0.0, 1.0):
+            followed = sure.follow(blank, window.moved(0.01, 1), prior, None, now)
+        sure.with_close_ups_followed(followed, memory.fitted.prior)
         # This loads the thorough networks of all the views.
         for _ in track.state.fitted.prior.readings:
             self._renew_a_correction([track])
@@ -223,21 +231,24 @@ class FaceExtractor:
         """Give the face that has waited longest one pass of a thorough network, if it is due."""
         memory: _Memory = min((track.state for track in tracks), key=lambda memory: memory.corrections.due)
         if memory.corrections.due <= self._tracker.now:
-            memory.corrections.renew(memory.fitted.prior, self._tracker.now)
+            memory.corrections.renew(memory.keyframe.prior, self._tracker.now)
 
     def _follow(
         self, picture: Picture, quality: Quality, track: Track, min_confidence: float, found: list[_Found]
     ) -> _Found | None:
         """Return a known face, if it is still about where it is expected."""
-        last: _Found = track.state.found
+        memory: _Memory = track.state
+        last = memory.found
         window = _next_window(last.prior, complex(*track.expected))
-        reusable = last.prior if self.smoothing and quality.uses_last_frame else None
-        prior = _settle(
-            picture, quality.networks, window, reusable, track.state.corrections.of_views[FACE] if reusable else None
-        )
+        if self.smoothing and quality.uses_last_frame:
+            correction = memory.corrections.of_views[FACE]
+            prior = memory.keyframe.follow(picture, window, last.prior, correction, self._tracker.now)
+            prior = _settled(picture, quality.networks, prior, correction)
+        else:
+            prior = _settle(picture, quality.networks, window)
         if quality.ensemble and prior.logit > HOPELESS_LOGIT:
             prior = with_ensemble(picture, prior)
-        descriptor = last.descriptor if prior is last.prior else _descriptor(prior)
+        descriptor = last.descriptor if prior is last.prior or prior.readings[FACE].carried else _descriptor(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
         if sigmoid(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
@@ -271,11 +282,18 @@ class FaceExtractor:
         reusable = last.prior if last and self.smoothing else None
         corrections = memory.corrections if memory and reusable else Corrections()
         prior = with_close_ups(picture, found.prior, reusable, quality, corrections.of_views)
+        if memory and prior.readings[FACE].carried:
+            keyframe = memory.keyframe
+            prior = keyframe.with_close_ups_followed(found.prior, prior)
+        else:
+            keyframe = Keyframe(prior, self._tracker.now)
         prior = with_eye_states(picture, prior, reusable, quality)
         prior = with_mouth_checked(prior, reusable)
         fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
         smoothed = self._smooth(fitted, memory, track.size) if memory and self.smoothing else fitted
-        track.state = _Memory(found, fitted, smoothed, memory.velocity if memory else np.zeros(2), corrections)
+        track.state = _Memory(
+            found, fitted, smoothed, memory.velocity if memory else np.zeros(2), corrections, keyframe
+        )
         return _face(track.id, found.confidence, smoothed, (picture.shape[0], picture.shape[1]))
 
     def _smooth(self, fitted: pipeline.Fitted, memory: _Memory, size: float) -> pipeline.Fitted:
@@ -318,16 +336,19 @@ def _next_window(last: Prior, expected: complex) -> Window:
     return settled if window.offset(settled) > _WINDOW_SLACK else window
 
 
-def _settle(
-    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: Correction | None = None
-) -> Prior:
-    """Return the prior of the face about a window, reading again while the window turns out to be too far off."""
-    for _ in range(_MAX_READINGS):
-        prior = read_face(picture, networks, window, last, correction)
-        if prior.logit < HOPELESS_LOGIT or window.offset(prior.settled) < _WINDOW_TOLERANCE[networks]:
+def _settled(picture: Picture, networks: str, prior: Prior, correction: Correction | None = None) -> Prior:
+    """Return a face's prior, read again through a better window while its own turns out to be too far off."""
+    for _ in range(_MAX_READINGS - 1):
+        offset = prior.readings[FACE].window.offset(prior.settled)
+        if prior.logit < HOPELESS_LOGIT or offset < _WINDOW_TOLERANCE[networks]:
             break
-        window = prior.settled
+        prior = read_face(picture, networks, prior.settled, correction)
     return prior
+
+
+def _settle(picture: Picture, networks: str, window: Window) -> Prior:
+    """Return the settled prior of the face about a window."""
+    return _settled(picture, networks, read_face(picture, networks, window))
 
 
 def _best_way_up(picture: Picture, candidate: Candidate, quality: Quality) -> Prior:

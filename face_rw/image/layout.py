@@ -104,6 +104,9 @@ EYE_OUTPUTS, MOUTH_OUTPUTS = (
     for view, more in ((RIGHT_EYE_VIEW, {'gaze': 3, 'closure': 1}), (MOUTH_VIEW, {}))
 )
 
+#: Which of ``scheme.EXPRESSIONS`` the mouth's close-up shows. The eyes' show the others.
+LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
+
 #: The side of the tight view from which one eye's state is read: in pixels, and as a share of the face's window.
 EYE_STATE = 32
 EYE_STATE_SPAN = 0.18

@@ -114,21 +114,15 @@ def _decode(
     return shift, change, _face_logit(outputs, inner_error), points, errors, visibility
 
 
-def _prior_of(face: Reading) -> Prior:
+def prior_of(face: Reading) -> Prior:
+    """Return the prior that a reading of a whole face gives."""
     shift, change, *rest = _decode(face.outputs, *face.window)
     return Prior((face,), face.window.moved(shift, change), *rest)
 
 
-def read_face(
-    picture: Picture, networks: str, window: Window, last: Prior | None = None, correction: Correction | None = None
-) -> Prior:
-    """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one.
-
-    ``last`` is the last frame's, before its close-ups. It is returned if nothing has changed.
-    """
-    before = last.readings[0] if last else None
-    face = read(picture, shipped(networks, 'face'), window, CROP, last=before, correction=correction)
-    return last if last and face is before else _prior_of(face)
+def read_face(picture: Picture, networks: str, window: Window, correction: Correction | None = None) -> Prior:
+    """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one."""
+    return prior_of(read(picture, shipped(networks, 'face'), window, CROP, correction=correction))
 
 
 def unmirrored(mirrored: np.ndarray) -> np.ndarray:
@@ -162,7 +156,7 @@ def with_ensemble(picture: Picture, prior: Prior) -> Prior:
     each = np.array([reading.outputs for reading in readings])
     outputs = np.where(_IS_LOGIT, np.average(each, 0, shares), each[::2].mean(0))
     logits = np.average([reading.logits for reading in readings], 0, shares)
-    return _prior_of(own._replace(outputs=outputs.astype(np.float32), logits=logits.astype(np.float32)))
+    return prior_of(own._replace(outputs=outputs.astype(np.float32), logits=logits.astype(np.float32)))
 
 
 @kernel

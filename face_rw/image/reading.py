@@ -38,6 +38,15 @@ class Reading(NamedTuple):
     logits: np.ndarray  #: (masks, CELLS, CELLS) float32 coarse masks
     network: Network
     correction: Correction | None  #: what has been added to both
+    carried: bool = False  #: whether both are an earlier frame's, moved with the head
+
+    def is_by(self, network: Network, correction: Correction | None) -> bool:
+        """Return whether this network made it, with this correction."""
+        return self.network is network and self.correction is correction
+
+    def shows(self, window: Window, crop: np.ndarray) -> bool:
+        """Return whether a later crop is of the same window, and differs only by noise."""
+        return self.window == window and not _changed(crop, self.crop)
 
 
 @inlined
@@ -126,13 +135,7 @@ def read(
 ) -> Reading:
     """Return a network's reading of a crop of ``side`` pixels. That is ``last`` itself, if nothing has changed."""
     crop = crop_window(picture, window, side, mirrored)
-    if (
-        last
-        and last.network is network
-        and last.correction is correction
-        and last.window == window
-        and not _changed(crop, last.crop)
-    ):
+    if last and last.is_by(network, correction) and last.shows(window, crop):
         return last
     outputs, logits = read_crop(network, crop, correction)
     return Reading(window, crop, outputs, logits, network, correction)

@@ -1,0 +1,221 @@
+"""Carries a face's last reading over the next frames, so that its network runs only when there is something new to see.
+
+The head's place and turn follow the pixels. The eyes, the brows and the lips follow their close-ups, which are still
+read in every frame. The walks fit the moved masks to each frame's own edges.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from face_rw.core import scheme
+from face_rw.core.window import Window
+from face_rw.image import layout
+from face_rw.image.alignment import align, between_cells, make_template, relief
+from face_rw.image.layout import CELLS, CROP, EYE_OUTPUTS, FACE, FACE_OUTPUTS, MOUTH, MOUTH_OUTPUTS, PRIOR_POINTS
+from face_rw.image.prior import Prior, prior_of
+from face_rw.image.reading import Correction, Reading, read_crop
+from face_rw.image.sampling import Picture, crop_window
+from face_rw.jit import inlined, kernel
+from face_rw.nn.network import model_file, shipped
+
+# A reading is carried for at most this many seconds.
+_MAX_AGE = 0.11
+# The alignment's residual must be below this. Up to there, on real video, it errs no more than the network does.
+_MAX_CARRIED_RESIDUAL = 0.13
+# Only a face with this logit is carried.
+_MIN_LOGIT = 2.0
+# The alignment makes other mistakes than the network. So up to this residual it has a share in a new reading.
+_MAX_BLENDED_RESIDUAL = 0.22
+_BLENDED_SHARE = np.float32(0.4)
+# The side of an average head's window in metres.
+_WINDOW_SIDE = 0.23
+# The share of the lower lip's own move that each of the prior's points makes with it: the chin goes with the jaw.
+_WITH_THE_LIP = np.zeros(PRIOR_POINTS)
+_WITH_THE_LIP[scheme.MENTON - 4 : scheme.MENTON + 5] = 0.1, 0.25, 0.45, 0.6, 0.65, 0.6, 0.45, 0.25, 0.1
+_LOWER_LIP = scheme.LOWER_LIP_BOTTOM[1]
+# The prior's points that each close-up gives, end to end, and where each view's begin.
+_VIEW_POINTS = np.r_[layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW]
+_VIEW_BOUNDS = np.cumsum([0, 0, *map(len, (layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW))])
+# The outputs that are blended: the head's rotation, and the points that no expression moves.
+_RIGID_POINTS = np.setdiff1d(np.flatnonzero(_WITH_THE_LIP == 0), _VIEW_POINTS)
+_BLENDED = np.r_[2 * _RIGID_POINTS, 2 * _RIGID_POINTS + 1, FACE_OUTPUTS['rotation']]
+# Where each output starts. Kernels cannot read a dict.
+_ROTATION = FACE_OUTPUTS['rotation'].start
+_WINDOW = FACE_OUTPUTS['window'].start
+_EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)])
+
+
+@cache
+def _mean_head() -> np.ndarray:
+    """Return the (3, 68) landmarks about their mean, in the sides of a window."""
+    mean = model_file('head')['mean'].astype(float)
+    return np.ascontiguousarray(mean - mean.mean(1, keepdims=True)) / _WINDOW_SIDE
+
+
+@kernel
+def _prepare(
+    crop: np.ndarray,
+    outputs: np.ndarray,
+    logits: np.ndarray,
+    pixels: np.ndarray,
+    centre: complex,
+    axis: complex,
+    head: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Return a face's template, and the (n, 2) places and (n,) depths in its window of the prior's complex pixels."""
+    points = np.empty((PRIOR_POINTS, 2), np.float32)
+    for i in range(PRIOR_POINTS):
+        place = (pixels[i] - centre) / axis
+        points[i, 0], points[i, 1] = place.real, place.imag
+    depths = np.zeros(scheme.POINTS)
+    for k in range(3):
+        for i in range(scheme.POINTS):
+            depths[i] += outputs[_ROTATION + 6 + k] * head[k, i]
+    template = make_template(crop, points, depths, logits[0])
+    return template, points, relief(points[:, 0].copy(), points[:, 1].copy(), points, depths)
+
+
+@inlined
+def _turn_rotation(outputs: np.ndarray, factor: complex, parallax: complex) -> None:
+    """Turn the columns of the head's rotation by a motion that ``align`` gave."""
+    roll = factor / abs(factor)
+    for k in range(_ROTATION, _ROTATION + 3):
+        flat, depth = complex(outputs[k], outputs[k + 3]) * roll, outputs[k + 6]
+        outputs[k], outputs[k + 3] = flat.real + parallax.real * depth, flat.imag + parallax.imag * depth
+        outputs[k + 6] = depth - parallax.real * flat.real - parallax.imag * flat.imag
+
+
+@inlined
+def _move_window(outputs: np.ndarray, shift: complex, factor: complex) -> None:
+    centre = complex(outputs[_WINDOW], outputs[_WINDOW + 1]) * factor + shift
+    outputs[_WINDOW], outputs[_WINDOW + 1] = centre.real, centre.imag
+    outputs[_WINDOW + 2] += np.log(abs(factor))
+    outputs[_WINDOW + 3] += np.arctan2(factor.imag, factor.real)
+
+
+@inlined
+def _move_mask(logits: np.ndarray, shift: complex, factor: complex, out: np.ndarray) -> None:
+    middle = (CELLS - 1) * (0.5 + 0.5j)
+    step = np.complex64(1 / factor)
+    corner = np.complex64(middle - (middle + shift * CELLS) / factor)
+    for row in range(CELLS):
+        for column in range(CELLS):
+            x = corner.real + step.real * np.float32(column) - step.imag * np.float32(row)
+            y = corner.imag + step.imag * np.float32(column) + step.real * np.float32(row)
+            out[row, column] = between_cells(logits, x, y)
+
+
+@kernel
+def _moved(
+    outputs: np.ndarray,
+    logits: np.ndarray,
+    points: np.ndarray,
+    depths: np.ndarray,
+    shift: complex,
+    factor: complex,
+    parallax: complex,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a face's outputs and coarse masks after a motion that ``align`` gave."""
+    outputs = outputs.copy()
+    for i in range(PRIOR_POINTS):
+        place = complex(points[i, 0], points[i, 1]) * factor + shift + parallax * depths[i]
+        outputs[2 * i], outputs[2 * i + 1] = place.real, place.imag
+    _turn_rotation(outputs, factor, parallax)
+    _move_window(outputs, shift, factor)
+    masks = np.empty_like(logits)
+    # The masks are the face's, whose edge lies about as deep as the jaw, and the nose's.
+    for mask, point in enumerate((scheme.MENTON - 4, scheme.RIGHT_NOSTRIL)):
+        _move_mask(logits[mask], shift + parallax * depths[point], factor, masks[mask])
+    return outputs, masks
+
+
+@kernel
+def _blend(outputs: np.ndarray, carried: np.ndarray) -> None:
+    for k in _BLENDED:
+        outputs[k] += _BLENDED_SHARE * (carried[k] - outputs[k])
+
+
+@inlined
+def _close_up_point(outputs: np.ndarray, k: int, window: np.ndarray, mirrored: bool) -> complex:
+    return window[0] + window[1] * complex(-outputs[2 * k] if mirrored else outputs[2 * k], outputs[2 * k + 1])
+
+
+@kernel
+def _follow_close_ups(
+    carried: np.ndarray,
+    now: tuple[np.ndarray, ...],
+    windows_now: np.ndarray,
+    points_then: np.ndarray,
+    then: tuple[np.ndarray, ...],
+    windows_then: np.ndarray,
+) -> np.ndarray:
+    """Return the carried points with each close-up's changed as it has, and change the face's expression likewise.
+
+    ``now`` and ``then`` are the four views' outputs, and the windows are (4, 2): each view's centre and axis.
+    """
+    points = carried.copy()
+    for view in range(1, len(now)):
+        mirrored = view == layout.LEFT_EYE
+        for k in range(_VIEW_BOUNDS[view + 1] - _VIEW_BOUNDS[view]):
+            i = _VIEW_POINTS[_VIEW_BOUNDS[view] + k]
+            offset = points_then[i] - _close_up_point(then[view], k, windows_then[view], mirrored)
+            points[i] = _close_up_point(now[view], k, windows_now[view], mirrored) + offset
+    lip_move = points[_LOWER_LIP] - carried[_LOWER_LIP]
+    for i in range(scheme.JAW_POINTS):
+        points[i] += _WITH_THE_LIP[i] * lip_move
+    for k in range(len(layout.LOWER_FACE)):
+        logit = then[FACE][_EXPRESSION[FACE] + k]
+        for view in range(1, len(now)):
+            if layout.LOWER_FACE[k] == (view == MOUTH):
+                change = now[view][_EXPRESSION[view] + k] - then[view][_EXPRESSION[view] + k]
+                logit += change if view == MOUTH else change / 2
+        now[FACE][_EXPRESSION[FACE] + k] = logit
+    return points
+
+
+def _views(prior: Prior) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    windows, _, outputs, *_ = zip(*prior.readings)
+    return outputs, np.array([number for window in windows for number in window]).reshape(-1, 2)
+
+
+class Keyframe:
+    """A frame in which the face's network ran. ``prior`` has its close-ups, and ``time`` is in seconds."""
+
+    def __init__(self, prior: Prior, time: float) -> None:
+        self.prior = prior
+        self.time = time
+        self._prepared: tuple[np.ndarray, ...] = ()
+
+    def follow(self, picture: Picture, window: Window, last: Prior, correction: Correction | None, now: float) -> Prior:
+        """Return the face's prior in a window of a later frame. ``last`` is the last frame's, before its close-ups."""
+        network = shipped('quick', 'face')
+        crop = crop_window(picture, window, CROP)
+        up_to_date = last.readings[FACE].is_by(network, correction)
+        if up_to_date and last.readings[FACE].shows(window, crop):
+            return last
+        residual, carried = self._carry(window, crop)
+        recent = now - self.time <= _MAX_AGE
+        if up_to_date and recent and residual < _MAX_CARRIED_RESIDUAL and self.prior.logit > _MIN_LOGIT:
+            return prior_of(Reading(window, crop, *carried, network, correction, carried=True))
+        outputs, logits = read_crop(network, crop, correction)
+        if residual < _MAX_BLENDED_RESIDUAL:
+            _blend(outputs, carried[0])
+        return prior_of(Reading(window, crop, outputs, logits, network, correction))
+
+    def _carry(self, window: Window, crop: np.ndarray) -> tuple[float, tuple[np.ndarray, np.ndarray]]:
+        """Return the residual of aligning a later crop, and the face's outputs and coarse masks moved to it."""
+        key = self.prior.readings[FACE]
+        if not self._prepared:
+            self._prepared = _prepare(key.crop, key.outputs, key.logits, self.prior.points, *key.window, _mean_head())
+        template, points, depths = self._prepared
+        shift, factor = (key.window.centre - window.centre) / window.axis, key.window.axis / window.axis
+        *motion, residual = align(template, crop, shift, factor)
+        return residual, _moved(key.outputs, key.logits, points, depths, *motion)
+
+    def with_close_ups_followed(self, carried: Prior, prior: Prior) -> Prior:
+        """Return ``prior``, which is ``carried`` with its close-ups, with no trace of the keyframe's expression."""
+        points = _follow_close_ups(carried.points, *_views(prior), self.prior.points, *_views(self.prior))
+        return prior._replace(points=points)
