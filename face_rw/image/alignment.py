@@ -28,6 +28,8 @@ _SHIFT_X, _SHIFT_Y, _ZOOM, _ROLL, _PARALLAX_X, _PARALLAX_Y, _GAIN, _OFFSET = ran
 _LEVEL, _DEPTH, _RIGID = range(_UNKNOWNS, _UNKNOWNS + 3)
 # For each Gauss-Newton step, the miss from which a sample counts for less, as a share of the face's contrast.
 _OUTLIERS = np.array([0.8, 0.16, 0.16])
+# The steps end once one is shorter than this: a fifth of a sample.
+_CONVERGED = 0.2 / _SIDE
 # The landmarks between which the relief is interpolated.
 _RELIEF_POINTS = np.r_[0, 2, 4, 8, 12, 14, 16, 17, 19, 21, 22, 24, 26, 27, 29, 30, 31, 35, 36, 39, 42, 45, 48, 51, 54]
 # The pupils and the lips move by themselves. Each row is a point, and the half width and height left out round it.
@@ -136,27 +138,40 @@ def _misses(
     origin = np.complex64(motion[0] * _SIDE + (_SIDE - 1) * (0.5 + 0.5j))
     turn, parallax = np.complex64(motion[1] * _SIDE), np.complex64(motion[2] * _SIDE)
     gain, offset = np.float32(1 + unknowns[_GAIN]), np.float32(unknowns[_OFFSET])
-    misses = np.empty(_SAMPLES, np.float32)
+    xs, ys = np.empty(_SAMPLES, np.float32), np.empty(_SAMPLES, np.float32)
     for i in range(_SAMPLES):
-        x = turn.real * _XS[i] - turn.imag * _YS[i] + origin.real + parallax.real * template[_DEPTH, i]
-        y = turn.imag * _XS[i] + turn.real * _YS[i] + origin.imag + parallax.imag * template[_DEPTH, i]
-        misses[i] = gain * template[_LEVEL, i] + offset - between_cells(image, x, y)
+        xs[i] = turn.real * _XS[i] - turn.imag * _YS[i] + origin.real + parallax.real * template[_DEPTH, i]
+        ys[i] = turn.imag * _XS[i] + turn.real * _YS[i] + origin.imag + parallax.imag * template[_DEPTH, i]
+    misses = interpolate(image, xs, ys)
+    for i in range(_SAMPLES):
+        misses[i] = gain * template[_LEVEL, i] + offset - misses[i]
     return misses
 
 
 @subroutine
-def between_cells(cells: np.ndarray, x: np.float32, y: np.float32) -> np.float32:
-    """Return a square float32 picture's value at a column and a row. Its edge is repeated beyond it."""
-    last = np.float32(len(cells) - 1.001)
-    # Written so that NaN gives 0.
-    x = min(x, last) if x > 0 else np.float32(0)
-    y = min(y, last) if y > 0 else np.float32(0)
-    left, top = np.uint32(x), np.uint32(y)
-    right, bottom = left + np.uint32(1), top + np.uint32(1)
-    across, down = x - np.float32(left), y - np.float32(top)
-    upper = cells[top, left] + across * (cells[top, right] - cells[top, left])
-    lower = cells[bottom, left] + across * (cells[bottom, right] - cells[bottom, left])
-    return upper + down * (lower - upper)
+def interpolate(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Return a square float32 picture's values at some columns and rows, which are written over.
+
+    Its edge is repeated beyond it.
+    """
+    side, flat = np.uint32(len(picture)), picture.ravel()
+    last = np.float32(len(picture) - 1.001)
+    cells = np.empty(len(xs), np.uint32)
+    # This loop vectorises, and the next only fetches.
+    for i in range(len(xs)):
+        # Written so that NaN gives 0.
+        x = min(xs[i], last) if xs[i] > 0 else np.float32(0)
+        y = min(ys[i], last) if ys[i] > 0 else np.float32(0)
+        column, row = np.int32(x), np.int32(y)
+        cells[i] = np.uint32(row) * side + np.uint32(column)
+        xs[i], ys[i] = x - np.float32(column), y - np.float32(row)
+    values = np.empty(len(xs), np.float32)
+    for i in range(len(xs)):
+        top, bottom = cells[i], cells[i] + side
+        upper = flat[top] + xs[i] * (flat[top + np.uint32(1)] - flat[top])
+        lower = flat[bottom] + xs[i] * (flat[bottom + np.uint32(1)] - flat[bottom])
+        values[i] = upper + ys[i] * (lower - upper)
+    return values
 
 
 @subroutine
@@ -207,5 +222,7 @@ def align(
         step = _gauss_newton_step(template, misses, outlier * contrast)
         for k in range(_UNKNOWNS):
             unknowns[k] += step[k]
+        if np.hypot(step[_SHIFT_X], step[_SHIFT_Y]) < _CONVERGED and outlier == _OUTLIERS[-1]:
+            break
     shift, factor, parallax = _motion(unknowns, shift, factor)
     return shift, factor, parallax, residual

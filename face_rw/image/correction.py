@@ -19,6 +19,8 @@ _OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
 _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
 # After that, the seconds from one to the next.
 _PERIOD = 0.4
+# The seconds for which the face waits for a frame with no search. At a low frame rate, every frame has one.
+_MAX_WAIT = 0.09
 # A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
 # That of the expression is mostly a steady bias. Outputs not named say what is in view, or where the next window goes.
 _ZERO_WEIGHTS = {'points': 0.4, 'rotation': 0.4, 'gaze': 0.4, 'expression': 0.1, 'masks': 0.4}
@@ -31,10 +33,15 @@ _MIN_GAIN = 0.3
 class Corrections:
     """What is added to the outputs of one face's four views."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: float) -> None:
         self.of_views: list[Correction | None] = [None] * len(_TURNS)  #: None until a view has been read again
-        self.due = 0.0  #: the time in seconds from which the next view should be
+        self.due = now  #: the time in seconds from which the next view should be
         self._turn = 0
+
+    def is_due(self, now: float, busy: bool) -> bool:
+        """Return whether to ``renew`` now. The whole face, which costs most, waits a little for a frame that is not busy."""
+        waits = busy and _TURNS[self._turn % len(_TURNS)] == FACE
+        return now >= self.due + (_MAX_WAIT if waits else 0)
 
     def renew(self, prior: Prior, now: float) -> None:
         """Read the next view of a prior again, and mend its correction."""

@@ -157,9 +157,11 @@ class Detector:
         boxes = np.column_stack([centres - halves, centres + halves]).view(float)
         self._sweep = Sweep(height, width, boxes, steps / _FINEST)
         self._tried: list[_Tried] = []
+        self.has_searched = False  #: in this frame
 
     def next_tiles(self, picture: Picture, budget: SearchBudget, known: list[Window]) -> list[Tile]:
         """Return the tiles to search in this frame: all, or the next of the endless sweep."""
+        self.has_searched = False
         min_tiles = budget.allow(0, _IDLE_TILES)
         due = self._sweep.advance(budget.step)
         if not (budget.fresh or min_tiles or due):
@@ -185,6 +187,7 @@ class Detector:
 
         Only the best ``max_proposals`` are verified.
         """
+        self.has_searched = True
         proposals = [each for tile in tiles for each in _propose(self._proposer, picture, tile)]
         failed = [each.proposal for each in self._tried]
         taken = list(known)

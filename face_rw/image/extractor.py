@@ -224,13 +224,13 @@ class FaceExtractor:
         )
         finished = [self._finish(picture, face, track, quality) for face, track in zip(faces, tracks)]
         if tracks and self.smoothing and quality.uses_last_frame:
-            self._renew_a_correction(tracks)
+            self._renew_a_correction(tracks, busy=self._detector.has_searched)
         return finished
 
-    def _renew_a_correction(self, tracks: list[Track]) -> None:
+    def _renew_a_correction(self, tracks: list[Track], busy: bool = False) -> None:
         """Give the face that has waited longest one pass of a thorough network, if it is due."""
         memory: _Memory = min((track.state for track in tracks), key=lambda memory: memory.corrections.due)
-        if memory.corrections.due <= self._tracker.now:
+        if memory.corrections.is_due(self._tracker.now, busy):
             memory.corrections.renew(memory.keyframe.prior, self._tracker.now)
 
     def _follow(
@@ -280,7 +280,7 @@ class FaceExtractor:
         memory: _Memory | None = track.state
         last = memory.fitted if memory and quality.uses_last_frame else None
         reusable = last.prior if last and self.smoothing else None
-        corrections = memory.corrections if memory and reusable else Corrections()
+        corrections = memory.corrections if memory and reusable else Corrections(self._tracker.now)
         prior = with_close_ups(picture, found.prior, reusable, quality, corrections.of_views)
         if memory and prior.readings[FACE].carried:
             keyframe = memory.keyframe

@@ -13,12 +13,12 @@ import numpy as np
 from face_rw.core import scheme
 from face_rw.core.window import Window
 from face_rw.image import layout
-from face_rw.image.alignment import align, between_cells, make_template, relief
+from face_rw.image.alignment import align, interpolate, make_template, relief
 from face_rw.image.layout import CELLS, CROP, EYE_OUTPUTS, FACE, FACE_OUTPUTS, MOUTH, MOUTH_OUTPUTS, PRIOR_POINTS
 from face_rw.image.prior import Prior, prior_of
 from face_rw.image.reading import Correction, Reading, read_crop
 from face_rw.image.sampling import Picture, crop_window
-from face_rw.jit import inlined, kernel
+from face_rw.jit import inlined, kernel, subroutine
 from face_rw.nn.network import model_file, shipped
 
 # A reading is carried for at most this many seconds.
@@ -36,6 +36,8 @@ _WINDOW_SIDE = 0.23
 _WITH_THE_LIP = np.zeros(PRIOR_POINTS)
 _WITH_THE_LIP[scheme.MENTON - 4 : scheme.MENTON + 5] = 0.1, 0.25, 0.45, 0.6, 0.65, 0.6, 0.45, 0.25, 0.1
 _LOWER_LIP = scheme.LOWER_LIP_BOTTOM[1]
+# The face's coarse masks are the whole face and the nose. Their edges lie about as deep as these points.
+_MASK_POINTS = np.array([scheme.MENTON - 4, scheme.RIGHT_NOSTRIL])
 # The prior's points that each close-up gives, end to end, and where each view's begin.
 _VIEW_POINTS = np.r_[layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW]
 _VIEW_BOUNDS = np.cumsum([0, 0, *map(len, (layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW))])
@@ -101,15 +103,31 @@ def _move_mask(logits: np.ndarray, shift: complex, factor: complex, out: np.ndar
     middle = (CELLS - 1) * (0.5 + 0.5j)
     step = np.complex64(1 / factor)
     corner = np.complex64(middle - (middle + shift * CELLS) / factor)
+    xs, ys = np.empty(CELLS**2, np.float32), np.empty(CELLS**2, np.float32)
     for row in range(CELLS):
         for column in range(CELLS):
-            x = corner.real + step.real * np.float32(column) - step.imag * np.float32(row)
-            y = corner.imag + step.imag * np.float32(column) + step.real * np.float32(row)
-            out[row, column] = between_cells(logits, x, y)
+            xs[row * CELLS + column] = corner.real + step.real * np.float32(column) - step.imag * np.float32(row)
+            ys[row * CELLS + column] = corner.imag + step.imag * np.float32(column) + step.real * np.float32(row)
+    values, flat = interpolate(logits, xs, ys), out.ravel()
+    for i in range(len(flat)):
+        flat[i] = values[i]
+
+
+@subroutine
+def _moved_outputs(
+    outputs: np.ndarray, points: np.ndarray, depths: np.ndarray, shift: complex, factor: complex, parallax: complex
+) -> np.ndarray:
+    moved = outputs.copy()
+    for i in range(PRIOR_POINTS):
+        place = complex(points[i, 0], points[i, 1]) * factor + shift + parallax * depths[i]
+        moved[2 * i], moved[2 * i + 1] = place.real, place.imag
+    _turn_rotation(moved, factor, parallax)
+    _move_window(moved, shift, factor)
+    return moved
 
 
 @kernel
-def _moved(
+def _carry(
     outputs: np.ndarray,
     logits: np.ndarray,
     points: np.ndarray,
@@ -119,50 +137,55 @@ def _moved(
     parallax: complex,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a face's outputs and coarse masks after a motion that ``align`` gave."""
-    outputs = outputs.copy()
-    for i in range(PRIOR_POINTS):
-        place = complex(points[i, 0], points[i, 1]) * factor + shift + parallax * depths[i]
-        outputs[2 * i], outputs[2 * i + 1] = place.real, place.imag
-    _turn_rotation(outputs, factor, parallax)
-    _move_window(outputs, shift, factor)
     masks = np.empty_like(logits)
-    # The masks are the face's, whose edge lies about as deep as the jaw, and the nose's.
-    for mask, point in enumerate((scheme.MENTON - 4, scheme.RIGHT_NOSTRIL)):
-        _move_mask(logits[mask], shift + parallax * depths[point], factor, masks[mask])
-    return outputs, masks
+    for mask in range(len(masks)):
+        _move_mask(logits[mask], shift + parallax * depths[_MASK_POINTS[mask]], factor, masks[mask])
+    return _moved_outputs(outputs, points, depths, shift, factor, parallax), masks
 
 
 @kernel
-def _blend(outputs: np.ndarray, carried: np.ndarray) -> None:
+def _blend(
+    new: np.ndarray,
+    outputs: np.ndarray,
+    points: np.ndarray,
+    depths: np.ndarray,
+    shift: complex,
+    factor: complex,
+    parallax: complex,
+) -> None:
+    """Move a new reading's outputs, in place, toward a keyframe's after such a motion."""
+    carried = _moved_outputs(outputs, points, depths, shift, factor, parallax)
     for k in _BLENDED:
-        outputs[k] += _BLENDED_SHARE * (carried[k] - outputs[k])
+        new[k] += _BLENDED_SHARE * (carried[k] - new[k])
 
 
 @inlined
-def _close_up_point(outputs: np.ndarray, k: int, window: np.ndarray, mirrored: bool) -> complex:
-    return window[0] + window[1] * complex(-outputs[2 * k] if mirrored else outputs[2 * k], outputs[2 * k + 1])
+def _close_up_point(outputs: np.ndarray, k: int, centre: complex, axis: complex, mirrored: bool) -> complex:
+    return centre + axis * complex(-outputs[2 * k] if mirrored else outputs[2 * k], outputs[2 * k + 1])
 
 
 @kernel
 def _follow_close_ups(
     carried: np.ndarray,
     now: tuple[np.ndarray, ...],
-    windows_now: np.ndarray,
+    centres_now: tuple[complex, ...],
+    axes_now: tuple[complex, ...],
     points_then: np.ndarray,
     then: tuple[np.ndarray, ...],
-    windows_then: np.ndarray,
+    centres_then: tuple[complex, ...],
+    axes_then: tuple[complex, ...],
 ) -> np.ndarray:
     """Return the carried points with each close-up's changed as it has, and change the face's expression likewise.
 
-    ``now`` and ``then`` are the four views' outputs, and the windows are (4, 2): each view's centre and axis.
+    ``now`` and ``then`` are the four views' outputs, and each is followed by their windows.
     """
     points = carried.copy()
     for view in range(1, len(now)):
         mirrored = view == layout.LEFT_EYE
         for k in range(_VIEW_BOUNDS[view + 1] - _VIEW_BOUNDS[view]):
             i = _VIEW_POINTS[_VIEW_BOUNDS[view] + k]
-            offset = points_then[i] - _close_up_point(then[view], k, windows_then[view], mirrored)
-            points[i] = _close_up_point(now[view], k, windows_now[view], mirrored) + offset
+            offset = points_then[i] - _close_up_point(then[view], k, centres_then[view], axes_then[view], mirrored)
+            points[i] = _close_up_point(now[view], k, centres_now[view], axes_now[view], mirrored) + offset
     lip_move = points[_LOWER_LIP] - carried[_LOWER_LIP]
     for i in range(scheme.JAW_POINTS):
         points[i] += _WITH_THE_LIP[i] * lip_move
@@ -176,9 +199,10 @@ def _follow_close_ups(
     return points
 
 
-def _views(prior: Prior) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+def _views(prior: Prior) -> list[tuple]:
+    """Return the outputs, the centres and the axes of a prior's four views."""
     windows, _, outputs, *_ = zip(*prior.readings)
-    return outputs, np.array([number for window in windows for number in window]).reshape(-1, 2)
+    return [outputs, *zip(*windows)]
 
 
 class Keyframe:
@@ -196,24 +220,20 @@ class Keyframe:
         up_to_date = last.readings[FACE].is_by(network, correction)
         if up_to_date and last.readings[FACE].shows(window, crop):
             return last
-        residual, carried = self._carry(window, crop)
-        recent = now - self.time <= _MAX_AGE
-        if up_to_date and recent and residual < _MAX_CARRIED_RESIDUAL and self.prior.logit > _MIN_LOGIT:
-            return prior_of(Reading(window, crop, *carried, network, correction, carried=True))
-        outputs, logits = read_crop(network, crop, correction)
-        if residual < _MAX_BLENDED_RESIDUAL:
-            _blend(outputs, carried[0])
-        return prior_of(Reading(window, crop, outputs, logits, network, correction))
-
-    def _carry(self, window: Window, crop: np.ndarray) -> tuple[float, tuple[np.ndarray, np.ndarray]]:
-        """Return the residual of aligning a later crop, and the face's outputs and coarse masks moved to it."""
         key = self.prior.readings[FACE]
         if not self._prepared:
             self._prepared = _prepare(key.crop, key.outputs, key.logits, self.prior.points, *key.window, _mean_head())
         template, points, depths = self._prepared
-        shift, factor = (key.window.centre - window.centre) / window.axis, key.window.axis / window.axis
-        *motion, residual = align(template, crop, shift, factor)
-        return residual, _moved(key.outputs, key.logits, points, depths, *motion)
+        unmoved = (key.window.centre - window.centre) / window.axis, key.window.axis / window.axis
+        *motion, residual = align(template, crop, *unmoved)
+        recent = now - self.time <= _MAX_AGE
+        if up_to_date and recent and residual < _MAX_CARRIED_RESIDUAL and self.prior.logit > _MIN_LOGIT:
+            outputs, logits = _carry(key.outputs, key.logits, points, depths, *motion)
+            return prior_of(Reading(window, crop, outputs, logits, network, correction, carried=True))
+        outputs, logits = read_crop(network, crop, correction)
+        if residual < _MAX_BLENDED_RESIDUAL:
+            _blend(outputs, key.outputs, points, depths, *motion)
+        return prior_of(Reading(window, crop, outputs, logits, network, correction))
 
     def with_close_ups_followed(self, carried: Prior, prior: Prior) -> Prior:
         """Return ``prior``, which is ``carried`` with its close-ups, with no trace of the keyframe's expression."""

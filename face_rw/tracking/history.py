@@ -65,6 +65,8 @@ class History:
         The mismatch is the distance as a share of what the head's turn and motion explain. Above 1, it is someone else.
         It stays below 1 in an unbroken shot, however the descriptor changes.
         """
+        if face is self._last:
+            return 0.0, 0.0
         change = descriptor_distance(face, self._last)
         if change is None:
             return _UNKNOWN, None

@@ -22,7 +22,9 @@ _ROOM = 640 * 480 / 40**2
 _WAIT_POWER = 2 / 3
 # A region that has not changed waits this many times as long. It is still searched, since a search may miss a face.
 _UNCHANGED = 8
-# After a change the waits grow to that by this factor, so that a newcomer who was missed is searched for again soon.
+# Once that search has found nothing either, it waits this many times as long.
+_LONG_UNCHANGED = 24
+# After a change the waits grow by this factor, so that a newcomer who was missed is searched for again soon.
 _BACK_OFF = 3
 # Seconds between two turns of the search. Work in batches finds the processor's caches warm.
 _TURN = 0.095
@@ -147,7 +149,7 @@ class Sweep:
         self._credit = max(self._credit - count, 0.0)
         regions = sorted(range(len(self._deadlines)), key=self._deadlines.__getitem__)[:count]
         for k in regions:
-            self._periods[k] = min(_BACK_OFF * self._periods[k], _UNCHANGED * self._waits[k])
+            self._periods[k] = min(_BACK_OFF * self._periods[k], _LONG_UNCHANGED * self._waits[k])
             self._deadlines[k] = self.now + self._periods[k]
             self._changed[k] = 0
         return regions
