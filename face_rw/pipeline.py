@@ -175,7 +175,7 @@ class Pipeline:
         """
         camera = None if camera is None else Intrinsics.of(camera).checked()
         registered = None if depth is None else self._locate_registered(depth, bgr.shape[:2], stamp, camera, frame_id)
-        faces = self._find_faces(bgr, stamp)
+        faces = self._find_faces(bgr, stamp, camera)
         features = self.describe(faces, stamp, camera) if self.describes else {}
         # Without a calibration, the features take the face as seen from afar, and the placer assumes a lens.
         poses = {face_id: each.pose for face_id, each in features.items()} if camera else None
@@ -301,12 +301,12 @@ class Pipeline:
             self.fusion.reset()
             self._last_depth = None
 
-    def _find_faces(self, bgr: Picture, stamp: float | None) -> list[Face]:
+    def _find_faces(self, bgr: Picture, stamp: float | None, camera: Intrinsics | None) -> list[Face]:
         extractor = self.extractor
         if stamp is not None:
-            return extractor.process(bgr, stamp)
+            return extractor.process(bgr, stamp, camera)
         return extract_faces(
-            bgr, extractor.max_faces, extractor.min_face_size, extractor.min_confidence, extractor.walk
+            bgr, extractor.max_faces, extractor.min_face_size, extractor.min_confidence, extractor.walk, camera
         )
 
     def _depth_beside(self, stamp: float | None) -> PlacedDepth | None:

@@ -217,10 +217,10 @@ def test_a_part_without_a_mask_holds_the_pixel_centres_inside_its_contour(seed):
 def test_proposals_are_the_peaks_of_the_networks_logits(portrait):
     network, pixels = shipped('detector', 'proposal'), cv2.resize(portrait, (76, 68))
     out = run(network, np.float32(np.log(pixels + 10.0) * 2 - 9))
-    logits, least = out[..., 0], np.median(out[..., 0])
+    logits, least = out[..., 0], detector._MIN_LOGIT
     row, column = np.nonzero((logits == ndimage.maximum_filter(logits, 3)) & (logits >= least))
     expected = np.c_[column - (out.shape[1] - 1) / 2, row - (len(out) - 1) / 2, out[row, column]]
-    assert len(expected) > 1 and np.array_equal(detector._peaks(network, pixels, float(least)), expected)
+    assert len(expected) > 1 and np.array_equal(detector._peaks(network, pixels), expected)
 
 
 @pytest.mark.parametrize('hidden', [0, 5, 11])

@@ -116,7 +116,8 @@ def _spread(values: np.ndarray, rigid: np.ndarray) -> float:
         count += rigid[i]
         total += rigid[i] * values[i]
         squares += rigid[i] * values[i] ** 2
-    return np.sqrt(max(squares / count - (total / count) ** 2, 1e-4))
+    variance = float(squares / count - (total / count) ** 2)
+    return np.sqrt(max(variance, 1e-4))
 
 
 @subroutine

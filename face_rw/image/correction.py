@@ -39,7 +39,7 @@ class Corrections:
         self._turn = 0
 
     def is_due(self, now: float, busy: bool) -> bool:
-        """Return whether to ``renew`` now. The whole face, which costs most, waits a little for a frame that is not busy."""
+        """Return whether to ``renew`` now. The whole face, which costs most, avoids a busy frame."""
         waits = busy and _TURNS[self._turn % len(_TURNS)] == FACE
         return now >= self.due + (_MAX_WAIT if waits else 0)
 

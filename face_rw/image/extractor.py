@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from face_rw.core import scheme
+from face_rw.core.camera import Intrinsics
 from face_rw.core.face import Face, Part, label_image
 from face_rw.core.limits import check_image_size
 from face_rw.core.window import Window
 from face_rw.image import pipeline
+from face_rw.image.aiming import aimed, in_image
 from face_rw.image.correction import Corrections
 from face_rw.image.covers import with_mouth_checked
 from face_rw.image.detector import Candidate, Detector
@@ -22,7 +24,7 @@ from face_rw.image.layout import CROP, FACE
 from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
 from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
 from face_rw.image.reading import Correction
-from face_rw.image.sampling import Picture
+from face_rw.image.sampling import Picture, Source
 from face_rw.nn.network import sigmoid
 from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
 from face_rw.tracking.search import SearchBudget
@@ -81,12 +83,14 @@ class _Found(NamedTuple):
     confidence: float
     prior: Prior
     descriptor: Descriptor
+    view: Source  #: the frame as the networks see this face, in whose coordinates the prior is
 
 
 class _Memory(NamedTuple):
     """What a track keeps of its last frame."""
 
-    found: _Found
+    prior: Prior  #: before its close-ups
+    descriptor: Descriptor
     fitted: pipeline.Fitted
     smoothed: pipeline.Fitted  #: as it was given out
     velocity: np.ndarray  #: that of ``smooth_face``
@@ -176,11 +180,11 @@ class FaceExtractor:
         track = Track(0, (0, 0), 1.0, (0, 0))
         for networks in ('thorough', 'quick'):
             prior = read_face(blank, networks, window)
-            found = _Found(0.0, prior, _descriptor(prior))
+            found = _Found(0.0, prior, _descriptor(prior), blank)
             descriptor_distance(found.descriptor, found.descriptor)
             # Twice, so that the second is compared with the first.
             for _ in range(2):
-                face = self._finish(blank, found, track, FAST)
+                face = self._finish(blank.shape, found, track, FAST)
         memory = track.state
         # Through another window, so that the face is aligned: once to be carried, and once to be blended.
         sure = Keyframe(memory.keyframe.prior._replace(logit=FAST.certain_logit), 0.0)
@@ -193,7 +197,7 @@ class FaceExtractor:
         label_image([face], blank.shape)
         return face
 
-    def process(self, image: Picture, stamp: float | None = None) -> list[Face]:
+    def process(self, image: Picture, stamp: float | None = None, camera: Intrinsics | None = None) -> list[Face]:
         """Return the faces of the next frame, largest first.
 
         Parameters
@@ -202,9 +206,12 @@ class FaceExtractor:
             uint8, BGR (h, w, 3) or grey (h, w).
         stamp
             Its time in seconds, by default now. One more than 1.5 s from the last, or a new size, starts afresh.
+        camera
+            Its calibration. With one, each face is read as a camera that is aimed at it would see it.
         """
         stamp = time.monotonic() if stamp is None else float(stamp)
         picture = _checked(image)
+        camera = None if camera is None else Intrinsics.of(camera).checked()
         quality = quality_named(self.quality)
         height, width = picture.shape[:2]
         if min(height, width) < _MIN_SIDE:
@@ -212,8 +219,8 @@ class FaceExtractor:
         if self._detector is None or self._detector.key != (height, width, self.min_face_size):
             self._detector = Detector(height, width, self.min_face_size)
             self.reset()
-        follow = partial(self._follow, picture, quality)
-        search = partial(self._search, picture, quality, self._detector)
+        follow = partial(self._follow, picture, camera, quality)
+        search = partial(self._search, picture, camera, quality, self._detector)
         faces = self._tracker.find(stamp, self.min_confidence, follow, search)
         faces = sorted(faces, key=lambda face: -face.prior.settled.side)[: self.max_faces]
         windows = [face.prior.settled for face in faces]
@@ -222,7 +229,7 @@ class FaceExtractor:
             [window.side for window in windows],
             [face.descriptor for face in faces],
         )
-        finished = [self._finish(picture, face, track, quality) for face, track in zip(faces, tracks)]
+        finished = [self._finish(picture.shape, face, track, quality) for face, track in zip(faces, tracks)]
         if tracks and self.smoothing and quality.uses_last_frame:
             self._renew_a_correction(tracks, busy=self._detector.has_searched)
         return finished
@@ -234,31 +241,44 @@ class FaceExtractor:
             memory.corrections.renew(memory.keyframe.prior, self._tracker.now)
 
     def _follow(
-        self, picture: Picture, quality: Quality, track: Track, min_confidence: float, found: list[_Found]
+        self,
+        picture: Picture,
+        camera: Intrinsics | None,
+        quality: Quality,
+        track: Track,
+        min_confidence: float,
+        found: list[_Found],
     ) -> _Found | None:
         """Return a known face, if it is still about where it is expected."""
         memory: _Memory = track.state
-        last = memory.found
-        window = _next_window(last.prior, complex(*track.expected))
+        window = _next_window(memory.prior, complex(*track.expected))
+        view = aimed(picture, camera, window.centre)
         if self.smoothing and quality.uses_last_frame:
             correction = memory.corrections.of_views[FACE]
-            prior = memory.keyframe.follow(picture, window, last.prior, correction, self._tracker.now)
-            prior = _settled(picture, quality.networks, prior, correction)
+            prior = memory.keyframe.follow(view, window, memory.prior, correction, self._tracker.now)
+            prior = _settled(view, quality.networks, prior, correction)
         else:
-            prior = _settle(picture, quality.networks, window)
+            prior = _settle(view, quality.networks, window)
         if quality.ensemble and prior.logit > HOPELESS_LOGIT:
-            prior = with_ensemble(picture, prior)
-        descriptor = last.descriptor if prior is last.prior or prior.readings[FACE].carried else _descriptor(prior)
+            prior = with_ensemble(view, prior)
+        looks_the_same = prior is memory.prior or prior.readings[FACE].carried
+        descriptor = memory.descriptor if looks_the_same else _descriptor(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
         if sigmoid(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
         confidence = sigmoid(prior.logit + (_MISSED_LOGIT if track.missed else _FOLLOWED_LOGIT))
         if confidence < min_confidence or not _is_another(prior, found):
             return None
-        return _Found(confidence, prior, descriptor)
+        return _Found(confidence, prior, descriptor, view)
 
     def _search(
-        self, picture: Picture, quality: Quality, detector: Detector, budget: SearchBudget, found: list[_Found]
+        self,
+        picture: Picture,
+        camera: Intrinsics | None,
+        quality: Quality,
+        detector: Detector,
+        budget: SearchBudget,
+        found: list[_Found],
     ) -> list[_Found]:
         """Return new faces. While faces are followed, only a small share of the image is searched."""
         known = [face.prior.settled for face in found]
@@ -270,31 +290,33 @@ class FaceExtractor:
         for candidate in detector.search(picture, tiles, known, max_proposals):
             if candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
                 continue
-            prior = _confirm(picture, candidate, faces, quality)
+            view = aimed(picture, camera, candidate.window.centre)
+            prior = _confirm(view, candidate, faces, quality)
             if prior and sigmoid(prior.logit) >= self.min_confidence and _is_another(prior, faces):
-                faces.append(_Found(sigmoid(prior.logit), prior, _descriptor(prior)))
+                faces.append(_Found(sigmoid(prior.logit), prior, _descriptor(prior), view))
         return faces[len(found) :]
 
-    def _finish(self, picture: Picture, found: _Found, track: Track, quality: Quality) -> Face:
+    def _finish(self, shape: tuple[int, ...], found: _Found, track: Track, quality: Quality) -> Face:
         """Read a face's close-ups, fit its parts, smooth its points, and leave all that with its track."""
         memory: _Memory | None = track.state
         last = memory.fitted if memory and quality.uses_last_frame else None
         reusable = last.prior if last and self.smoothing else None
         corrections = memory.corrections if memory and reusable else Corrections(self._tracker.now)
-        prior = with_close_ups(picture, found.prior, reusable, quality, corrections.of_views)
+        prior = with_close_ups(found.view, found.prior, reusable, quality, corrections.of_views)
         if memory and prior.readings[FACE].carried:
             keyframe = memory.keyframe
             prior = keyframe.with_close_ups_followed(found.prior, prior)
         else:
             keyframe = Keyframe(prior, self._tracker.now)
-        prior = with_eye_states(picture, prior, reusable, quality)
+        prior = with_eye_states(found.view, prior, reusable, quality)
         prior = with_mouth_checked(prior, reusable)
-        fitted = pipeline.fit_parts(picture, prior, last, quality, self.walk)
-        smoothed = self._smooth(fitted, memory, track.size) if memory and self.smoothing else fitted
-        track.state = _Memory(
-            found, fitted, smoothed, memory.velocity if memory else np.zeros(2), corrections, keyframe
-        )
-        return _face(track.id, found.confidence, smoothed, (picture.shape[0], picture.shape[1]))
+        fitted = pipeline.fit_parts(found.view, prior, last, quality, self.walk)
+        shown = in_image(fitted, found.view)
+        velocity = memory.velocity if memory else np.zeros(2)
+        if memory and self.smoothing:
+            shown = self._smooth(shown, memory, track.size)
+        track.state = _Memory(found.prior, found.descriptor, fitted, shown, velocity, corrections, keyframe)
+        return _face(track.id, found.confidence, shown, (shape[0], shape[1]))
 
     def _smooth(self, fitted: pipeline.Fitted, memory: _Memory, size: float) -> pipeline.Fitted:
         prior, points, masks, appearance = fitted
@@ -336,7 +358,7 @@ def _next_window(last: Prior, expected: complex) -> Window:
     return settled if window.offset(settled) > _WINDOW_SLACK else window
 
 
-def _settled(picture: Picture, networks: str, prior: Prior, correction: Correction | None = None) -> Prior:
+def _settled(picture: Source, networks: str, prior: Prior, correction: Correction | None = None) -> Prior:
     """Return a face's prior, read again through a better window while its own turns out to be too far off."""
     for _ in range(_MAX_READINGS - 1):
         offset = prior.readings[FACE].window.offset(prior.settled)
@@ -346,12 +368,12 @@ def _settled(picture: Picture, networks: str, prior: Prior, correction: Correcti
     return prior
 
 
-def _settle(picture: Picture, networks: str, window: Window) -> Prior:
+def _settle(picture: Source, networks: str, window: Window) -> Prior:
     """Return the settled prior of the face about a window."""
     return _settled(picture, networks, read_face(picture, networks, window))
 
 
-def _best_way_up(picture: Picture, candidate: Candidate, quality: Quality) -> Prior:
+def _best_way_up(picture: Source, candidate: Candidate, quality: Quality) -> Prior:
     """Return the quick network's prior of a candidate. The detector sometimes has a likely face upside down."""
     centre, axis = candidate.window
     axes = [axis]
@@ -365,7 +387,7 @@ def _best_way_up(picture: Picture, candidate: Candidate, quality: Quality) -> Pr
     return max(priors, key=lambda each: each.logit)
 
 
-def _confirm(picture: Picture, candidate: Candidate, faces: list[_Found], quality: Quality) -> Prior | None:
+def _confirm(picture: Source, candidate: Candidate, faces: list[_Found], quality: Quality) -> Prior | None:
     """Return the prior of a new face, by ever more costly networks until one is certain; None if it is no new face."""
     prior = _best_way_up(picture, candidate, quality)
     if prior.logit < quality.min_quick_logit or not _is_another(prior, faces):
@@ -389,7 +411,12 @@ def _descriptor(prior: Prior) -> Descriptor:
 
 
 def extract_faces(
-    image: Picture, max_faces: int = 100, min_face_size: float = 40, min_confidence: float = 0.9, walk: bool = True
+    image: Picture,
+    max_faces: int = 100,
+    min_face_size: float = 40,
+    min_confidence: float = 0.9,
+    walk: bool = True,
+    camera: Intrinsics | None = None,
 ) -> list[Face]:
     """Return the faces of one picture, largest first. It is searched whole, and read by the thorough networks.
 
@@ -397,8 +424,8 @@ def extract_faces(
     ----------
     image
         uint8, BGR (h, w, 3) or grey (h, w).
-    max_faces, min_face_size, min_confidence, walk
-        As for ``FaceExtractor``.
+    max_faces, min_face_size, min_confidence, walk, camera
+        As for ``FaceExtractor`` and its ``process``.
 
     Examples
     --------
@@ -406,4 +433,5 @@ def extract_faces(
     >>> for face in extract_faces(cv2.imread('photo.jpg')):  # doctest: +SKIP
     ...     print(face.landmarks[30], face.parts['mouth'].confidence)
     """
-    return FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk, quality='exact').process(image, 0.0)
+    extractor = FaceExtractor(max_faces, min_face_size, min_confidence, walk=walk, quality='exact')
+    return extractor.process(image, 0.0, camera)

@@ -9,7 +9,7 @@ from face_rw.core.window import Window
 from face_rw.image.layout import EYE_STATE, EYE_STATE_OUTPUTS, EYE_STATE_SPAN, RIGHT_EYE
 from face_rw.image.prior import EyeState, Prior
 from face_rw.image.quality import Quality
-from face_rw.image.sampling import Picture, crop_window, standardise
+from face_rw.image.sampling import Source, crop_window, standardise
 from face_rw.nn.network import run, shipped
 
 _POINTS = scheme.PART_POINTS['right_eye'], scheme.PART_POINTS['left_eye']
@@ -26,7 +26,7 @@ _COVERED = 0.1
 _STILL = 0.012
 
 
-def _read_eye(picture: Picture, prior: Prior, eye: int, last: EyeState | None, quality: Quality) -> EyeState:
+def _read_eye(picture: Source, prior: Prior, eye: int, last: EyeState | None, quality: Quality) -> EyeState:
     """Return the state of the right eye (0) or the left one (1), as the mean over the quality's zooms."""
     point, axis = prior.points.item, prior.settled.axis * EYE_STATE_SPAN
     (outer, inner), (upper, lower) = _CORNERS[eye], _LIDS[eye]
@@ -53,7 +53,7 @@ def _one_eye_covered(visibility: np.ndarray, eyes: list[EyeState]) -> np.ndarray
     return visibility
 
 
-def with_eye_states(picture: Picture, prior: Prior, last: Prior | None, quality: Quality) -> Prior:
+def with_eye_states(picture: Source, prior: Prior, last: Prior | None, quality: Quality) -> Prior:
     """Return a prior that has its close-ups with its ``eyes`` added. ``last`` is the last frame's."""
     eyes = []
     for eye in range(2):

@@ -17,7 +17,7 @@ from face_rw.image.alignment import align, interpolate, make_template, relief
 from face_rw.image.layout import CELLS, CROP, EYE_OUTPUTS, FACE, FACE_OUTPUTS, MOUTH, MOUTH_OUTPUTS, PRIOR_POINTS
 from face_rw.image.prior import Prior, prior_of
 from face_rw.image.reading import Correction, Reading, read_crop
-from face_rw.image.sampling import Picture, crop_window
+from face_rw.image.sampling import Source, crop_window
 from face_rw.jit import inlined, kernel, subroutine
 from face_rw.nn.network import model_file, shipped
 
@@ -213,7 +213,7 @@ class Keyframe:
         self.time = time
         self._prepared: tuple[np.ndarray, ...] = ()
 
-    def follow(self, picture: Picture, window: Window, last: Prior, correction: Correction | None, now: float) -> Prior:
+    def follow(self, picture: Source, window: Window, last: Prior, correction: Correction | None, now: float) -> Prior:
         """Return the face's prior in a window of a later frame. ``last`` is the last frame's, before its close-ups."""
         network = shipped('quick', 'face')
         crop = crop_window(picture, window, CROP)

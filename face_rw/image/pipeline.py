@@ -19,7 +19,7 @@ from face_rw.image.parts import assign_parts, masks_of
 from face_rw.image.prior import Prior
 from face_rw.image.quality import Quality
 from face_rw.image.regions import LOGIT, Regions, cut_regions
-from face_rw.image.sampling import Picture, crop_window
+from face_rw.image.sampling import Source, crop_window
 from face_rw.image.walk import random_walk, select_seeds, walk_settings
 from face_rw.jit import kernel
 
@@ -54,7 +54,7 @@ class Fitted(NamedTuple):
     appearance: Appearance
 
 
-def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, quality: Quality, walk: bool) -> Fitted:
+def fit_parts(picture: Source, prior: Prior, last: Fitted | None, quality: Quality, walk: bool) -> Fitted:
     """Return a face's masks and points, from a prior that has its close-ups. ``last`` is the face a frame ago."""
     if last and all(now is before for now, before in zip(prior.readings, last.prior.readings)):
         return last
@@ -73,7 +73,7 @@ def fit_parts(picture: Picture, prior: Prior, last: Fitted | None, quality: Qual
     return Fitted(prior, points, masks_of(regions, seeds, logits), appearance(prior))
 
 
-def _regions(picture: Picture, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
+def _regions(picture: Source, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
     windows, crops, _, logits, *_ = zip(*prior.readings)
     if fine:
         crops = tuple(

@@ -13,7 +13,7 @@ from face_rw.image import layout
 from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POINTS
 from face_rw.image.quality import Quality
 from face_rw.image.reading import Correction, Reading, read
-from face_rw.image.sampling import Picture
+from face_rw.image.sampling import Source
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import Network, shipped, sigmoid
 
@@ -120,7 +120,7 @@ def prior_of(face: Reading) -> Prior:
     return Prior((face,), face.window.moved(shift, change), *rest)
 
 
-def read_face(picture: Picture, networks: str, window: Window, correction: Correction | None = None) -> Prior:
+def read_face(picture: Source, networks: str, window: Window, correction: Correction | None = None) -> Prior:
     """Return the prior of the face about a window, by the ``'quick'`` network or the ``'thorough'`` one."""
     return prior_of(read(picture, shipped(networks, 'face'), window, CROP, correction=correction))
 
@@ -138,12 +138,12 @@ def unmirrored(mirrored: np.ndarray) -> np.ndarray:
     return outputs
 
 
-def _read_mirrored(picture: Picture, network: Network, window: Window) -> Reading:
+def _read_mirrored(picture: Source, network: Network, window: Window) -> Reading:
     reading = read(picture, network, window, CROP, mirrored=True)
     return reading._replace(outputs=unmirrored(reading.outputs), logits=reading.logits[..., ::-1])
 
 
-def with_ensemble(picture: Picture, prior: Prior) -> Prior:
+def with_ensemble(picture: Source, prior: Prior) -> Prior:
     """Return the thorough network's prior, averaged with that of the mirror image and with the quick network's two."""
     own, quick = prior.readings[0], shipped('quick', 'face')
     readings = [
@@ -215,7 +215,7 @@ def _checked_visibility(
 
 
 def _read_close_up(
-    picture: Picture,
+    picture: Source,
     prior: Prior,
     close_up: _CloseUp,
     last: Reading | None,
@@ -239,7 +239,7 @@ def _read_close_up(
 
 
 def with_close_ups(
-    picture: Picture,
+    picture: Source,
     prior: Prior,
     last: Prior | None,
     quality: Quality,

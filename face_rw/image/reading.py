@@ -8,7 +8,7 @@ import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import CELLS
-from face_rw.image.sampling import Picture, crop_window, standardise
+from face_rw.image.sampling import Source, crop_window, standardise
 from face_rw.jit import inlined, kernel, subroutine
 from face_rw.nn.network import Network, run_all
 
@@ -90,7 +90,7 @@ def _changed(crop: np.ndarray, before: np.ndarray) -> bool:
 
 @inlined
 def _coarse_masks(cells: np.ndarray) -> np.ndarray:
-    """Return the (masks, CELLS, CELLS) logits of a network's last layer. A close-up's has 2 × 2 in each of its cells."""
+    """Return the (masks, CELLS, CELLS) logits of a network's last layer. A close-up's has 2 × 2 in each cell."""
     split = CELLS // len(cells)
     logits = np.empty((cells.shape[2] // split**2, CELLS, CELLS), np.float32)
     for channel in range(cells.shape[2]):
@@ -125,7 +125,7 @@ def read_crop(network: Network, crop: np.ndarray, correction: Correction | None 
 
 
 def read(
-    picture: Picture,
+    picture: Source,
     network: Network,
     window: Window,
     side: int,

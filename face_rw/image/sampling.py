@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,8 @@ _DENSE_STEP = 6
 _COARSE_STEP = 3
 _CACHE_LINE = 64
 
+Points = TypeVar('Points', complex, np.ndarray)
+
 
 class Picture(Protocol):
     """A uint8 BGR or grey image. An array is one; so is a camera frame that converts only the region asked for."""
@@ -42,19 +44,43 @@ class Picture(Protocol):
         """Return the pixels of some rows and columns. Both slices have the same step, which is odd."""
 
 
-def crop_window(picture: Picture, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
+class Skewed(NamedTuple):
+    """A picture in other coordinates, whose complex point p is the pixel ``p + skew * conj(p - centre)``."""
+
+    picture: Picture
+    centre: complex
+    skew: complex
+
+    def step(self, offset: Points) -> Points:
+        """Return the step in pixels that one in these coordinates is."""
+        return offset + self.skew * offset.conjugate()
+
+    def pixel(self, point: Points) -> Points:
+        """Return the pixels of points."""
+        return self.centre + self.step(point - self.centre)
+
+
+#: What windows can be cut from.
+Source = Picture | Skewed
+
+
+def crop_window(picture: Source, window: Window, columns: int, mirrored: bool = False, rows: int = 0) -> np.ndarray:
     """Return a window of a picture as (rows, columns, 3) uint8 BGR, by default square. Only what it needs is read."""
     centre, axis = window
     rows = rows or columns
+    skew = 0j
+    if isinstance(picture, Skewed):
+        centre, skew = picture.pixel(centre), picture.skew
+        picture = picture.picture
     pixels, red_first = _packed(picture)
     if pixels is None:
-        pixels, corner, step = _region_under(picture, centre, axis, rows, columns)
+        pixels, corner, step = _region_under(picture, centre, axis, abs(skew), rows, columns)
         centre, axis = (centre - corner) / step, axis / step
     # Messages give read-only arrays; marking a view of all so saves compiling a second kernel.
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels[:]
     pixels.setflags(False)
     out = np.empty((rows, columns, 3), np.uint8)
-    sample(pixels, centre, axis, mirrored, red_first, out)
+    sample(pixels, centre, axis, skew, mirrored, red_first, out)
     return out
 
 
@@ -69,7 +95,7 @@ def _packed(picture: Picture) -> tuple[np.ndarray | None, bool]:
 
 
 def _region_under(
-    picture: Picture, centre: complex, axis: complex, rows: int, columns: int
+    picture: Picture, centre: complex, axis: complex, skew: float, rows: int, columns: int
 ) -> tuple[np.ndarray, complex, int]:
     """Return the pixels under a window, the place of the first, and the step: a coarse window needs only a few."""
     height, width = picture.shape[:2]
@@ -77,7 +103,7 @@ def _region_under(
     # The largest odd step that leaves a pixel or more for each of the window's, and a region that can be converted.
     step = max(int(min(shrink, height / 8, width / 8) + 1e-6) - 1 | 1, 1)
     tall = rows / columns
-    margin = shrink + 2 * step
+    margin = shrink + 2 * step + skew * abs(axis) * (1 + tall) / 2
     half_x = (abs(axis.real) + tall * abs(axis.imag)) / 2 + margin
     half_y = (abs(axis.imag) + tall * abs(axis.real)) / 2 + margin
     left = max(min(int(centre.real - half_x), width - 4 * step), 0) & ~1
@@ -172,20 +198,24 @@ def _interpolate(
 
 
 @kernel
-def sample(image: np.ndarray, centre: complex, axis: complex, mirrored: bool, red_first: bool, out: np.ndarray) -> None:
+def sample(
+    image: np.ndarray, centre: complex, axis: complex, skew: complex, mirrored: bool, red_first: bool, out: np.ndarray
+) -> None:
     """Fill the BGR ``out`` (rows, columns, 3) with a window of ``image`` (h, w, 1, 3 or 4), less its fourth channel.
 
-    Both are contiguous uint8, with h and w over 1. ``axis`` spans the columns. The image's edge is repeated beyond it.
+    Both are contiguous uint8, with h and w over 1. ``axis`` spans the columns, and ``skew`` is as in ``Skewed``.
+    The image's edge is repeated beyond it.
     """
     rows, columns = out.shape[:2]
     height, width, channels = image.shape
     across, down = (-axis if mirrored else axis) / columns, 1j * axis / columns
+    across, down = across + skew * across.conjugate(), down + skew * down.conjugate()
     # The distance between the four pixels that make a sample.
     spread = min(int(abs(across) / 2 + 0.5) if abs(across) > _COARSE_STEP else 1, height - 1, width - 1)
     corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2
     corner += ((1 - spread) / 2 + 0.5 / _SUBPIXELS) * (1 + 1j)
     if abs(across) < _DENSE_STEP:
-        _prefetch(image, centre, axis, down * rows)
+        _prefetch(image, centre, across * columns, down * rows)
     xs, ys = _strip_offsets(across, down, columns)
     addresses, shares = np.empty(len(xs), np.uint32), np.empty(len(xs), np.int32)
     taps = np.empty((4, len(xs)), np.uint32)
