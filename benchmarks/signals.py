@@ -15,9 +15,8 @@ import numpy as np
 import face_rw
 from benchmarks import datasets, puppet, real_video
 from benchmarks.report import Table, judged, percent, verdict
-from face_rw.shape import Describer
 from face_rw.shape.signals import COUNTS
-from training.speech import grid_speaker, word_times
+from training.grid import grid_speaker, word_times
 
 # The frame at which the lids are lowest in each of GRID's blinks. Model-labelled, from strips of the eyes.
 _GRID_BLINKS = {
@@ -75,12 +74,13 @@ class Label(NamedTuple):
 
 
 def _followed(images: Iterable[tuple[float, np.ndarray]]) -> list[Frame]:
-    extractor, describer, frames = face_rw.FaceExtractor(), Describer(), []
+    pipeline, frames = face_rw.Pipeline(), []
     for time, image in images:
         faces = []
-        for face_id, features in describer.describe(extractor.process(image, time), time).items():
-            events = Counter(event.kind for event in describer.events if event.face_id == face_id)
-            faces.append(Seen(tuple(features.center / image.shape[1::-1]), features.measures, events))
+        for person in pipeline.process(image, time):
+            events = Counter(event.kind for event in pipeline.events if event.face_id == person.id)
+            place = tuple(person.features.center / image.shape[1::-1])
+            faces.append(Seen(place, person.features.measures, events))
         frames.append(Frame(time, faces))
     return frames
 

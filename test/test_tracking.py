@@ -341,7 +341,7 @@ def test_a_rotations_noise_is_smoothed_and_a_turn_is_followed_at_once():
 def test_the_unlit_frames_of_a_strobing_camera_hardly_turn_the_head(heads, monkeypatch):
     def wobble():
         rng, follower = np.random.default_rng(0), face_rw.FaceExtractor()
-        frames = [noisy(heads[1][..., 2] * (0.05 if k % 2 else 1) + 4, 2, rng) for k in range(30)]
+        frames = [noisy(heads[1][..., 2] * (0.1 if k % 2 else 1) + 4, 6, rng) for k in range(30)]
         found = [follower.process(frame, k / 30) for k, frame in enumerate(frames)]
         return np.abs(np.diff([face.appearance.rotation[2] for faces in found for face in faces], axis=0)).mean()
 

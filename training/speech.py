@@ -24,13 +24,13 @@ from face_rw.io.video import open_video
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape import FEATURE_NAMES
 from face_rw.shape.signals import EYE_DISTANCE
+from training.grid import grid_speaker, word_times
 from training.job import Job
 
 _OPENING, _SMILE, _WIDTH, _UPPER_LIP, _LOWER_LIP = range(5)
 _COLUMNS = [FEATURE_NAMES.index(name) for name in LENGTHS]
-# GRID's frames a second, at which the sequences are put together, and its word times' units in a second.
+# GRID's frames a second, at which the sequences are put together.
 _RATE = 25
-_ALIGNMENT_UNITS = 25_000
 _TAKE_FRAMES = 40
 # The share of a London photo that is cut off at each edge, and the side of the rest in eye-corner distances.
 _LONDON_MARGIN = 1 / 6
@@ -67,19 +67,6 @@ class Material(NamedTuple):
     sentences: list[_Sentence]
     takes: list[_Take]
     smiles: np.ndarray  #: (people, len(LENGTHS)) changes from rest
-
-
-def grid_speaker(data: Path, kept_out: bool) -> list[Path]:
-    """Return the clips of GRID's speaker 1 that may be trained on, or every fifth, which is kept out."""
-    paths = sorted((data / 'grid_s1').glob('*.mpg'))
-    return [path for index, path in enumerate(paths) if (index % 5 == 4) == kept_out]
-
-
-def word_times(clip: Path) -> tuple[float, float]:
-    """Return the seconds at which the first word of a clip of speaker 1 begins, and the last one ends."""
-    rows = [line.split() for line in clip.with_suffix('.align').read_text().splitlines()]
-    words = [(int(start), int(end)) for start, end, word in rows if word not in ('sil', 'sp')]
-    return words[0][0] / _ALIGNMENT_UNITS, words[-1][1] / _ALIGNMENT_UNITS
 
 
 def _read(images: Iterable[np.ndarray]) -> _Take | None:

@@ -15,6 +15,7 @@ from face_rw.jit import kernel, subroutine
 
 # Crops are aligned at half their resolution, on a square of samples from the forehead to below the mouth.
 _SIDE = CROP // 2
+_LINE = 3 * CROP
 _LEFT = 8
 _TOP = 6
 _ROW = 32
@@ -40,13 +41,22 @@ _MOVING = np.array(
 
 @subroutine
 def _halved(crop: np.ndarray) -> np.ndarray:
-    """Return the square roots of the green levels at half the resolution."""
+    """Return the square roots of the green levels at half the resolution, blurred so that they interpolate well."""
+    flat = crop.ravel()
+    # The weights are 1, 3, 3 and 1: first down, in a row with a margin at each end, and then across.
+    column_sums = np.zeros(CROP + 2, np.float32)
     levels = np.empty((_SIDE, _SIDE), np.float32)
     for y in range(_SIDE):
+        above, below = np.uint64(max(2 * y - 1, 0) * _LINE), np.uint64(min(2 * y + 2, CROP - 1) * _LINE)
+        upper, lower = np.uint64(2 * y * _LINE), np.uint64((2 * y + 1) * _LINE)
+        for x in range(CROP):
+            green = np.uint64(3 * x + 1)
+            outer = np.int32(flat[above + green]) + np.int32(flat[below + green])
+            inner = np.int32(flat[upper + green]) + np.int32(flat[lower + green])
+            column_sums[x + 1] = np.int32(outer + 3 * inner)
         for x in range(_SIDE):
-            upper = np.int32(crop[2 * y, 2 * x, 1]) + np.int32(crop[2 * y, 2 * x + 1, 1])
-            lower = np.int32(crop[2 * y + 1, 2 * x, 1]) + np.int32(crop[2 * y + 1, 2 * x + 1, 1])
-            levels[y, x] = np.sqrt(np.float32(upper + lower))
+            inner_sum = column_sums[2 * x + 1] + column_sums[2 * x + 2]
+            levels[y, x] = np.sqrt(column_sums[2 * x] + np.float32(3) * inner_sum + column_sums[2 * x + 3])
     return levels
 
 

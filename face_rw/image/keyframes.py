@@ -22,13 +22,13 @@ from face_rw.jit import inlined, kernel, subroutine
 from face_rw.nn.network import model_file, shipped
 
 # A reading is carried for at most this many seconds.
-_MAX_AGE = 0.11
+_MAX_AGE = 0.15
 # The alignment's residual must be below this. Up to there, on real video, it errs no more than the network does.
-_MAX_CARRIED_RESIDUAL = 0.13
+_MAX_CARRIED_RESIDUAL = 0.1
 # Only a face with this logit is carried.
 _MIN_LOGIT = 2.0
 # The alignment makes other mistakes than the network. So up to this residual it has a share in a new reading.
-_MAX_BLENDED_RESIDUAL = 0.22
+_MAX_BLENDED_RESIDUAL = 0.18
 _BLENDED_SHARE = np.float32(0.4)
 # The side of an average head's window in metres.
 _WINDOW_SIDE = 0.23
