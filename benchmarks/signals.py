@@ -229,7 +229,7 @@ def gestures(data: Path) -> Iterator[Table]:
 
 def _zju_frames(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     """Yield a clip's frames, timed by their packets as its labels are. Some packets are empty."""
-    with av.open(str(path), metadata_errors='ignore') as file:
+    with av.open(str(path)) as file:
         for index, packet in enumerate(file.demux(video=0)):
             for frame in packet.decode() if packet.size else ():
                 yield index / _ZJU_RATE, frame.to_ndarray(format='bgr24')

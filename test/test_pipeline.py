@@ -25,7 +25,7 @@ def test_the_stages_give_exactly_the_pipelines_values(clip, camera):
     pipeline, extractor, placer, describer = face_rw.Pipeline(), face_rw.FaceExtractor(), FacePlacer(), Describer()
     for k, frame in enumerate(clip[:40]):
         (person,) = pipeline.process(frame, k / 30, camera)
-        faces = extractor.process(frame, k / 30)
+        faces = extractor.process(frame, k / 30, camera)
         (placed,) = placer.place(faces, frame.shape, k / 30, camera)
         features = describer.describe(faces, k / 30, camera)[person.id]
         np.testing.assert_array_equal(person.face.landmarks, faces[0].landmarks)

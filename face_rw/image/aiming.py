@@ -17,9 +17,9 @@ from face_rw.image.sampling import Picture, Skewed, Source
 
 # The skew is worked out once for each square of this many pixels a side.
 _CELL = 8
-# The networks do not notice a skew below the first, which is a stretch of 3 %. From the second on, all of it is undone.
-_UNNOTICED = 0.015
-_NOTICED = 0.03
+# The networks hardly notice a skew below the first, a stretch of 6 %. From the second on, all of it is undone.
+_UNNOTICED = 0.03
+_NOTICED = 0.045
 # A lens's model may fail in the image's corners. No face could be found that is stretched more than threefold.
 _MAX_SKEW = 0.5
 

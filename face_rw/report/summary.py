@@ -14,7 +14,7 @@ from face_rw.behaviour.events import Episode
 from face_rw.io.records import as_text
 from face_rw.report.clips import Clip, Person
 from face_rw.shape import MEASURES
-from face_rw.shape.signals import COUNTS, SMILE_BEGINS, SMILE_LASTS
+from face_rw.shape.signals import COUNTS, SMILE_BEGINS, SMILE_LASTS, SMILE_TIME
 
 
 class State(NamedTuple):
@@ -31,8 +31,6 @@ STATES = (
     State('speaker', 'speaker', 0.5),
     State('smiling', 'smile', SMILE_BEGINS),
 )
-# A smile must last this many seconds, and outlasts a break of as many, as its event does.
-_SMILE_TIME = 0.3
 
 TEXT_COLUMNS = 'source', 'topic', 'face_id', 'group', 'person', 'table'
 _NUMBER_COLUMNS = (
@@ -65,7 +63,7 @@ def has_measure(person: Person, measure: str) -> bool:
 
 def _in_smile_events(smile: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return which frames lie in a smile. They are found from the measure, since older tables have no events."""
-    episode = Episode(dwell=_SMILE_TIME, patience=_SMILE_TIME)
+    episode = Episode(dwell=SMILE_TIME, patience=SMILE_TIME)
     spans = {}
     for value, now in zip(smile.tolist(), times.tolist()):
         episode.update(value > (SMILE_LASTS if episode.active else SMILE_BEGINS), value, now)

@@ -21,6 +21,8 @@ OVER_TIME = ('speaking', *WHOLE_NUMBERS)
 #: A smile begins when the measure ``smile`` passes the first, and lasts while it stays above the second.
 SMILE_BEGINS = 0.09
 SMILE_LASTS = 0.06
+#: It must last this many seconds, and outlasts a break of as many. A vowel spreads the lips for less.
+SMILE_TIME = 0.3
 # Attention lasts within a cone that is this many times as wide as the one in which it begins.
 _ATTENTION_HYSTERESIS = 1.4
 #: Metres between the outer eye corners of an average head.
@@ -63,8 +65,7 @@ class Signals:
             'attention': Episode(dwell=0.4, patience=0.6),
             # Pauses within a sentence are shorter.
             'speech': Episode(dwell=0.0, patience=0.4),
-            # A vowel spreads the lips for less time than this.
-            'smile': Episode(dwell=0.3, patience=0.3),
+            'smile': Episode(dwell=SMILE_TIME, patience=SMILE_TIME),
         }
         self._start_stamps: dict[str, float] = {}
 
