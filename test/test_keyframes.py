@@ -53,14 +53,14 @@ def test_carried_points_follow_a_known_move_under_another_exposure(portrait, see
     assert carried.readings[FACE].carried and np.abs(carried.points - expected).mean() < 0.35
 
 
-def test_the_network_reads_again_when_the_face_is_covered_or_its_reading_is_old(portrait):
+def test_the_network_reads_again_when_the_face_is_covered_or_gone_or_its_reading_is_old(portrait):
     keyframe, prior = keyframe_of(portrait)
     window, shifted = prior.readings[FACE].window, np.roll(portrait, 1, 1)
     covered = shifted.copy()
     covered[105:135, 90:120] = 40
-    cases = (shifted, 0.03), (covered, 0.03), (shifted, 0.2)
+    cases = (shifted, 0.03), (covered, 0.03), (np.full_like(portrait, 90), 0.03), (shifted, 0.2)
     carried = [keyframe.follow(frame, window, prior, None, now).readings[FACE].carried for frame, now in cases]
-    assert carried == [True, False, False]
+    assert carried == [True, False, False, False]
 
 
 def test_a_carried_head_turns_as_the_real_one_does(clip):

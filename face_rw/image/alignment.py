@@ -229,7 +229,8 @@ def align(
     residual = 0.0
     for outlier in _OUTLIERS:
         misses = _misses(image, template, unknowns, shift, factor)
-        residual = _spread(misses, template[_RIGID]) / contrast
+        # Judged by the contrast that is left, or a gain of 0 would explain a blank picture.
+        residual = _spread(misses, template[_RIGID]) / (contrast * max(1 + unknowns[_GAIN], 1e-6))
         step = _gauss_newton_step(template, misses, outlier * contrast)
         for k in range(_UNKNOWNS):
             unknowns[k] += step[k]
