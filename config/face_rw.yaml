@@ -28,4 +28,4 @@
     learn_neutral: true   # false: the first frame is neutral until ~/set_neutral
 
     # all
-    view_rate: 15.0       # about the most times a second that the overlay and markers are drawn; 0 for every frame
+    view_rate: 10.0       # about the most times a second that the overlay and markers are drawn; 0 for every frame

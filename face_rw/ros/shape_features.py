@@ -40,7 +40,7 @@ _SETTINGS = {
     'view_rate': VIEW_RATE,
 }
 _MEASURES = tuple(field.name for field in MEASURE_FIELDS)
-# Seconds without a frame after which the shape board is empty.
+# Seconds between the empty shape boards that are sent while no frame comes.
 _IDLE = 2.0
 
 
@@ -100,7 +100,8 @@ class ShapeNode(FaceNode):
         super().watch()
         self._gatherer.release(give_up=True)
         # Beside a depth camera alone, a viewer's panel would otherwise show that no image has come.
-        if time.monotonic() - self.health.last_message > _IDLE and self._board.due(()):
+        idle = time.monotonic() - max(self.health.last_message, self._board.timer.drawn_at)
+        if idle > _IDLE and self._board.due(()):
             self._board.publish(self._header_now(), board.draw_board([], {}))
 
     def could_read(self, topic: str, publishers: list[Any]) -> bool:

@@ -16,11 +16,11 @@ from face_rw.ros.node import FaceNode, wanted
 from face_rw.ros.parameters import Setting
 
 VIEW_RATE = Setting(
-    15.0, 'About the most times a second that the overlay and the markers are drawn; 0 for every frame.', 0, 1000
+    10.0, 'About the most times a second that the overlay and the markers are drawn; 0 for every frame.', 0, 1000
 )
 VIEW_SIZE = Setting(1280, 'The most pixels along a side of image_annotated; 0 for no limit.', 0, 16384)
 #: The bytes a second that a topic of faces may take, and one that changes slowly. Together they suit Wi-Fi.
-FACES_BANDWIDTH = 1.2e6
+FACES_BANDWIDTH = 1.0e6
 SLOW_BANDWIDTH = 0.6e6
 # A frame that comes this much of a period after the last view is drawn, so that jitter skips none that is due.
 _MIN_WAIT = 0.8
