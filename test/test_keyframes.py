@@ -43,6 +43,8 @@ def test_interpolation_equals_scipys():
 
 @pytest.mark.parametrize('seed', range(4))
 def test_carried_points_follow_a_known_move_under_another_exposure(portrait, seed):
+    # Interpolating the photo's sharpest edges would alone bring the residual to its limit.
+    portrait = cv2.GaussianBlur(portrait, (0, 0), 1.5)
     rng, (keyframe, prior) = np.random.default_rng(seed), keyframe_of(portrait)
     matrix = cv2.getRotationMatrix2D((128, 128), rng.uniform(-1, 1), rng.uniform(0.99, 1.01))
     matrix[:, 2] += rng.uniform(-1.5, 1.5, 2)
