@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import cv2
 import numpy as np
 
 import face_rw
-from benchmarks import datasets, peers, sheets
+from benchmarks import datasets, peers, real_video, sheets
 from benchmarks.ablations import ABLATIONS, EQUAL_WEIGHTS, NO_WALK, taken_out
 from benchmarks.accuracy import landmark_finders
 from benchmarks.datasets import MASK_LABELS, VISIBLE_FACE, Parsed
@@ -26,6 +27,9 @@ _REGIONS = {'outline': VISIBLE_FACE, **MASK_LABELS}
 _HAND = 255
 # The clips in which a hand passes: how many, their frames, and the pixels that head and hand move in each.
 _CLIPS, _CLIP_FRAMES, _HEAD_STEP, _HAND_STEP = 60, 4, 3, 12
+# The real clips' frames that are followed, and those of them that are judged.
+_REAL_FRAMES = 60
+_JUDGED = range(24, _REAL_FRAMES, 7)
 
 
 def _region(labels: np.ndarray, indices: list[int]) -> np.ndarray:
@@ -147,8 +151,8 @@ def visible_face(data: Path) -> Iterator[Table]:
         counts.append(np.array([_counts(face, labels, ['outline']) for face, labels in found]))
         inside = np.concatenate([labels[_mask(face, 'outline', labels)] for face, labels in found])
         hair.append(percent(_region(inside, datasets.HAIR_AND_HAT)))
-    table.compare('F1', [_f1(column)[0] for column in counts], '≥ 95.5')
-    table.compare('Of the mask, hair or hat, %', hair, '≤ 2.5')
+    table.compare('F1', [_f1(column)[0] for column in counts], '≥ 96.8')
+    table.compare('Of the mask, hair or hat, %', hair, '≤ 1.6')
     sheets.write('visible_face', _worst(faces, counts[0], ['outline']))
     _cover_rows(table, data, faces)
     yield table
@@ -160,7 +164,9 @@ class Scores(NamedTuple):
     visible_face: float
     six_parts: np.ndarray  #: (6,) F1
     wrong_pixels: int
-    in_video: float
+    under_a_hand: float  #: the visible face's F1
+    wrong_under_a_hand: int
+    wrong_in_real_video: int
     landmark_error: float
 
 
@@ -178,15 +184,40 @@ def _last_face(clip: list[Parsed]) -> Found | None:
     return of_face(people[0].face) if people else None
 
 
-def _scores(data: Path, clips: list[list[Parsed]]) -> Scores:
+class _RealClip(NamedTuple):
+    frames: list[tuple[float, np.ndarray]]  #: stamps and pictures
+    stills: dict[int, np.ndarray]  #: the label images that a still's reading gives of some of them
+
+
+def _real_clips(data: Path) -> Iterator[_RealClip]:
+    for name in real_video.ONE_FACE[::2]:
+        frames = list(islice(real_video.frames(real_video.path(data, name)), _REAL_FRAMES))
+        judged = {k: frames[k][1] for k in _JUDGED if k < len(frames)}
+        yield _RealClip(frames, {k: label_image(face_rw.extract_faces(bgr), bgr.shape) for k, bgr in judged.items()})
+
+
+def _unlike_stills(clip: _RealClip) -> int:
+    """Return the number of pixels whose label in video is not a still's."""
+    pipeline, wrong = face_rw.Pipeline(), 0
+    for k, (stamp, bgr) in enumerate(clip.frames):
+        faces = [person.face for person in pipeline.process(bgr, stamp)]
+        if k in clip.stills:
+            wrong += np.count_nonzero(label_image(faces, bgr.shape) != clip.stills[k])
+    return wrong
+
+
+def _scores(data: Path, clips: list[list[Parsed]], real_clips: list[_RealClip]) -> Scores:
     faces = datasets.bare_faces(data)
     counts = np.array([_counts(portrait(ours, photo), labels, _REGIONS) for photo, labels in faces])
     errors = np.array([error(ours(photo), truth) for photo, truth in datasets.common_300w(data)[::2]])
+    crossed = np.array([_counts(_last_face(clip), clip[-1].labels, ['outline']) for clip in clips])
     return Scores(
         float(_f1(counts)[0]),
         _f1(counts[[*map(_has_all_parts, faces)]])[1:],
         int(counts[..., 1].sum()),
-        float(_f1([_counts(_last_face(clip), clip[-1].labels, ['outline']) for clip in clips])[0]),
+        float(_f1(crossed)[0]),
+        int(crossed[..., 1].sum()),
+        sum(map(_unlike_stills, real_clips)),
         mean(errors[errors <= FAILED]),
     )
 
@@ -202,21 +233,35 @@ def ablation(data: Path) -> Iterator[Table]:
     """Each stage of the image pipeline, taken out alone."""
     faces = datasets.bare_faces(data)[:_CLIPS]
     clips, scores = [_passing_hand(face, hand) for face, hand in zip(faces, _hands(data, faces))], {}
+    real_clips = list(_real_clips(data))
     for name, stage in {'None': None, **ABLATIONS}.items():
         with taken_out(stage) if stage else nullcontext():
-            scores[name] = _scores(data, clips)
+            scores[name] = _scores(data, clips, real_clips)
     whole = scores['None']
     table = Table(
         'What each image stage adds',
         f"""One stage alone is replaced by a constant; `benchmarks/ablations.py` says by which. The F1s are those of the
-        two tables above, and wrong pixels are summed over the visible face and the six parts. Video is the visible
+        two tables above, and wrong pixels are summed over the visible face and the six parts. "Hand" is the visible
         face's F1 in the last of {_CLIP_FRAMES} frames in which a hand crosses a drifting head, over {_CLIPS} faces.
-        The landmark error is on every second face of 300-W common.""",
-        ['Taken out', 'Visible face, F1', 'Six parts, F1', 'More wrong pixels, %', 'Video, F1', 'Landmark error, %'],
+        Real video has no labels, so that column counts the pixels that differ from a still's reading, in
+        {len(_JUDGED)} frames of each of {len(real_clips)} real clips; the stills keep all their stages. The landmark
+        error is on every second face of 300-W common.""",
+        [
+            'Taken out',
+            'Visible face, F1',
+            'Six parts, F1',
+            'More wrong pixels, %',
+            'Hand, F1',
+            'Real video: more pixels unlike a still, %',
+            'Landmark error, %',
+        ],
     )
     for name, row in scores.items():
         more = 100 * (row.wrong_pixels / whole.wrong_pixels - 1)
-        table.add(name, row.visible_face, mean(row.six_parts), more, row.in_video, row.landmark_error)
+        more_in_video = 100 * (row.wrong_in_real_video / whole.wrong_in_real_video - 1)
+        table.add(
+            name, row.visible_face, mean(row.six_parts), more, row.under_a_hand, more_in_video, row.landmark_error
+        )
     yield table
     table = Table("The graph's own share", 'From the same runs.', ['Measure', OURS])
     for name, against in ((EQUAL_WEIGHTS, 'with all edge weights equal'), (NO_WALK, 'from the odds with no walk')):
@@ -224,4 +269,7 @@ def ablation(data: Path) -> Iterator[Table]:
         table.add(f'Fewer wrong pixels than {against}, %', judged(fewer, '≥ 15'))
     gain = (whole.six_parts - scores[NO_WALK].six_parts).min() if NO_WALK in scores else math.nan
     table.add("The least that a part's F1 gains by the walk", judged(gain, '≥ 0'))
+    table.add("A hand crossing: the visible face's F1", judged(whole.under_a_hand, '≥ 91'))
+    saved = 100 * (1 - whole.wrong_under_a_hand / scores[NO_WALK].wrong_under_a_hand)
+    table.add('A hand crossing: wrong pixels that the walks save, %', judged(saved, '≥ 12'))
     yield table
