@@ -53,9 +53,9 @@ _EYE_POINTS = np.arange(36, 48).reshape(2, 6)
 _EYE_TRIANGLES = [0, 5, 1, 1, 5, 4, 1, 4, 2, 2, 4, 3]
 _FACE_LEGEND = 'A ray is a gaze. It reaches the camera while the person attends to it.'
 _HEAD_LEGEND = 'Dots: the nose tip and inner eye corners. Grey: the measured surface.'
-# The 3D shape board's top left corner and the metres of its pixels: under the field of a webcam.
+# The 3D shape board's top left corner and the metres of its pixels: above the field of a webcam.
 _BOARD_PIXEL = 0.0018
-_BOARD_CORNER = np.array([-_BOARD_PIXEL * board.WIDTH / 2, 0.5, 1.0])
+_BOARD_CORNER = np.array([-_BOARD_PIXEL * board.WIDTH / 2, -0.75, 1.0])
 _BODY_DOT = 0.011
 _ROOM_DOT = 0.016
 # The room is dimmer and bluer than the people.
