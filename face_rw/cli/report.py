@@ -128,7 +128,8 @@ def main(options: Namespace) -> int:
         for text in missing_measures(summaries):
             note(text)
         _assign_groups(summaries, options, note)
-        study = compare(summaries, note)
+        with _progress('Comparing', len(summaries), ' faces') as progress:
+            study = compare(summaries, note, progress.update)
         page_draft.write_text(page(options.title, clips, summaries, study, notes), 'utf-8', 'backslashreplace')
         with table_draft.open('w', encoding='utf-8', errors='backslashreplace', newline='') as file:
             write_summaries(file, summaries)

@@ -134,8 +134,11 @@ def _check_alike(summaries: list[Summary]) -> None:
         raise ValueError(f'the groups cannot be compared, since {sizes}')
 
 
-def compare(summaries: list[Summary], note: Callable[[str], None]) -> Study | None:
-    """Return the comparison of the summaries' groups, or None if there is none. ``note`` is told what is left out."""
+def compare(summaries: list[Summary], note: Callable[[str], None], advance: Callable[[int], object]) -> Study | None:
+    """Return the comparison of the summaries' groups, or None if there is none.
+
+    ``note`` is told what is left out, and ``advance`` of each number of summaries whose shapes are ready.
+    """
     members = _members(summaries, note)
     if not members:
         return None
@@ -143,7 +146,11 @@ def compare(summaries: list[Summary], note: Callable[[str], None]) -> Study | No
     _check_alike(compared)
     # A table's faces are seen from any side, and a difference in the camera's place must not pass for one of shape.
     is_frontal = any(summary.clip.is_from_table for summary in compared)
-    units = {group: {identity: _unit(own, is_frontal) for identity, own in members[group].items()} for group in members}
+    units: dict[str, dict[Hashable, Unit]] = {group: {} for group in members}
+    for group in members:
+        for identity, own in members[group].items():
+            units[group][identity] = _unit(own, is_frontal)
+            advance(len(own))
     shapes = np.array([unit.shape for group in units.values() for unit in group.values()])
     contrasts = [_contrast(units, *pair) for pair in itertools.combinations(units, 2)]
     adjusted = holm([contrast.result.p_value for contrast in contrasts])
