@@ -166,3 +166,30 @@ def test_no_kernel_is_given_a_type_that_old_numba_would_leak(monkeypatch):
     for job in jobs:
         job()
     assert len(sizes) > 40 and not {name: size for name, size in sizes.items() if size > 40}
+
+
+AFTER_WARMING_UP = """
+import gc, sys
+import cv2, face_rw
+from face_rw import warm_up
+from face_rw.jit.compiler import _Kernel
+from face_rw.shape.describer import WEBCAM
+
+def ready():
+    return {(each.__name__, len(each.signatures)) for each in gc.get_objects() if isinstance(each, _Kernel)}
+
+for job in warm_up.EVERYTHING:
+    job()
+before, video, pipeline = ready(), cv2.VideoCapture(sys.argv[1]), face_rw.Pipeline()
+for k in range(60):
+    frame = cv2.resize(video.read()[1], (352, 288))
+    (person,) = pipeline.process(frame, k / 30, WEBCAM)
+    person.mesh, person.landmarks_3d, face_rw.label_image([person.face], frame.shape)
+print(sorted(ready() - before))
+"""
+
+
+def test_a_real_clip_needs_no_kernel_that_the_warm_up_left_out(clip_path):
+    """One that compiled in mid-stream would stall the frames for so long that every face lost its id."""
+    command = [sys.executable, '-c', AFTER_WARMING_UP, str(clip_path)]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1] == '[]'

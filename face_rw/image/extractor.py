@@ -185,12 +185,7 @@ class FaceExtractor:
             # Twice, so that the second is compared with the first.
             for _ in range(2):
                 face = self._finish(blank.shape, found, track, FAST)
-        memory = track.state
-        # Through another window, so that the face is aligned: once to be carried, and once to be blended.
-        sure = Keyframe(memory.keyframe.prior._replace(logit=FAST.certain_logit), 0.0)
-        for now in (0.0, 1.0):
-            followed = sure.follow(blank, window.moved(0.01, 1), prior, None, now)
-        sure.with_close_ups_followed(followed, memory.fitted.prior)
+        track.state.keyframe.compile()
         # This loads the thorough networks of all the views.
         for _ in track.state.fitted.prior.readings:
             self._renew_a_correction([track])

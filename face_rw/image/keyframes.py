@@ -6,7 +6,7 @@ read in every frame. The walks fit the moved masks to each frame's own edges.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -211,7 +211,20 @@ class Keyframe:
     def __init__(self, prior: Prior, time: float) -> None:
         self.prior = prior
         self.time = time
-        self._prepared: tuple[np.ndarray, ...] = ()
+
+    def compile(self) -> None:
+        """Compile the kernels now, whatever the keyframe shows."""
+        key = self.prior.readings[FACE]
+        template, points, depths = self._prepared
+        *motion, _ = align(template, key.crop, 0j, 1 + 0j)
+        outputs, _ = _carry(key.outputs, key.logits, points, depths, *motion)
+        _blend(outputs, key.outputs, points, depths, *motion)
+        self.with_close_ups_followed(self.prior, self.prior)
+
+    @cached_property
+    def _prepared(self) -> tuple[np.ndarray, ...]:
+        key = self.prior.readings[FACE]
+        return _prepare(key.crop, key.outputs, key.logits, self.prior.points, *key.window, _mean_head())
 
     def follow(self, picture: Source, window: Window, last: Prior, correction: Correction | None, now: float) -> Prior:
         """Return the face's prior in a window of a later frame. ``last`` is the last frame's, before its close-ups."""
@@ -221,8 +234,6 @@ class Keyframe:
         if up_to_date and last.readings[FACE].shows(window, crop):
             return last
         key = self.prior.readings[FACE]
-        if not self._prepared:
-            self._prepared = _prepare(key.crop, key.outputs, key.logits, self.prior.points, *key.window, _mean_head())
         template, points, depths = self._prepared
         unmoved = (key.window.centre - window.centre) / window.axis, key.window.axis / window.axis
         *motion, residual = align(template, crop, *unmoved)
