@@ -256,6 +256,12 @@ def rooms(data: Path) -> list[Path]:
     return [path for path in files(data, 'rooms/[89a-f]*.jpg') if path.stem not in with_faces]
 
 
+def animals(data: Path) -> list[Path]:
+    """Return the photos of dogs, wolves, foxes and cats, less those that show a person's face."""
+    with_people = listed('animals_with_people.txt')
+    return [path for path in files(data, 'animals/*.JPEG') if path.stem.split('_')[0] not in with_people]
+
+
 def kinect_heads(data: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Return Kinect v2 crops, their cameras, and the (3, 3) nose tip and inner eye corners in metres, 0 where
     unknown."""

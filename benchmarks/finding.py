@@ -75,7 +75,7 @@ def faces(data: Path) -> Iterator[Table]:
     frames = [frame for path in datasets.files(data, 'intel/*.mkv') for frame in datasets.clip(path)[::10]]
     searches = _search(finders, crowds)
     in_frames = [[bool(find(frame)) for frame in frames] for find in finders.values()]
-    animals = datasets.files(data, 'animals/*.JPEG')
+    animals = datasets.animals(data)
     in_rooms = _search_faceless(finders, rooms)
     in_animals = _search_faceless(finders, animals)
     table = Table(
@@ -84,7 +84,7 @@ def faces(data: Path) -> Iterator[Table]:
         {datasets.LEAST_WIDTH} px wide, valid and not heavily covered. Small faces: every tenth frame of the 20 Intel
         signing clips ({len(frames)} stills, faces 55 to 70 px wide). Rooms: {len(rooms)} photos of rooms and streets
         that were not trained on; those that show a face, or a picture of one, are left out by a model-labelled list.
-        Animals: {len(animals)} ImageNet photos, one for each kind of dog, wolf, fox and cat; a few also show a person.
+        Animals: {len(animals)} ImageNet photos, one for each kind of dog, wolf, fox and cat, less those with a person.
         dlib is upsampled once.""",
         ['Measure', *finders, 'Target'],
     )
