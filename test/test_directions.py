@@ -92,7 +92,7 @@ def test_a_wink_narrows_the_eye_on_its_own_side(wink, read, sign):
 
 def test_a_wink_closes_the_eye_on_its_own_side(wink, read, sign):
     shut, other = read(wink)[0].appearance.eye_closure[::sign]
-    assert shut > other + 0.2
+    assert shut > 0.5 > other + 0.2
 
 
 def test_one_raised_brow_is_measured_on_its_own_side(clip, read, sign):

@@ -51,6 +51,7 @@ STAGES: dict[str, Callable[[Job], None]] = {
     'walk': walk.train,
     'eye_patches': lambda job: eye_patches.pack_eyes(job.data, job.work),
     'eye_state': eye_state.train,
+    'eye_lids': eye_state.train_lids,
     'mouth_cover': mouth_cover.train,
     'shape': shape.train,
     'descriptor': descriptor.train,

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 
 from face_rw.core.window import Window
-from face_rw.image.layout import FACE, FACE_OUTPUTS
+from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, RIGHT_EYE
 from face_rw.image.sampling import crop_window
-from training.photos import POSED, listed
+from training.photos import POSED, held_out, listed
 from training.readings import quick_prior, settled_window, teacher_labels
 from training.scene import WINDOW_MM
 
@@ -31,6 +31,8 @@ _IRISES = 468, 473
 _SPREAD_AT_CAMERA = np.array([0.045, 0.08])
 _SPREAD_AWAY = np.array([0.28, 0.16])
 _SHARE_AT_CAMERA = 0.6
+# Few photos are listed, so a larger share of them is kept out than of the others.
+_LISTED_HELD_OUT_EVERY = 8
 _EYE = np.dtype(
     [
         ('pixels', 'u1', (PATCH, PATCH, 3)),
@@ -43,6 +45,7 @@ _EYE = np.dtype(
         ('gaze', 'f4', 2),
         ('at_camera', 'f4'),  # the probability that the person looks into the lens
         ('visibility', 'f4'),  # as the face network reads it
+        ('close_up_logit', 'f4'),  # that the eye is shut, by the quick close-up
         ('shut', 'f4'),  # 1 or 0 for the photos that are listed, and NaN for the others
         ('held_out', '?'),
     ]
@@ -79,6 +82,7 @@ def _both_eyes(photo: np.ndarray, mesh: np.ndarray, intel_gaze: np.ndarray, rng:
             upright = direction * abs(axis) / axis
             eye[name] = np.multiply((upright.real, upright.imag), flip)
         eye['visibility'] = prior.visibility[first : first + 6].mean()
+        eye['close_up_logit'] = prior.readings[RIGHT_EYE + side].outputs[EYE_OUTPUTS['closure']].item()
     return eyes
 
 
@@ -113,8 +117,9 @@ def pack_eyes(data: Path, work: Path) -> None:
     labels, rng = teacher_labels(work), np.random.default_rng(0)
     photos = (cv2.imread(str(data / name)) for name in labels['names'])
     eyes = np.array([_both_eyes(*each, rng) for each in zip(photos, labels['mesh'], labels['gaze'])])
-    eyes['held_out'] = labels['held_out'][:, None]
     shut = {name: label == 'shut' for name, label in listed('fairface_lids.txt').items()}
     eyes['shut'] = [[shut.get(name, np.nan)] for name in labels['names']]
+    eyes['held_out'] = np.isfinite(eyes['shut']) & held_out(labels['names'].tolist(), _LISTED_HELD_OUT_EVERY)[:, None]
+    eyes['held_out'] |= labels['held_out'][:, None]
     _settle_gaze(eyes, np.array([name.startswith(POSED) for name in labels['names']]))
     np.save(work / 'eyes.npy', eyes)

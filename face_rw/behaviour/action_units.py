@@ -12,7 +12,7 @@ import numpy as np
 from face_rw.core.face import Appearance
 from face_rw.core.scheme import EXPRESSIONS
 from face_rw.jit import kernel, subroutine
-from face_rw.nn.network import model_file, sigmoid
+from face_rw.nn.network import model_file, ramp, sigmoid
 
 _BROWS = ('right_brow', 'left_brow')
 _EYES = ('right_eye', 'left_eye')
@@ -126,14 +126,10 @@ class Muscles(NamedTuple):
     features: np.ndarray  #: in the order of ``MUSCLE_NAMES``; what is hidden or unknown has its resting value
 
 
-def _ramp(value: float, start: float, end: float) -> float:
-    return min(max((value - start) / (end - start), 0.0), 1.0)
-
-
 def _eyes_closed(blendshapes: Mapping[str, float]) -> float:
     """Return unit 43 from the more open of the eyes in view, so that a wink leaves it low."""
     closures = [blendshapes[name] for name in ('eyeBlinkRight', 'eyeBlinkLeft') if not math.isnan(blendshapes[name])]
-    return _ramp(min(closures), *_LIDS_MEET) if closures else math.nan
+    return ramp(min(closures), *_LIDS_MEET) if closures else math.nan
 
 
 def read_muscles(
@@ -147,7 +143,7 @@ def read_muscles(
     roots = _roots(expression)
     features = _features(half_logits(spans, roots, *reader[:-1]), roots, reader.resting)
     grin = (blendshapes['mouthSmileLeft'] + blendshapes['mouthSmileRight']) / 2
-    teeth_apart = _ramp(blendshapes['jawOpen'] - _GRIN_JAW * grin, *_TEETH_PART)
+    teeth_apart = ramp(blendshapes['jawOpen'] - _GRIN_JAW * grin, *_TEETH_PART)
     # FACS scores a drop of the jaw or a stretch of the mouth, never both.
     features[_JAW_DROP] *= teeth_apart * (1 - features[_MOUTH_STRETCH])
     if appearance is not None:

@@ -18,7 +18,7 @@ from face_rw.image.layout import (
 )
 from face_rw.image.prior import Prior
 from face_rw.jit import inlined, kernel
-from face_rw.nn.network import sigmoid
+from face_rw.nn.network import ramp, sigmoid
 
 _EYE_VOTES = np.where(LOWER_FACE, 0.0, 0.5)
 # How much each of the four views counts toward each blendshape.
@@ -33,10 +33,21 @@ _CLOSURE = EYE_OUTPUTS['closure'].start
 _STATE_GAZE = EYE_STATE_OUTPUTS['gaze'].start
 _HEAD_SHARE = EYE_STATE_OUTPUTS['head_share'].start
 _STATE_CLOSURE = EYE_STATE_OUTPUTS['closure'].start
+_STATE_VISIBLE = EYE_STATE_OUTPUTS['visible'].start
 # The eyes' states were learned from photos turned by up to about 50°, and the close-ups also from rendered profiles.
 # So the close-ups take over between these cosines of the head's turn.
 _TURNED = 0.64
 _PROFILE = 0.42
+# Up and down, an eye's state and its close-up make different mistakes. At this share of the close-up, their errors with
+# the head's pitch cancel on training photos that look into the lens.
+_CLOSE_UP_SHARE = 0.3
+# The share of the teacher's angle up or down that a close-up reads.
+_CLOSE_UP_GAIN = 0.66
+# A smile or a look down narrows both eyes, so a narrow eye beside an open one is likelier to be shut. Its logit gains
+# this much as it rises through the first range, and as its lead over the other eye's rises through the second.
+_WINK_LOGIT = 1.0
+_NARROW_LOGITS = -3.0, -1.5
+_WINK_LEADS = 2.0, 4.0
 
 
 @inlined
@@ -93,14 +104,26 @@ def _gaze(outputs: np.ndarray, axis: complex, mirrored: bool) -> tuple[float, fl
 
 
 @inlined
-def _state_gaze(outputs: np.ndarray, axis: complex, mirrored: bool, rotation: np.ndarray) -> tuple[float, float, float]:
-    """Return the same from an eye's state, which also draws on the head's rotation."""
+def _state_gaze(
+    outputs: np.ndarray, axis: complex, mirrored: bool, rotation: np.ndarray, close_up: complex
+) -> tuple[float, float, float]:
+    """Return the same from an eye's state, which also draws on the head's rotation and the close-up's x and y."""
     roll = axis / abs(axis)
     head = -complex(rotation[0, 2], rotation[1, 2]) * roll.conjugate()
     across = (-outputs[_STATE_GAZE] if mirrored else outputs[_STATE_GAZE]) + outputs[_HEAD_SHARE] * head.real
     down = outputs[_STATE_GAZE + 1] + outputs[_HEAD_SHARE + 1] * head.imag
+    down += _CLOSE_UP_SHARE * ((close_up * roll.conjugate()).imag / _CLOSE_UP_GAIN - down)
     in_image = complex(across, down) * roll
     return in_image.real, in_image.imag, -np.sqrt(max(1 - across**2 - down**2, 0.0))
+
+
+@inlined
+def _closure_logit(state: np.ndarray, other: np.ndarray) -> float:
+    """Return the logit that an eye is shut, given its state's outputs and the other eye's."""
+    logit = state[_STATE_CLOSURE]
+    narrow = ramp(logit, _NARROW_LOGITS[0], _NARROW_LOGITS[1])
+    alone = ramp(logit - other[_STATE_CLOSURE], _WINK_LEADS[0], _WINK_LEADS[1])
+    return logit + _WINK_LOGIT * narrow * alone * sigmoid(other[_STATE_VISIBLE])
 
 
 @kernel
@@ -108,19 +131,20 @@ def _join(
     outputs: tuple[np.ndarray, ...], axes: tuple[complex, ...], eyes: tuple[tuple, ...], visibility: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     rotation = _head_rotation(outputs[FACE], axes[FACE])
-    share = min(max((rotation[2, 2] - _PROFILE) / (_TURNED - _PROFILE), 0.0), 1.0)
+    share = ramp(rotation[2, 2], _PROFILE, _TURNED)
     gaze, closure = np.empty((2, 3)), np.empty(2)
     for eye in range(2):
         view = RIGHT_EYE + eye
         state, state_axis = eyes[eye]
-        fine = _state_gaze(state, state_axis, view == LEFT_EYE, rotation)
         coarse = _gaze(outputs[view], axes[view], view == LEFT_EYE)
+        fine = _state_gaze(state, state_axis, view == LEFT_EYE, rotation, complex(coarse[0], coarse[1]))
         for k in range(3):
             gaze[eye, k] = share * fine[k] + (1 - share) * coarse[k]
         length = np.sqrt(gaze[eye, 0] ** 2 + gaze[eye, 1] ** 2 + gaze[eye, 2] ** 2) + 1e-12
         for k in range(3):
             gaze[eye, k] /= length
-        closure[eye] = sigmoid(share * state[_STATE_CLOSURE] + (1 - share) * outputs[view][_CLOSURE])
+        logit = _closure_logit(state, eyes[1 - eye][0])
+        closure[eye] = sigmoid(share * logit + (1 - share) * outputs[view][_CLOSURE])
     return rotation, _expression(outputs, visibility), gaze, closure
 
 

@@ -153,6 +153,12 @@ def sigmoid(logit: float) -> float:
     return 1 / (1 + math.exp(-max(logit, -50.0)))
 
 
+@plain_or_compiled
+def ramp(value: float, start: float, end: float) -> float:
+    """Return how far a value has come from ``start`` to ``end``, within 0 and 1."""
+    return min(max((value - start) / (end - start), 0.0), 1.0)
+
+
 @subroutine
 def _evaluated(network: Network, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a network's table of layers, the memory of a run, and where each tensor lies in that."""
