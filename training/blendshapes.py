@@ -26,20 +26,27 @@ from training.teacher import mesh_window, upright_view
 # The side of a face's picture in pixels, and in sides of the teacher's window.
 _SIDE = 224
 _MARGIN = 1.2
-# What one side of a face does alone, as ICT-FaceKit's blendshapes. The first leads, and the others join it at random.
-_ONE_SIDED = (
-    *[('mouthSmile', 'mouthDimple', 'cheekSquint')] * 4,
-    *[('browOuterUp', 'browInnerUp')] * 4,
-    ('browDown',),
-    ('browDown',),
-    ('mouthUpperUp', 'noseSneer'),
-    ('noseSneer', 'mouthUpperUp', 'cheekSquint'),
-    ('mouthFrown',),
-    ('mouthStretch', 'mouthLowerDown'),
-    ('mouthLowerDown',),
-    ('mouthDimple', 'mouthPress'),
-    ('mouth',),
-    ('jaw',),
+# Moves of the left side, as ICT-FaceKit's blendshapes. The first leads, and the others join it at random.
+_BROW_MOVES = (
+    (),
+    *[('browOuterUpLeft', 'browInnerUpLeft')] * 2,
+    *[('browOuterUpLeft', 'browInnerUpLeft', 'browDownRight')] * 2,
+    ('browDownLeft',),
+)
+_MOUTH_MOVES = (
+    (),
+    *[('mouthSmileLeft', 'mouthDimpleLeft', 'cheekSquintLeft')] * 7,
+    ('mouthUpperUpLeft', 'noseSneerLeft'),
+    ('noseSneerLeft', 'mouthUpperUpLeft', 'cheekSquintLeft'),
+    ('mouthFrownLeft',),
+    ('mouthStretchLeft', 'mouthLowerDownLeft'),
+    ('mouthLowerDownLeft',),
+    ('mouthDimpleLeft', 'mouthPressLeft'),
+    ('mouthLeft',),
+    ('mouthLeft', 'mouthPucker'),
+    ('mouthLeft', 'jawLeft'),
+    ('mouthLeft', 'mouthUpperUpLeft'),
+    ('jawLeft', 'mouthLeft'),
 )
 _OPPOSITES = {'browOuterUp': 'browDown', 'browDown': 'browOuterUp', 'mouthFrown': 'mouthSmile'}
 # The teacher always gives 0 for these, so they are taught by the image networks, which learned them from renders.
@@ -68,19 +75,35 @@ def _read(picture: np.ndarray, rng: np.random.Generator) -> Face | None:
     return faces[0] if faces else None
 
 
+def _other_side(name: str) -> str:
+    return name.replace('Left', 'Right') if name.endswith('Left') else name.replace('Right', 'Left')
+
+
+def _add_move(kit: Kit, name: str, amount: float, moves: np.ndarray, weights: np.ndarray) -> None:
+    """Add a blendshape to the (68, 3) metres by which a face's points move and to its weights, in place."""
+    kind = name.removesuffix('Left').removesuffix('Right')
+    side = name.removeprefix(kind)
+    # The kit has the left side first.
+    moves += amount * (
+        kit.blendshapes[name][0] if name in kit.blendshapes else kit.blendshapes[kind][int(side == 'Right')]
+    )
+    # ARKit has one weight for both inner brows.
+    index, share = (BLENDSHAPES.index(name), 1.0) if name in BLENDSHAPES else (BLENDSHAPES.index(kind), 0.5)
+    added = min(amount, 1) * share
+    weights[index] += added * (1 - weights[index])
+    if kind in _OPPOSITES:
+        weights[BLENDSHAPES.index(_OPPOSITES[kind] + side)] *= 1 - added
+
+
 def _one_sided(kit: Kit, weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (68, 3) metres of a random move of the subject's left side, and a face's weights after it."""
+    """Return the (68, 3) metres of random moves of one brow and one side of the mouth, and the weights after them."""
     moves, weights = np.zeros((scheme.POINTS, 3)), weights.copy()
-    strength = rng.uniform(0.35, 1.5)
-    for place, kind in enumerate(_ONE_SIDED[rng.integers(len(_ONE_SIDED))]):
-        amount = strength * (rng.uniform(0, 0.7) if place else 1)
-        name = kind if kind in BLENDSHAPES else f'{kind}Left'
-        # The kit has the left side first.
-        moves += amount * kit.blendshapes[kind if kind in kit.blendshapes else name][0]
-        added = min(amount, 1) * (0.5 if name == kind else 1)
-        weights[BLENDSHAPES.index(name)] += added * (1 - weights[BLENDSHAPES.index(name)])
-        if kind in _OPPOSITES:
-            weights[BLENDSHAPES.index(f'{_OPPOSITES[kind]}Left')] *= 1 - added
+    for choices in _BROW_MOVES, _MOUTH_MOVES:
+        strength = rng.uniform(0.35, 1.5)
+        mirrored = rng.random() < 0.5
+        for place, name in enumerate(choices[rng.integers(len(choices))]):
+            amount = strength * (rng.uniform(0, 0.7) if place else 1)
+            _add_move(kit, _other_side(name) if mirrored else name, amount, moves, weights)
     return moves, weights
 
 
@@ -108,7 +131,7 @@ def _both_ways(face: Face, weights: np.ndarray) -> Iterator[np.ndarray]:
 def _samples(
     kit: Kit, photo: np.ndarray, mesh: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Yield the samples of a photo, of its mirror image, and of one of those with a side moved."""
+    """Yield the samples of a photo, of its mirror image, and of one of those with single sides moved."""
     centre, across = mesh_window(mesh)
     picture = upright_view(photo, centre, _MARGIN * across, _SIDE)[0]
     views = [(picture, weights), (cv2.flip(picture, 1), weights[BLENDSHAPE_MIRROR])]
