@@ -93,19 +93,23 @@ def test_speech_is_told_from_a_smile_and_a_yawn(rate):
     assert (speech[(times > 3.35) & (times < 4.6)] > 0.5).all() and (speech[(times < 3) | (times > 5.1)] < 0.5).all()
 
 
-def test_the_speech_network_matches_a_plain_gru():
+def test_the_speech_network_matches_the_mean_of_plain_grus():
     network, rng = speaking.speech_network(), np.random.default_rng(0)
     series = 0.1 + rng.normal(0, 0.003, (60, len(speaking.LENGTHS)))
     series[20:, 0] += 0.08 * np.sin(np.arange(40))
-    state, expected = np.zeros(len(network.output) - 1), []
-    for before, now in zip(series, series[1:]):
-        encoded = np.maximum(np.r_[now - before, now[:2], 0.2, 1 / 80, 0.04, 1] @ network.encoder, 0)
-        new = (np.r_[encoded, 1] @ network.input_gates).reshape(3, -1)
-        old = (np.r_[state, 1] @ network.state_gates).reshape(3, -1)
-        reset, kept = expit(new[:2] + old[:2])
-        state = kept * state + (1 - kept) * np.tanh(new[2] + reset * old[2])
-        expected.append((np.r_[state, 1] @ network.output)[0])
-    state = np.zeros(len(state), np.float32)
+
+    def logits(encoder, input_gates, state_gates, output):
+        state = np.zeros(len(output) - 1)
+        for before, now in zip(series, series[1:]):
+            encoded = np.maximum(np.r_[now - before, now[:2], 0.2, 1 / 80, 0.04, 1] @ encoder, 0)
+            new = (np.r_[encoded, 1] @ input_gates).reshape(3, -1)
+            old = (np.r_[state, 1] @ state_gates).reshape(3, -1)
+            reset, kept = expit(new[:2] + old[:2])
+            state = kept * state + (1 - kept) * np.tanh(new[2] + reset * old[2])
+            yield (np.r_[state, 1] @ output)[0]
+
+    expected = np.mean([list(logits(*member)) for member in zip(*network)], 0)
+    state = np.zeros_like(network.output[:, :-1, 0], order='C')
     inputs = [speaking.network_inputs(now, before, -0.2, 80.0, 0.04) for before, now in zip(series, series[1:])]
     found = [speaking._step(state, each, *network) for each in inputs]
     assert found == pytest.approx(expected, abs=1e-3) and max(found[:19]) < 0 < found[-1]

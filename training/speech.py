@@ -46,6 +46,8 @@ _UPDATES = 1500
 _BATCH = 64
 _ENCODED = 24
 _STATE = 16
+# One network alone errs in ways that change with its seed, so several are averaged. Each has its own sequences.
+_MEMBERS = 5
 
 
 class _Take(NamedTuple):
@@ -219,6 +221,13 @@ def _expressions(smiles: np.ndarray, rng: np.random.Generator, frames: int) -> n
     return lengths
 
 
+def _slack_lips(rng: np.random.Generator, frames: int) -> np.ndarray:
+    """Return lips that hang a little apart, and drift with the breath or with the errors of reading them."""
+    lengths = _wander(rng, frames, rng.uniform(1, 6), len(LENGTHS)) * rng.uniform(0.002, 0.014)
+    lengths[:, _OPENING] = lengths[:, _OPENING] * rng.uniform(1, 1.6) + rng.uniform(0.02, 0.08)
+    return lengths
+
+
 def _targets(spoken: np.ndarray, period: float) -> tuple[np.ndarray, np.ndarray]:
     """Return what the network should say at each step, and how much that counts."""
     # Lips that have only just opened may be smiling or breathing in, so the network is to wait.
@@ -237,6 +246,10 @@ def _sequence(material: Material, rng: np.random.Generator) -> tuple[np.ndarray,
     gains = math.exp(rng.normal(-0.1, 0.4)) * np.exp(rng.normal(0, 0.3, len(LENGTHS)))
     gains[_OPENING + 1 :] *= rng.uniform(0.8, 2)
     moves = gaussian_filter1d(talk.lengths[:frames], rng.uniform(0.1, 0.9), axis=0) * gains
+    # Free talk has slurred stretches, in which the lips move far less than in GRID's crisp sentences.
+    moves *= np.exp(_wander(rng, frames, 8) * rng.uniform(0, 0.5) - 0.1).clip(0.3, 1.3)
+    if rng.random() < 0.3:
+        moves += _slack_lips(rng, frames)
     if rng.random() < (0.4 if talk.spoken.any() else 0.85):
         moves += _expressions(material.smiles, rng, frames) * (0.6 if talk.spoken.any() else 1)
     # What is left of the head's turns, and the face's own small moves, show in all the lengths at once.
@@ -270,7 +283,7 @@ class _Network(nn.Module):
 
     @torch.no_grad()
     def exported(self) -> SpeechNetwork:
-        """Return the weights as the package reads them."""
+        """Return the weights as the package reads one member's."""
 
         def layer(weights: torch.Tensor, bias: torch.Tensor) -> np.ndarray:
             return torch.cat([weights.T, bias[None]]).numpy()
@@ -285,10 +298,10 @@ class _Network(nn.Module):
 
 
 def fit(job: Job, material: Material, rng: np.random.Generator) -> SpeechNetwork:
-    """Return the network, fitted to sequences that are made of the material."""
+    """Return one member, fitted to sequences that are made of the material."""
     sequences = [_sequence(material, rng) for _ in range(job.scaled(_SEQUENCES))]
     inputs, targets, weights = (torch.from_numpy(np.array(column)) for column in zip(*sequences))
-    torch.manual_seed(0)
+    torch.manual_seed(int(rng.integers(1 << 30)))
     network = _Network(inputs)
     updates = job.scaled(_UPDATES)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
@@ -307,5 +320,7 @@ def fit(job: Job, material: Material, rng: np.random.Generator) -> SpeechNetwork
 def train(job: Job) -> None:
     """Write ``speech.npz``."""
     rng = np.random.default_rng(0)
-    network = fit(job, gather(job.data, rng), rng)
+    material = gather(job.data, rng)
+    members = [fit(job, material, rng) for _ in range(_MEMBERS)]
+    network = SpeechNetwork(*map(np.stack, zip(*members)))
     np.savez_compressed(job.models / 'speech.npz', format_version=FORMAT_VERSION, **network._asdict())

@@ -1,4 +1,4 @@
-"""Tells speech from how the lips move, with a small recurrent network (a GRU) that looks only backward."""
+"""Tells speech from how the lips move, with an ensemble of small recurrent networks (GRUs) that look only backward."""
 
 from __future__ import annotations
 
@@ -39,18 +39,14 @@ _STILL_RANGE = 0.02
 _STILL_RANGE_PER_JITTER = 6.0
 _MAX_STILL = 0.4
 # The network was fitted to short, crisp sentences, and doubts the slurred stretches of free talk. So its logit is
-# raised by the share of speech in the last seconds: much for someone who has talked for about 2 s, and a little for
-# lips that are still apart after any speech.
+# raised for someone who has spoken for more than a share of the last seconds, as about 2 s of talk gives.
 _TALK_TIME = 3.0
 _LONG_TALK = 0.5
-_LONG_TALK_LOGIT = 4.0
-_ANY_TALK = 0.05
-_PARTED_LIPS = 0.05
-_PARTED_LIPS_LOGIT = 1.5
+_LONG_TALK_LOGIT = 2.0
 
 
 class SpeechNetwork(NamedTuple):
-    """Each layer is (inputs + 1, outputs), with the bias last. The gates are PyTorch's: reset, update and new."""
+    """Each layer is (members, inputs + 1, outputs), bias last. The gates are PyTorch's: reset, update and new."""
 
     encoder: np.ndarray
     input_gates: np.ndarray
@@ -91,8 +87,8 @@ def _dense(layer: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return outputs
 
 
-@kernel
-def _step(
+@subroutine
+def _step_member(
     state: np.ndarray,
     inputs: np.ndarray,
     encoder: np.ndarray,
@@ -100,7 +96,7 @@ def _step(
     state_gates: np.ndarray,
     output: np.ndarray,
 ) -> float:
-    """Advance the state in place, and return the logit of speech."""
+    """Advance one member's state in place, and return its logit of speech."""
     encoded = _dense(encoder, inputs)
     for k in range(len(encoded)):
         encoded[k] = max(encoded[k], 0.0)
@@ -114,12 +110,28 @@ def _step(
     return _dense(output, state)[0]
 
 
+@kernel
+def _step(
+    states: np.ndarray,
+    inputs: np.ndarray,
+    encoder: np.ndarray,
+    input_gates: np.ndarray,
+    state_gates: np.ndarray,
+    output: np.ndarray,
+) -> float:
+    """Advance all the members' states in place, and return the mean of their logits."""
+    total = 0.0
+    for k in range(len(states)):
+        total += _step_member(states[k], inputs, encoder[k], input_gates[k], state_gates[k], output[k])
+    return total / len(states)
+
+
 class Speaking:
     """Follows one mouth."""
 
     def __init__(self) -> None:
         self._network = speech_network()
-        self._state = np.zeros(len(self._network.output) - 1, np.float32)
+        self._state = np.zeros_like(self._network.output[:, :-1, 0], order='C')
         self._lengths = np.zeros(len(LENGTHS))
         self._stepped = -math.inf
         self._speaking = 0.0
@@ -149,24 +161,19 @@ class Speaking:
         seconds = now - self._stepped
         if seconds < _MIN_STEP:
             return self._speaking
-        opening = lengths.item(0)
-        still = self._lips_are_still(opening, now, jitter)
+        still = self._lips_are_still(lengths.item(0), now, jitter)
         if seconds > _MAX_GAP:
             self._state.fill(0)
             self._speaking = self._talk = 0.0
         else:
             inputs = network_inputs(lengths, self._lengths, yaw, eye_distance, min(seconds, _MAX_STEP))
             logit = _step(self._state, inputs, *self._network)
-            self._speaking = 0.0 if still else sigmoid(logit + self._prior(opening))
+            prior = _LONG_TALK_LOGIT if self._talk > _LONG_TALK else 0.0
+            self._speaking = 0.0 if still else sigmoid(logit + prior)
             self._talk += (float(self._speaking > 0.5) - self._talk) * seconds / _TALK_TIME
         self._lengths = lengths
         self._stepped = now
         return self._speaking
-
-    def _prior(self, opening: float) -> float:
-        if self._talk > _LONG_TALK:
-            return _LONG_TALK_LOGIT
-        return _PARTED_LIPS_LOGIT if self._talk > _ANY_TALK and opening > _PARTED_LIPS else 0.0
 
     def _lips_are_still(self, opening: float, now: float, jitter: float) -> bool:
         self._narrowest = min(self._narrowest, opening)
