@@ -12,8 +12,8 @@ from face_rw.core.face import HIDDEN, Face
 from face_rw.core.rotations import angles_of
 
 GAZE = 'gaze_yaw', 'gaze_pitch', 'eye_contact'
-# The closure past which an eye is shut.
-_SHUT = 0.5
+#: The closure past which an eye is shut.
+SHUT = 0.5
 # Radians off the camera at which eye contact is one half. People feel looked at within about 5 degrees, and the
 # estimate errs by as much again.
 _CONTACT = math.radians(10)
@@ -31,7 +31,7 @@ def gaze_direction(face: Face) -> np.ndarray | None:
         ('right_eye', 'left_eye'), face.appearance.gaze.tolist(), face.appearance.eye_closure.tolist()
     ):
         seen = part_confidence(face, eye)
-        if seen >= HIDDEN and closure < _SHUT and math.isfinite(a + b + c):
+        if seen >= HIDDEN and closure < SHUT and math.isfinite(a + b + c):
             weight = seen * (1 - closure)
             x, y, z = x + weight * a, y + weight * b, z + weight * c
     length = math.hypot(x, y, z)

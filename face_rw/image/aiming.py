@@ -14,6 +14,7 @@ from face_rw.core.camera import Intrinsics
 from face_rw.core.mask import Mask
 from face_rw.image.pipeline import Fitted
 from face_rw.image.sampling import Picture, Skewed, Source
+from face_rw.nn.network import ramp
 
 # The skew is worked out once for each square of this many pixels a side.
 _CELL = 8
@@ -34,7 +35,7 @@ def _skew_at(camera: Intrinsics, column: int, row: int) -> complex:
     skew = (across + 1j * down) / (across - 1j * down).conjugate()
     if not abs(skew) < _MAX_SKEW:
         return 0j
-    return skew * min(max((abs(skew) - _UNNOTICED) / (_NOTICED - _UNNOTICED), 0.0), 1.0)
+    return skew * ramp(abs(skew), _UNNOTICED, _NOTICED)
 
 
 def aimed(picture: Picture, camera: Intrinsics | None, centre: complex) -> Source:

@@ -7,13 +7,13 @@ import numpy as np
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
 from face_rw.image.layout import (
+    EXPRESSION_STARTS,
     EYE_OUTPUTS,
     EYE_STATE_OUTPUTS,
     FACE,
     FACE_OUTPUTS,
     LEFT_EYE,
     LOWER_FACE,
-    MOUTH_OUTPUTS,
     RIGHT_EYE,
 )
 from face_rw.image.prior import Prior
@@ -26,7 +26,6 @@ _VOTES = np.array([np.ones(len(LOWER_FACE)), _EYE_VOTES, _EYE_VOTES, np.where(LO
 # A close-up counts only as far as this landmark of its own is in view. The face's entry is not used.
 _VIEW_LANDMARKS = np.array([-1, scheme.RIGHT_OUTER_EYE, scheme.LEFT_OUTER_EYE, scheme.UPPER_LIP_TOP[1]])
 # Where each output starts. Kernels cannot read a dict.
-_EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)])
 _ROTATION = FACE_OUTPUTS['rotation'].start
 _GAZE = EYE_OUTPUTS['gaze'].start
 _CLOSURE = EYE_OUTPUTS['closure'].start
@@ -87,7 +86,7 @@ def _expression(outputs: tuple[np.ndarray, ...], visibility: np.ndarray) -> np.n
         total = votes = 0.0
         for view in range(len(outputs)):
             vote = _VOTES[view, k] * (1.0 if view == FACE else visibility[_VIEW_LANDMARKS[view]])
-            total += vote * outputs[view][_EXPRESSION[view] + k]
+            total += vote * outputs[view][EXPRESSION_STARTS[view] + k]
             votes += vote
         weights[k] = sigmoid(total / votes)
     return weights

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.image.layout import EYE_OUTPUTS, FACE, FACE_OUTPUTS, LEFT_EYE, MOUTH, MOUTH_OUTPUTS, RIGHT_EYE
+from face_rw.image.layout import FACE, LEFT_EYE, MOUTH, RIGHT_EYE, VIEW_OUTPUTS
 from face_rw.image.prior import Prior, unmirrored
 from face_rw.image.reading import Correction, Reading, read_crop
 from face_rw.nn.network import Network, shipped
 
 _NETWORKS = 'face', 'eye', 'eye', 'mouth'
-_OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
 # The order in which the views are read again. A new face has each read at once, one a frame.
 _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
 # After that, the seconds from one to the next.
@@ -55,7 +54,7 @@ class Corrections:
         outputs, logits = _thorough_reading(reading, network, mirrored=view == FACE and rounds % 2 == 1)
         last = reading.correction or Correction(np.zeros_like(outputs), np.zeros_like(logits))
         of_outputs = last.outputs.copy()
-        for name, where in _OUTPUTS[view].items():
+        for name, where in VIEW_OUTPUTS[view].items():
             if name in _ZERO_WEIGHTS:
                 of_outputs[where] += _gain(name, rounds) * (outputs[where] - reading.outputs[where])
         uncorrected = reading.logits - last.logits

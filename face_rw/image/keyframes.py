@@ -14,7 +14,7 @@ from face_rw.core import scheme
 from face_rw.core.window import Window
 from face_rw.image import layout
 from face_rw.image.alignment import align, interpolate, make_template, relief
-from face_rw.image.layout import CELLS, CROP, EYE_OUTPUTS, FACE, FACE_OUTPUTS, MOUTH, MOUTH_OUTPUTS, PRIOR_POINTS
+from face_rw.image.layout import CELLS, CROP, EXPRESSION_STARTS, FACE, FACE_OUTPUTS, MOUTH, PRIOR_POINTS
 from face_rw.image.prior import Prior, prior_of
 from face_rw.image.reading import Correction, Reading, read_crop
 from face_rw.image.sampling import Source, crop_window
@@ -47,7 +47,6 @@ _BLENDED = np.r_[2 * _RIGID_POINTS, 2 * _RIGID_POINTS + 1, FACE_OUTPUTS['rotatio
 # Where each output starts. Kernels cannot read a dict.
 _ROTATION = FACE_OUTPUTS['rotation'].start
 _WINDOW = FACE_OUTPUTS['window'].start
-_EXPRESSION = np.array([each['expression'].start for each in (FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS)])
 
 
 @cache
@@ -190,12 +189,12 @@ def _follow_close_ups(
     for i in range(scheme.JAW_POINTS):
         points[i] += _WITH_THE_LIP[i] * lip_move
     for k in range(len(layout.LOWER_FACE)):
-        logit = then[FACE][_EXPRESSION[FACE] + k]
+        logit = then[FACE][EXPRESSION_STARTS[FACE] + k]
         for view in range(1, len(now)):
             if layout.LOWER_FACE[k] == (view == MOUTH):
-                change = now[view][_EXPRESSION[view] + k] - then[view][_EXPRESSION[view] + k]
+                change = now[view][EXPRESSION_STARTS[view] + k] - then[view][EXPRESSION_STARTS[view] + k]
                 logit += change if view == MOUTH else change / 2
-        now[FACE][_EXPRESSION[FACE] + k] = logit
+        now[FACE][EXPRESSION_STARTS[FACE] + k] = logit
     return points
 
 

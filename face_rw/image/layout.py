@@ -104,6 +104,9 @@ EYE_OUTPUTS, MOUTH_OUTPUTS = (
     for view, more in ((RIGHT_EYE_VIEW, {'gaze': 3, 'closure': 1}), (MOUTH_VIEW, {}))
 )
 
+#: The dense outputs of each of the four views, and where the expression starts in them.
+VIEW_OUTPUTS = FACE_OUTPUTS, EYE_OUTPUTS, EYE_OUTPUTS, MOUTH_OUTPUTS
+EXPRESSION_STARTS = np.array([outputs['expression'].start for outputs in VIEW_OUTPUTS])
 #: Which of ``scheme.EXPRESSIONS`` the mouth's close-up shows. The eyes' show the others.
 LOWER_FACE = np.array([name.startswith(('mouth', 'jaw', 'cheekPuff')) for name in scheme.EXPRESSIONS])
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from face_rw.behaviour.gaze import gaze_direction
+from face_rw.behaviour.gaze import SHUT, gaze_direction
 from face_rw.core.face import HIDDEN, Face
 from face_rw.core.scheme import CONTOUR_BOUNDS, NOSE_TIP, PARTS, POINTS
 from face_rw.person import Person
@@ -31,8 +31,6 @@ _GAZE_POINTER = 0.5
 _HEAD_POINTER = 0.6
 _BARB = 0.05
 _BARB_TURN = cmath.rect(1, 0.45)
-# An eye is shut past this closure.
-_SHUT = 0.5
 _EYES = 'right_eye', 'left_eye'
 
 
@@ -72,7 +70,7 @@ def _draw_parts(canvas: np.ndarray, face: Face, points: np.ndarray, step: int, l
 def open_eyes(face: Face) -> list[int]:
     """Return those of 0 (right) and 1 (left) whose pupils can be seen."""
     closures = face.appearance.eye_closure.tolist() if face.appearance else (0.0, 0.0)
-    return [k for k, eye in enumerate(_EYES) if face.parts[eye].confidence >= HIDDEN and closures[k] < _SHUT]
+    return [k for k, eye in enumerate(_EYES) if face.parts[eye].confidence >= HIDDEN and closures[k] < SHUT]
 
 
 def _draw_eyes(canvas: np.ndarray, face: Face, step: int, height: float, line: float, colour: Colour) -> None:
