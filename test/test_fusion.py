@@ -116,6 +116,18 @@ def test_a_childs_range_is_read_from_the_depth_under_the_face(distance, baseline
     assert placed.depth_source == MEASURED and np.linalg.norm(placed.landmarks[30] - nose) < 0.012
 
 
+def test_a_range_that_was_measured_before_the_calibration_came_is_not_kept():
+    nose = np.array([0.1, 0, 0.8])
+    rig, face, depth = Rig(camera=None), face_at(nose), depth_of(nose)
+    assert rig.settled(face, depth).depth_source == MEASURED
+    rig.camera = COLOUR
+    assert rig.colour([face], 10.7)[0].depth_source == CALIBRATED
+    for stamp in 10.8, 10.9:
+        rig.depth(depth, [], stamp)
+        (placed,) = rig.colour([face], stamp)
+    assert placed.depth_source == MEASURED and np.linalg.norm(placed.landmarks[30] - nose) < 0.012
+
+
 def test_depth_through_a_lens_in_other_units():
     camera, nose = CAMERA._replace(lens=Lens('plumb_bob', [-0.36, 0.11])), np.array([1.2, 0, 2.5])
     depth = DepthImage(depth_of(nose, camera=camera) * 5, camera, 1 / 5000)

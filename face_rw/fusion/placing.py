@@ -178,6 +178,7 @@ class FacePlacer:
         self._primary = Primary()
         self._corrections: dict[int, _Correction] = {}
         self._estimates: list[PlacedFace] = []
+        self._source = ASSUMED
 
     def place(
         self,
@@ -204,6 +205,10 @@ class FacePlacer:
         """
         self._clock.advance(stamp)
         source = ASSUMED if camera is None else CALIBRATED
+        if source != self._source:
+            # A size that was measured through the assumed lens makes up for that lens, and is wrong for the true one.
+            self._corrections = {}
+            self._source = source
         camera = camera or Intrinsics.assumed(*shape[:2])
         self._estimates = []
         for face in faces:
