@@ -177,8 +177,7 @@ class Pipeline:
         registered = None if depth is None else self._locate_registered(depth, bgr.shape[:2], stamp, camera, frame_id)
         faces = self._find_faces(bgr, stamp, camera)
         features = self.describe(faces, stamp, camera) if self.describes else {}
-        # Without a calibration, the features take the face as seen from afar, and the placer assumes a lens.
-        poses = {face_id: each.pose for face_id, each in features.items()} if camera else None
+        poses = {face_id: each.pose for face_id, each in features.items()}
         with self._lock:
             placer, fusion = self._stages(stamp)
             placed = placer.place(faces, bgr.shape, stamp or 0.0, camera, poses)

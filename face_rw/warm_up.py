@@ -46,7 +46,8 @@ def drawing() -> None:
 
 def placing() -> None:
     """Use the kernels that put a face in space, and in the nodes' tables."""
-    point_rows(FacePlacer().place([average_face()], (480, 640), camera=WEBCAM)[0])
+    for camera in None, WEBCAM:
+        point_rows(FacePlacer().place([average_face()], (480, 640), camera=camera)[0])
 
 
 def depth() -> None:

@@ -10,9 +10,10 @@ from model_faces import CAMERA, appearance_of, face_at, landmarks, rotation_of
 import face_rw
 from face_rw import Intrinsics, procrustes_distance, shape_features
 from face_rw.core.lens import Lens
-from face_rw.core.rotations import angles_of
+from face_rw.core.rotations import DOWN, angles_of, look_at
 from face_rw.shape import FEATURE_NAMES, face_model, fit_pose, head_pose, register
 from face_rw.shape.fields import APPEARANCE_FIELDS, appearance_values, read_appearance, shape_fields
+from face_rw.shape.pose import head_model
 
 
 @pytest.mark.parametrize('angles', [(25, 0, 0), (0, -20, 0), (-15, 10, 40), (55, 20, 170), (-85, 0, -90), (0, 50, 0)])
@@ -209,3 +210,14 @@ def test_blendshapes_are_arkits_and_unknown_where_their_part_is_hidden():
 def test_bare_landmarks_have_blendshapes_but_for_where_the_eyes_look():
     weights = shape_features(landmarks()).blendshapes
     assert all(np.isnan(weight) == name.startswith('eyeLook') for name, weight in weights.items())
+
+
+@pytest.mark.parametrize('across', [-0.5, 0.3])
+def test_a_pose_that_was_fitted_in_the_image_is_placed_as_an_aimed_one_is(across):
+    ray = np.array([across, 0.2, 1.0])
+    seen = CAMERA.project((head_model().means[6].T + (0, 0, 1)) @ look_at(ray, DOWN))
+    (position, axes), (aimed, aimed_axes) = (
+        fit_pose(seen, None, each, np.eye(3)).in_camera(CAMERA) for each in (None, CAMERA)
+    )
+    np.testing.assert_allclose(position, aimed, atol=0.03)
+    np.testing.assert_allclose(axes, aimed_axes, atol=0.08)

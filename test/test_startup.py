@@ -183,7 +183,7 @@ for job in warm_up.EVERYTHING:
 before, video, pipeline = ready(), cv2.VideoCapture(sys.argv[1]), face_rw.Pipeline()
 for k in range(60):
     frame = cv2.resize(video.read()[1], (352, 288))
-    (person,) = pipeline.process(frame, k / 30, WEBCAM)
+    (person,) = pipeline.process(frame, k / 30, WEBCAM if k > 9 else None)
     person.mesh, person.landmarks_3d, face_rw.label_image([person.face], frame.shape)
 print(sorted(ready() - before))
 """

@@ -96,17 +96,23 @@ def half_logits(
 
 
 @kernel
-def _roots(expression: np.ndarray) -> np.ndarray:
+def _features(
+    spans: np.ndarray,
+    expression: np.ndarray,
+    hidden: np.ndarray,
+    hidden_bias: np.ndarray,
+    output: np.ndarray,
+    output_bias: np.ndarray,
+    evidence: np.ndarray,
+    resting: np.ndarray,
+) -> np.ndarray:
+    """Return the values of ``MUSCLE_NAMES`` by a ``UnitReader``, given by its fields."""
     roots = np.empty_like(expression)
     for k in range(len(roots)):
         if not abs(expression[k]) < np.inf:
             raise ValueError("the expression weights of a face's appearance must be finite")
         roots[k] = np.sqrt(max(expression[k], 0.0))
-    return roots
-
-
-@kernel
-def _features(halves: np.ndarray, roots: np.ndarray, resting: np.ndarray) -> np.ndarray:
+    halves = half_logits(spans, roots, hidden, hidden_bias, output, output_bias, evidence)
     features = resting.copy()
     for k in range(len(halves) + len(roots)):
         features[k] = sigmoid(2 * halves[k]) if k < len(halves) else roots[k - len(halves)]
@@ -140,12 +146,11 @@ def read_muscles(
     expression = np.array(() if appearance is None else appearance.expression, float)
     if expression.shape != reader.evidence.shape[1:]:
         raise ValueError(f"a face's appearance needs {len(EXPRESSIONS)} expression weights, not {expression.shape}")
-    roots = _roots(expression)
-    features = _features(half_logits(spans, roots, *reader[:-1]), roots, reader.resting)
+    features = _features(spans, expression, *reader)
     grin = (blendshapes['mouthSmileLeft'] + blendshapes['mouthSmileRight']) / 2
     teeth_apart = ramp(blendshapes['jawOpen'] - _GRIN_JAW * grin, *_TEETH_PART)
     # FACS scores a drop of the jaw or a stretch of the mouth, never both.
-    features[_JAW_DROP] *= teeth_apart * (1 - features[_MOUTH_STRETCH])
+    features[_JAW_DROP] *= teeth_apart * (1 - features.item(_MOUTH_STRETCH))
     if appearance is not None:
         features[_EYES_CLOSED] = _eyes_closed(blendshapes)
     if all(seen.values()):

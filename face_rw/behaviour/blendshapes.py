@@ -71,11 +71,24 @@ def _layer(inputs: np.ndarray, weights: np.ndarray, rectified: bool) -> np.ndarr
 
 
 @kernel
-def _weights(inputs: np.ndarray, first: np.ndarray, second: np.ndarray, last: np.ndarray) -> np.ndarray:
+def _weights(
+    frontal: np.ndarray,
+    rotation: np.ndarray,
+    expression: np.ndarray,
+    gaze: np.ndarray,
+    closure: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    last: np.ndarray,
+) -> np.ndarray:
+    """Return the blendshapes' weights, given the arguments of ``network_inputs`` and the three layers."""
+    inputs = network_inputs(frontal, rotation, expression, gaze, closure)
     logits = _layer(_layer(_layer(inputs, first, False), second, True), last, True)
     weights = np.empty(len(logits))
     for k in range(len(logits)):
         weights[k] = sigmoid(logits[k])
+    for eye in range(len(closure)):
+        weights[_BLINKS[eye]] = closure[eye]
     return weights
 
 
@@ -92,13 +105,8 @@ def read_blendshapes(
     ``frontal`` holds 68 complex pose-free points, and ``rotation`` is the head's. Without an appearance, the weights
     come from the shape alone, and where the eyes look is not known.
     """
-    if appearance is None:
-        weights = _weights(network_inputs(frontal, rotation, *_NO_APPEARANCE), *_layers()).tolist()
-    else:
-        expression, gaze, closure = [np.ascontiguousarray(values, float) for values in appearance[1:]]
-        weights = _weights(network_inputs(frontal, rotation, expression, gaze, closure), *_layers()).tolist()
-        weights[_BLINKS[0]], weights[_BLINKS[1]] = closure.tolist()
-    named = dict(zip(BLENDSHAPES, weights))
+    read = _NO_APPEARANCE if appearance is None else [np.ascontiguousarray(each, float) for each in appearance[1:]]
+    named = dict(zip(BLENDSHAPES, _weights(frontal, rotation, *read, *_layers()).tolist()))
     if appearance is None:
         named.update(dict.fromkeys(_LOOKS, math.nan))
     if not all(seen.values()):

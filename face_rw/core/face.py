@@ -16,6 +16,10 @@ from face_rw.core.scheme import PARTS
 HIDDEN = 0.3
 # A contour with a point farther out than this, or with a NaN, is not painted.
 _MAX_COORDINATE = 1e9
+_LABELS_BACK_TO_FRONT = [
+    (name, PARTS.index(name) + 1)
+    for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth')
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +97,9 @@ def label_image(faces: list[Face], shape: tuple[int, ...]) -> np.ndarray:
     """
     labels = np.zeros(shape[:2], np.uint8)
     for face in sorted(faces, key=_area) if len(faces) > 1 else faces:
-        for name in ('outline', 'nose', 'right_brow', 'left_brow', 'right_eye', 'left_eye', 'mouth'):
+        for name, label in _LABELS_BACK_TO_FRONT:
+            part = face.parts[name]
             # Behind a mask the whole jaw is hidden, yet the rest of the face shows.
-            if face.parts[name].mask or face.parts[name].confidence >= HIDDEN:
-                face.parts[name].paint(labels, PARTS.index(name) + 1)
+            if part.mask or part.confidence >= HIDDEN:
+                part.paint(labels, label)
     return labels

@@ -17,6 +17,19 @@ def dot_of_rows(first: np.ndarray, i: int, second: np.ndarray, j: int) -> np.flo
 
 
 @subroutine
+def normal_equations(rows: np.ndarray) -> np.ndarray:
+    """Return the (n + 1, n) products of a float32 Jacobian's n rows with each other, and with a last row of misses."""
+    count = len(rows) - 1
+    normal = np.empty((count + 1, count))
+    for k in range(count):
+        for n in range(k, count + 1):
+            normal[n, k] = total = dot_of_rows(rows, k, rows, n)
+            if n < count:
+                normal[k, n] = total
+    return normal
+
+
+@subroutine
 def _subtract_row(matrix: np.ndarray, target: int, factor: float, source: int) -> None:
     for k in range(matrix.shape[1]):
         matrix[target, k] -= factor * matrix[source, k]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from face_rw.core.polygons import fill_outline
+from face_rw.core.polygons import fill_pieces, paint_with
 from face_rw.jit import exact_kernel, inlined
 from face_rw.jit.simd import load_word
 
@@ -26,7 +26,7 @@ class Mask(NamedTuple):
 
     def paint(self, canvas: np.ndarray, value: int) -> None:
         """Set the part's pixels of a (height, width) array to a value."""
-        fill_outline(canvas, self.edge(), value)
+        paint_with(_paint, canvas, value, self.logits, self.origin, self.across, self.down)
 
     def contains(self, pixels: np.ndarray) -> np.ndarray:
         """Return whether the nearest cell to each of (n,) complex pixels is the part's."""
@@ -82,3 +82,8 @@ def _marching_squares(logits: np.ndarray, origin: complex, across: complex, down
                     pieces[ends // 2, ends % 2] = origin + place
                     ends += 1
     return pieces[: ends // 2]
+
+
+@exact_kernel
+def _paint(canvas: np.ndarray, value: int, logits: np.ndarray, origin: complex, across: complex, down: complex) -> None:
+    fill_pieces(canvas, value, _marching_squares(logits, origin, across, down))

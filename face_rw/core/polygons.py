@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from face_rw.jit import exact_kernel, inlined
@@ -20,11 +22,16 @@ def fill_outline(canvas: np.ndarray, pieces: np.ndarray, value: int) -> None:
 
     ``pieces`` are its straight pieces as (n, 2) finite complex ends, in any order.
     """
+    paint_with(fill_pieces, canvas, value, pieces)
+
+
+def paint_with(painter: Callable[..., None], canvas: np.ndarray, value: int, *shape: object) -> None:
+    """Call ``painter(canvas, value, *shape)``, a kernel that takes only plain uint8, for any (height, width) array."""
     if canvas.dtype == np.uint8 and canvas.ndim == 2 and canvas.flags.carray:
-        _fill_outline(canvas, pieces, value)
+        painter(canvas, value, *shape)
     else:
         inside = np.zeros(canvas.shape[:2], np.uint8)
-        _fill_outline(inside, pieces, 1)
+        painter(inside, 1, *shape)
         canvas[inside.view(bool)] = value
 
 
@@ -46,7 +53,8 @@ def _flip_crossings(start: complex, end: complex, left: int, right: int, top: in
 
 
 @exact_kernel
-def _fill_outline(canvas: np.ndarray, pieces: np.ndarray, value: int) -> None:
+def fill_pieces(canvas: np.ndarray, value: int, pieces: np.ndarray) -> None:
+    """Do what ``fill_outline`` does, on a contiguous uint8 canvas."""
     if not len(pieces):
         return
     height, width = canvas.shape

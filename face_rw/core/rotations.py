@@ -57,7 +57,13 @@ def angles_of(rotation: np.ndarray) -> tuple[float, float, float]:
     the picture, so that a tilted camera changes nothing else. Yaw is the arcsine of the depth of the line from ear
     to ear, and runs on past a profile. All three are continuous there, where a nod reads as roll.
     """
-    (_, xy, xz), (_, yy, yz), (zx, zy, zz) = rotation.tolist()
+    return _angles(np.array(rotation, float, order='C'))  # type: ignore[no-any-return]
+
+
+@kernel
+def _angles(rotation: np.ndarray) -> tuple[float, float, float]:
+    xy, xz, yy, yz = rotation[0, 1], rotation[0, 2], rotation[1, 1], rotation[1, 2]
+    zx, zy, zz = rotation[2, 0], rotation[2, 1], rotation[2, 2]
     past_profile = math.atan2(max(-zz, 0.0), abs(zx))
     yaw = math.copysign(math.asin(min(abs(zx), 1.0)) + 2 * past_profile, zx)
     profile = math.sin(math.atan2(zx, zz)) ** _PROFILE_POWER

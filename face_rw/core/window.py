@@ -32,8 +32,10 @@ class Window(NamedTuple):
 
     def overlaps(self, others: Iterable[Window], share: float = 0.25) -> bool:
         """Return whether one of the others is of about this size, with its centre within a share of the larger side."""
-        side = abs(self.axis)
-        return any(
-            abs(self.centre - centre) < share * max(side, abs(axis)) and 1 / _MAX_ZOOM < side / abs(axis) < _MAX_ZOOM
-            for centre, axis in others
-        )
+        own, side = self.centre, abs(self.axis)
+        farthest = share * side * _MAX_ZOOM
+        for centre, axis in others:
+            gap = abs(own - centre)
+            if gap < farthest and gap < share * max(side, abs(axis)) and 1 / _MAX_ZOOM < side / abs(axis) < _MAX_ZOOM:
+                return True
+        return False

@@ -26,7 +26,8 @@ from face_rw.tracking.tracker import Track, Tracker
 
 # A head's size in metres.
 _HEAD = 0.2
-# While no head is missing, each frame searches only this many proposals, in turn.
+# While no head is missing, the search runs once in this many seconds, and takes the next so many proposals.
+_SEARCH_PERIOD = 0.06
 _PROPOSALS_WITH_NETWORKS = 6
 _PROPOSALS_WITH_MAPS = 3
 # What having been seen in the last frame adds to a head's logit.
@@ -92,6 +93,7 @@ class DepthLocator:
         self._tracker = Tracker(first_id)
         self._frames = 0
         self._next_proposal = 0
+        self._since_search = 0.0
         self._proven_scale: float | None = None
 
     def reset(self) -> None:
@@ -224,12 +226,15 @@ class DepthLocator:
         return fit if fit and sigmoid(fit.face_logit) >= min_confidence and is_new_head(fit, found) else None
 
     def _search(self, budget: SearchBudget, found: list[HeadFit]) -> list[HeadFit]:
-        if self.view is None:
+        self._since_search += budget.step
+        if self.view is None or (budget.relaxed and self._since_search < _SEARCH_PERIOD):
             return []
+        turns = round(self._since_search / _SEARCH_PERIOD)
+        self._since_search = 0.0
         proposals = propose(self.view.image)
         for fit in found:
             proposals = proposals[np.abs(proposals - fit.nose).max(1) > _HEAD / 2]
-        count = budget.pace * (_PROPOSALS_WITH_NETWORKS if self.networks else _PROPOSALS_WITH_MAPS)
+        count = turns * (_PROPOSALS_WITH_NETWORKS if self.networks else _PROPOSALS_WITH_MAPS)
         if budget.relaxed and count < len(proposals):
             proposals = proposals.take(range(self._next_proposal, self._next_proposal + count), 0, mode='wrap')
             self._next_proposal += count

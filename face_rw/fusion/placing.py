@@ -201,7 +201,7 @@ class FacePlacer:
         camera
             Its calibration. Without one, a 60° field of view is assumed.
         poses
-            Those that have already been fitted with this camera, by their faces' ids.
+            Those that have already been fitted with this ``camera``, by their faces' ids.
         """
         self._clock.advance(stamp)
         source = ASSUMED if camera is None else CALIBRATED
@@ -209,11 +209,11 @@ class FacePlacer:
             # A size that was measured through the assumed lens makes up for that lens, and is wrong for the true one.
             self._corrections = {}
             self._source = source
-        camera = camera or Intrinsics.assumed(*shape[:2])
+        optics = camera or Intrinsics.assumed(*shape[:2])
         self._estimates = []
         for face in faces:
             pose = poses[face.id] if poses and face.id in poses else head_pose(face, camera)
-            self._estimates.append(self._estimate(face, pose, camera, source, stamp))
+            self._estimates.append(self._estimate(face, pose, optics, source, stamp))
         oldest = self._clock.now - 2 * PATIENCE
         self._corrections = {key: each for key, each in self._corrections.items() if each.seen_at >= oldest}
         placed = [self._corrected(estimate) for estimate in self._estimates]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.core import scheme
-from face_rw.core.linear import dot_of_rows, solve
+from face_rw.core.linear import normal_equations, solve
 from face_rw.image.layout import CELLS, CROP, SURE
 from face_rw.jit import kernel, subroutine
 
@@ -197,12 +197,8 @@ def _gauss_newton_step(template: np.ndarray, misses: np.ndarray, outlier: float)
     for k in range(_UNKNOWNS):
         for i in range(_SAMPLES):
             rows[k, i] = template[k, i] * roots[i]
-    normal = np.empty((_UNKNOWNS + 1, _UNKNOWNS))
+    normal = normal_equations(rows)
     for k in range(_UNKNOWNS):
-        for n in range(k, _UNKNOWNS + 1):
-            normal[n, k] = total = dot_of_rows(rows, k, rows, n)
-            if n < _UNKNOWNS:
-                normal[k, n] = total
         normal[k, k] += 1e-3
     solve(normal[:_UNKNOWNS], normal[_UNKNOWNS])
     return normal[_UNKNOWNS]

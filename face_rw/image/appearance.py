@@ -149,7 +149,6 @@ def _join(
 
 def appearance(prior: Prior) -> Appearance:
     """Return the appearance of a prior that has its close-ups and its eyes' states."""
-    outputs = tuple([reading.outputs for reading in prior.readings])
-    axes = tuple([reading.window.axis for reading in prior.readings])
-    eyes = tuple([(eye.outputs, eye.axis) for eye in prior.eyes])
-    return Appearance(*_join(outputs, axes, eyes, prior.visibility))
+    right, left = prior.eyes
+    eyes = (right.outputs, right.axis), (left.outputs, left.axis)
+    return Appearance(*_join(prior.views.outputs, prior.views.axes, eyes, prior.visibility))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from face_rw.core import scheme
 from face_rw.image.layout import FACE, MOUTH
 from face_rw.image.prior import Prior
-from face_rw.image.sampling import standardise
-from face_rw.nn.network import run, shipped, sigmoid
+from face_rw.image.reading import read_outputs
+from face_rw.nn.network import shipped, sigmoid
 
 _POINTS = scheme.PART_POINTS['mouth']
 # A mouth whose points are all more visible than this is not checked, which spares most frames the time.
@@ -28,6 +28,6 @@ def with_mouth_checked(prior: Prior, last: Prior | None) -> Prior:
     if last and all(prior.readings[view] is last.readings[view] for view in (FACE, MOUTH)):
         visibility[_POINTS] = last.visibility[_POINTS]
     else:
-        covered = run(shipped('mouth_cover', 'mouth'), standardise(prior.readings[MOUTH].crop)).item()
+        covered = read_outputs(shipped('mouth_cover', 'mouth'), prior.readings[MOUTH].crop).item()
         visibility[_POINTS] *= sigmoid(-covered - _PRIOR_LOGIT)
     return prior._replace(visibility=visibility)

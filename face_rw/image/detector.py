@@ -5,13 +5,15 @@ from __future__ import annotations
 import cmath
 import math
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from face_rw.core.window import Window
 from face_rw.image.layout import PROPOSAL_FACE, PROPOSAL_STRIDE, PROPOSAL_WINDOW, VERIFIER_CROP, VERIFIER_SPAN
-from face_rw.image.sampling import Picture, crop_window, logarithm, standardise
+from face_rw.image.reading import read_outputs
+from face_rw.image.sampling import Picture, crop_window, logarithm
 from face_rw.jit import inlined, kernel
 from face_rw.nn.network import Network, run, shipped
 from face_rw.tracking.search import SearchBudget
@@ -55,14 +57,8 @@ class Candidate(NamedTuple):
 
 
 class _Tried(NamedTuple):
-    time: float
     proposal: Candidate
-
-    def waits(self, now: float, budget: SearchBudget) -> bool:
-        """Return whether it is too soon to verify it again."""
-        if self.proposal.logit < _WEAK_LOGIT:
-            return not (budget.fresh or budget.lost) and now < self.time + _WEAK_RETRY_TIME
-        return budget.relaxed and not budget.fresh and now < self.time + _RETRY_TIME
+    until: float  #: the time in seconds before which it is not verified again
 
 
 class Tile(NamedTuple):
@@ -171,11 +167,19 @@ class Detector:
             self._sweep.notice(thumbnail, known)
         if budget.empty:
             min_tiles = min(min_tiles, self._sweep.urgent(budget.step))
-        self._tried = [each for each in self._tried if each.waits(self._sweep.now, budget)]
+        self._tried = self._still_waiting(budget)
         if budget.fresh or min_tiles >= self.tile_count:
             self._sweep.restart(thumbnail)
             return self.whole
         return [self._tiles[k] for k in self._sweep.take(min_tiles)]
+
+    def _still_waiting(self, budget: SearchBudget) -> list[_Tried]:
+        """Return the proposals that came to nothing, and that it is too soon to verify again."""
+        if budget.fresh or budget.lost:
+            return []
+        now = self._sweep.now
+        waiting = [each for each in self._tried if now < each.until]
+        return waiting if budget.relaxed else [each for each in waiting if each.proposal.logit < _WEAK_LOGIT]
 
     def _thumbnail(self, picture: Picture) -> np.ndarray:
         height, width, _ = self.key
@@ -193,12 +197,13 @@ class Detector:
         taken = list(known)
         candidates = []
         for proposal in sorted(proposals, key=lambda each: -each.logit):
-            as_good = [other.window for other in failed if proposal.logit < other.logit + _RETRY_GAIN]
-            if proposal.window.overlaps(taken + as_good, _SAME_PROPOSAL):
-                continue
             if len(self._tried) - len(failed) >= max_proposals:
                 break
-            self._tried.append(_Tried(self._sweep.now, proposal))
+            as_good = (window for logit, window in failed if proposal.logit < logit + _RETRY_GAIN)
+            if proposal.window.overlaps(chain(taken, as_good), _SAME_PROPOSAL):
+                continue
+            wait = _WEAK_RETRY_TIME if proposal.logit < _WEAK_LOGIT else _RETRY_TIME
+            self._tried.append(_Tried(proposal, self._sweep.now + wait))
             candidate = self.verify(picture, proposal.window)
             if candidate.logit > _MIN_LOGIT - _ASKEW_MARGIN:
                 candidate = self.verify(picture, candidate.window)
@@ -211,5 +216,5 @@ class Detector:
     def verify(self, picture: Picture, window: Window) -> Candidate:
         """Return the logit that a window holds a face, and the window set right."""
         crop = crop_window(picture, window.moved(0, VERIFIER_SPAN), VERIFIER_CROP)
-        logit, *outputs = run(self._verifier, standardise(crop)).ravel().tolist()
+        logit, *outputs = read_outputs(self._verifier, crop).tolist()
         return Candidate(logit, _window(window, outputs))

@@ -9,8 +9,9 @@ from face_rw.core.window import Window
 from face_rw.image.layout import EYE_STATE, EYE_STATE_OUTPUTS, EYE_STATE_SPAN, RIGHT_EYE
 from face_rw.image.prior import EyeState, Prior
 from face_rw.image.quality import Quality
-from face_rw.image.sampling import Source, crop_window, standardise
-from face_rw.nn.network import run, shipped
+from face_rw.image.reading import read_outputs
+from face_rw.image.sampling import Source, crop_window
+from face_rw.nn.network import shipped
 
 _POINTS = scheme.PART_POINTS['right_eye'], scheme.PART_POINTS['left_eye']
 _CORNERS = (scheme.RIGHT_OUTER_EYE, scheme.RIGHT_INNER_EYE), (scheme.LEFT_OUTER_EYE, scheme.LEFT_INNER_EYE)
@@ -37,7 +38,7 @@ def _read_eye(picture: Source, prior: Prior, eye: int, last: EyeState | None, qu
 
     def read(zoom: float) -> np.ndarray:
         crop = crop_window(picture, Window(centre, axis * zoom), EYE_STATE, mirrored=eye == 1)
-        return run(shipped('eye_state', 'eye'), standardise(crop))[0, 0]
+        return read_outputs(shipped('eye_state', 'eye'), crop)
 
     outputs = np.mean([read(zoom) for zoom in (1.0, *quality.zooms)], 0) if quality.zooms else read(1.0)
     return EyeState(outputs, axis, pupil, lid_gap)
@@ -45,8 +46,9 @@ def _read_eye(picture: Source, prior: Prior, eye: int, last: EyeState | None, qu
 
 def _one_eye_covered(visibility: np.ndarray, eyes: list[EyeState]) -> np.ndarray:
     """Return the landmarks' visibility, mended if just one eye is covered, which the face's network misses."""
+    logits = eyes[0].outputs.item(_VISIBLE), eyes[1].outputs.item(_VISIBLE)
     for free, covered in (0, 1), (1, 0):
-        if eyes[free].outputs[_VISIBLE] > _IN_VIEW_LOGIT and eyes[covered].outputs[_VISIBLE] < _COVERED_LOGIT:
+        if logits[free] > _IN_VIEW_LOGIT and logits[covered] < _COVERED_LOGIT:
             visibility = visibility.copy()
             visibility[_POINTS[free]] = np.maximum(visibility[_POINTS[free]], _IN_VIEW)
             visibility[_POINTS[covered]] = np.minimum(visibility[_POINTS[covered]], _COVERED)

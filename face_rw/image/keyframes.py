@@ -38,11 +38,8 @@ _WITH_THE_LIP[scheme.MENTON - 4 : scheme.MENTON + 5] = 0.1, 0.25, 0.45, 0.6, 0.6
 _LOWER_LIP = scheme.LOWER_LIP_BOTTOM[1]
 # The face's coarse masks are the whole face and the nose. Their edges lie about as deep as these points.
 _MASK_POINTS = np.array([scheme.MENTON - 4, scheme.RIGHT_NOSTRIL])
-# The prior's points that each close-up gives, end to end, and where each view's begin.
-_VIEW_POINTS = np.r_[layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW]
-_VIEW_BOUNDS = np.cumsum([0, 0, *map(len, (layout.RIGHT_EYE_VIEW, layout.LEFT_EYE_VIEW, layout.MOUTH_VIEW))])
 # The outputs that are blended: the head's rotation, and the points that no expression moves.
-_RIGID_POINTS = np.setdiff1d(np.flatnonzero(_WITH_THE_LIP == 0), _VIEW_POINTS)
+_RIGID_POINTS = np.setdiff1d(np.flatnonzero(_WITH_THE_LIP == 0), layout.VIEW_POINTS)
 _BLENDED = np.r_[2 * _RIGID_POINTS, 2 * _RIGID_POINTS + 1, FACE_OUTPUTS['rotation']]
 # Where each output starts. Kernels cannot read a dict.
 _ROTATION = FACE_OUTPUTS['rotation'].start
@@ -181,8 +178,8 @@ def _follow_close_ups(
     points = carried.copy()
     for view in range(1, len(now)):
         mirrored = view == layout.LEFT_EYE
-        for k in range(_VIEW_BOUNDS[view + 1] - _VIEW_BOUNDS[view]):
-            i = _VIEW_POINTS[_VIEW_BOUNDS[view] + k]
+        for k in range(layout.VIEW_BOUNDS[view + 1] - layout.VIEW_BOUNDS[view]):
+            i = layout.VIEW_POINTS[layout.VIEW_BOUNDS[view] + k]
             offset = points_then[i] - _close_up_point(then[view], k, centres_then[view], axes_then[view], mirrored)
             points[i] = _close_up_point(now[view], k, centres_now[view], axes_now[view], mirrored) + offset
     lip_move = points[_LOWER_LIP] - carried[_LOWER_LIP]
@@ -196,12 +193,6 @@ def _follow_close_ups(
                 logit += change if view == MOUTH else change / 2
         now[FACE][EXPRESSION_STARTS[FACE] + k] = logit
     return points
-
-
-def _views(prior: Prior) -> list[tuple]:
-    """Return the outputs, the centres and the axes of a prior's four views."""
-    windows, _, outputs, *_ = zip(*prior.readings)
-    return [outputs, *zip(*windows)]
 
 
 class Keyframe:
@@ -247,5 +238,8 @@ class Keyframe:
 
     def with_close_ups_followed(self, carried: Prior, prior: Prior) -> Prior:
         """Return ``prior``, which is ``carried`` with its close-ups, with no trace of the keyframe's expression."""
-        points = _follow_close_ups(carried.points, *_views(prior), self.prior.points, *_views(self.prior))
+        now, then = prior.views, self.prior.views
+        points = _follow_close_ups(
+            carried.points, now.outputs, now.centres, now.axes, self.prior.points, then.outputs, then.centres, then.axes
+        )
         return prior._replace(points=points)

@@ -80,6 +80,9 @@ MIRROR = np.r_[
 RIGHT_EYE_VIEW = np.r_[36:42, 17:22, 68, CONTROLS['right_brow'], CONTROLS['right_eye']]
 LEFT_EYE_VIEW = MIRROR[RIGHT_EYE_VIEW]
 MOUTH_VIEW = np.r_[48:68, CONTROLS['mouth']]
+#: The same end to end, and where each of the four views' begin. The whole face has none here.
+VIEW_POINTS = np.r_[RIGHT_EYE_VIEW, LEFT_EYE_VIEW, MOUTH_VIEW]
+VIEW_BOUNDS = np.cumsum([0, 0, len(RIGHT_EYE_VIEW), len(LEFT_EYE_VIEW), len(MOUTH_VIEW)])
 
 
 def consecutive(**sizes: int) -> dict[str, slice]:

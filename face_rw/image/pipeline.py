@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Fitted(NamedTuple):
 
 def fit_parts(picture: Source, prior: Prior, last: Fitted | None, quality: Quality, walk: bool) -> Fitted:
     """Return a face's masks and points, from a prior that has its close-ups. ``last`` is the face a frame ago."""
-    if last and all(now is before for now, before in zip(prior.readings, last.prior.readings)):
+    if last and all(map(operator.is_, prior.readings, last.prior.readings)):
         return last
     fine = prior.settled.side > quality.fine_graph_side
     contours = prior_contours(prior.points)
@@ -74,13 +75,13 @@ def fit_parts(picture: Source, prior: Prior, last: Fitted | None, quality: Quali
 
 
 def _regions(picture: Source, prior: Prior, last: Prior | None, contours: np.ndarray, fine: bool) -> Regions:
-    windows, crops, _, logits, *_ = zip(*prior.readings)
+    crops, _, logits, centres, axes = prior.views
     if fine:
         crops = tuple(
-            crop_window(picture, windows[view], 2 * len(crop), view == LEFT_EYE) for view, crop in enumerate(crops)
+            crop_window(picture, reading.window, 2 * len(reading.crop), view == LEFT_EYE)
+            for view, reading in enumerate(prior.readings)
         )
     earlier = aligned_crops(last, prior) if last and not fine else crops
-    centres, axes = zip(*windows)
     return Regions(*cut_regions(crops, earlier, logits, centres, axes, contours))
 
 
@@ -89,7 +90,7 @@ def aligned_crops(last: Prior, prior: Prior) -> tuple[np.ndarray, ...]:
 
     The close-ups follow their points and need nothing; the whole face's window lags a frame behind.
     """
-    face, *close_ups = [reading.crop for reading in last.readings]
+    face, *close_ups = last.views.crops
     then, now = last.readings[FACE].window, prior.readings[FACE].window
     if then != now or last.settled.offset(prior.settled) >= _AT_REST:
         change = last.settled.axis / prior.settled.axis

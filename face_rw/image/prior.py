@@ -14,7 +14,7 @@ from face_rw.image.layout import CELLS, CLOSE_UP, CROP, FACE_OUTPUTS, PRIOR_POIN
 from face_rw.image.quality import Quality
 from face_rw.image.reading import Correction, Reading, read
 from face_rw.image.sampling import Source
-from face_rw.jit import inlined, kernel
+from face_rw.jit import inlined, kernel, subroutine
 from face_rw.nn.network import Network, shipped, sigmoid
 
 # A close-up stays where it was while it is within this share of its side of where it should be, so that it adds no
@@ -67,6 +67,16 @@ class EyeState(NamedTuple):
     reused: bool = False  #: whether it was read a frame ago
 
 
+class Views(NamedTuple):
+    """A face's four readings, field by field, as kernels take them."""
+
+    crops: tuple[np.ndarray, ...] = ()
+    outputs: tuple[np.ndarray, ...] = ()
+    logits: tuple[np.ndarray, ...] = ()
+    centres: tuple[complex, ...] = ()
+    axes: tuple[complex, ...] = ()
+
+
 class Prior(NamedTuple):
     """What the networks make of a face. Points are complex pixels of the image."""
 
@@ -76,6 +86,7 @@ class Prior(NamedTuple):
     points: np.ndarray  #: (PRIOR_POINTS,)
     errors: np.ndarray  #: (68,) the pixels by which each landmark is expected to be off
     visibility: np.ndarray  #: (68,) the probability that each is in view
+    views: Views = Views()  #: after ``with_close_ups``
     eyes: tuple[EyeState, ...] = ()  #: right and left, after ``eyes.with_eye_states``
 
 
@@ -159,7 +170,12 @@ def with_ensemble(picture: Source, prior: Prior) -> Prior:
     return prior_of(own._replace(outputs=outputs.astype(np.float32), logits=logits.astype(np.float32)))
 
 
-@kernel
+@subroutine
+def _view_points(view: int) -> np.ndarray:
+    return layout.VIEW_POINTS[layout.VIEW_BOUNDS[view] : layout.VIEW_BOUNDS[view + 1]]
+
+
+@subroutine
 def _centroid(points: np.ndarray, which: np.ndarray) -> complex:
     total = 0j
     for k in which:
@@ -168,6 +184,15 @@ def _centroid(points: np.ndarray, which: np.ndarray) -> complex:
 
 
 @kernel
+def _close_up_centres(points: np.ndarray) -> tuple[complex, complex, complex]:
+    return (
+        _centroid(points, _view_points(np.int64(layout.RIGHT_EYE))),
+        _centroid(points, _view_points(np.int64(layout.LEFT_EYE))),
+        _centroid(points, _view_points(np.int64(layout.MOUTH))),
+    )
+
+
+@subroutine
 def _merge(
     points: np.ndarray,
     errors: np.ndarray,
@@ -192,7 +217,7 @@ def _merge(
         points[which[k]] += share * (centre + across * outputs[2 * k] + down * outputs[2 * k + 1] - points[which[k]])
 
 
-@kernel
+@subroutine
 def _checked_visibility(
     visibility: np.ndarray, points: np.ndarray, centre: complex, axis: complex, face: np.ndarray, lips: np.ndarray
 ) -> np.ndarray:
@@ -214,16 +239,33 @@ def _checked_visibility(
     return out
 
 
+@kernel
+def _joined(
+    face_points: np.ndarray,
+    face_errors: np.ndarray,
+    visibility: np.ndarray,
+    outputs: tuple[np.ndarray, ...],
+    logits: tuple[np.ndarray, ...],
+    centres: tuple[complex, ...],
+    axes: tuple[complex, ...],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a prior's points, errors and visibility, as the fields of its ``Views`` change them."""
+    points, errors = face_points.copy(), face_errors.copy()
+    for view in range(layout.RIGHT_EYE, len(outputs)):
+        _merge(points, errors, _view_points(view), outputs[view], centres[view], axes[view], view == layout.LEFT_EYE)
+    face, lips = logits[layout.FACE][0], logits[layout.MOUTH][0]
+    return points, errors, _checked_visibility(visibility, points, centres[layout.FACE], axes[layout.FACE], face, lips)
+
+
 def _read_close_up(
     picture: Source,
-    prior: Prior,
+    window: Window,
     close_up: _CloseUp,
     last: Reading | None,
     quality: Quality,
     correction: Correction | None,
 ) -> Reading:
     """Return the reading of an eye or of the mouth. Its dense outputs are the mean over the quality's zooms."""
-    window = Window(_centroid(prior.points, close_up.points), prior.settled.axis * close_up.span)
     if last and last.window.offset(window) < _CLOSE_UP_SLACK:
         window = last.window
     network = shipped(quality.networks, close_up.network)
@@ -246,15 +288,14 @@ def with_close_ups(
     corrections: Sequence[Correction | None] = (None,) * 4,
 ) -> Prior:
     """Return a prior improved by close-ups of the eyes, brows and mouth. ``last`` is the last frame's."""
-    points, errors = prior.points.copy(), prior.errors.copy()
-    face = prior.readings[0]
-    readings = [face]
-    for view, close_up in enumerate(_CLOSE_UPS, 1):
-        reading = _read_close_up(
-            picture, prior, close_up, last.readings[view] if last else None, quality, corrections[view]
-        )
-        _merge(points, errors, close_up.points, reading.outputs, *reading.window, close_up.mirrored)
-        readings.append(reading)
-    lips = readings[layout.MOUTH].logits[0]
-    visibility = _checked_visibility(prior.visibility, points, *face.window, face.logits[0], lips)
-    return Prior(tuple(readings), prior.settled, prior.logit, points, errors, visibility)
+    readings = [prior.readings[0]]
+    for view, (close_up, centre) in enumerate(zip(_CLOSE_UPS, _close_up_centres(prior.points)), 1):
+        window = Window(centre, prior.settled.axis * close_up.span)
+        before = last.readings[view] if last else None
+        readings.append(_read_close_up(picture, window, close_up, before, quality, corrections[view]))
+    windows, crops, outputs, logits, *_ = zip(*readings)
+    views = Views(crops, outputs, logits, *zip(*windows))
+    points, errors, visibility = _joined(
+        prior.points, prior.errors, prior.visibility, outputs, logits, views.centres, views.axes
+    )
+    return Prior(tuple(readings), prior.settled, prior.logit, points, errors, visibility, views)

@@ -10,7 +10,7 @@ from face_rw.core.window import Window
 from face_rw.image.layout import CELLS
 from face_rw.image.sampling import Source, crop_window, standardise
 from face_rw.jit import inlined, kernel, subroutine
-from face_rw.nn.network import Network, run_all
+from face_rw.nn.network import Network, run, run_all
 
 # Crops are compared in square blocks with this many pixels a side.
 _BLOCK = 4
@@ -109,9 +109,9 @@ def _add(values: np.ndarray, added: np.ndarray) -> None:
 
 @kernel
 def _run(
-    network: Network, levels: np.ndarray, added_outputs: np.ndarray, added_logits: np.ndarray
+    network: Network, crop: np.ndarray, added_outputs: np.ndarray, added_logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    found = run_all(network, levels)
+    found = run_all(network, standardise(crop))
     outputs = found[0][0, 0]
     logits = _coarse_masks(found[1])
     _add(outputs, added_outputs)
@@ -121,7 +121,13 @@ def _run(
 
 def read_crop(network: Network, crop: np.ndarray, correction: Correction | None = None) -> tuple[np.ndarray, ...]:
     """Return a network's dense outputs and coarse masks for a square BGR crop."""
-    return _run(network, standardise(crop), *(correction or _NO_CORRECTION))
+    return _run(network, crop, *(correction or _NO_CORRECTION))
+
+
+@kernel
+def read_outputs(network: Network, crop: np.ndarray) -> np.ndarray:
+    """Return the dense outputs of a network that has no masks, for a square BGR crop."""
+    return run(network, standardise(crop))[0, 0]
 
 
 def read(

@@ -28,9 +28,12 @@ from face_rw.ros.parameters import Setting, declare
 from face_rw.tracking.ids import FIRST_DEPTH_ID, first_id
 
 NODES = 'image_landmarks', 'shape_features', 'depth_landmarks'
-_WATCHES_A_SECOND = 5
-# Once frames have flowed for this many watches, the graph has settled, and is watched only once a second.
+# Seconds between two looks at the graph.
+_WATCH_PERIOD = 0.2
+# Once frames have flowed for this many watches, the graph has settled, and is watched only as often as the node
+# reports. Each turn of the executor costs about half of what a frame's face does.
 _SETTLING_WATCHES = 15
+_REPORT_PERIOD = 1.0
 _WARN_EVERY = 5.0  # seconds between two log messages on one subject
 _WRONG_TOPIC_EVERY = 30.0
 _MAX_SUBJECTS = 200
@@ -74,9 +77,10 @@ class FaceNode(Node):
         self._said: dict[str, float] = {}
         self._diagnostics = self.output(DiagnosticArray, '/diagnostics', 10)
         self.create_service(SetBool, '~/enable', self._enable)
-        self._ticks = self._flowing_ticks = 0
+        self._flowing_ticks = 0
+        self._reported = time.monotonic()
         # Simulated time may stand still, and this must not.
-        self.create_timer(1 / _WATCHES_A_SECOND, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._timer = self.create_timer(_WATCH_PERIOD, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def configure(self, settings: dict[str, Any]) -> None:
         """Apply settings, or raise ValueError and change nothing."""
@@ -122,7 +126,7 @@ class FaceNode(Node):
         except (ValueError, OSError) as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = settings
-        self._flowing_ticks = 0
+        self._count_flow(False)
         return SetParametersResult(successful=True)
 
     def output(self, kind: type, topic: str, qos: Any) -> Any:
@@ -250,14 +254,22 @@ class FaceNode(Node):
             and self.could_read(topic, self.get_publishers_info_by_topic(topic))
         ]
 
-    def _tick(self) -> None:
-        self._ticks += 1
-        flowing = time.monotonic() - self.health.last_message < 1 / _WATCHES_A_SECOND
+    def _count_flow(self, flowing: bool) -> None:
+        """Slow the timer down once frames have flowed for a while, and speed it up when they stop."""
+        was_settled = self._flowing_ticks >= _SETTLING_WATCHES
         self._flowing_ticks = self._flowing_ticks + 1 if flowing else 0
-        whole_second = self._ticks % _WATCHES_A_SECOND == 0
-        if self.enabled and (whole_second or self._flowing_ticks < _SETTLING_WATCHES):
+        is_settled = self._flowing_ticks >= _SETTLING_WATCHES
+        if is_settled != was_settled:
+            self._timer.timer_period_ns = round(1e9 * (_REPORT_PERIOD if is_settled else _WATCH_PERIOD))
+            self._timer.reset()
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        self._count_flow(now - self.health.last_message < _WATCH_PERIOD)
+        if self.enabled:
             self.watch()
-        if whole_second:
+        if now - self._reported > _REPORT_PERIOD - _WATCH_PERIOD / 2:
+            self._reported = now
             self._report()
 
     def _report(self) -> None:

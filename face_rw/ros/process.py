@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -79,6 +80,9 @@ def spin(*makers: Callable[[], Node]) -> None:
     except (ValueError, OSError, RuntimeError, ParameterException) as error:
         print(f'Cannot start: {error}', file=sys.stderr)
         sys.exit(CANNOT_START)
+    # A full collection would walk all of numba's objects, and hold up a frame for some 50 ms.
+    gc.collect()
+    gc.freeze()
     ours = [node for node in nodes if isinstance(node, FaceNode)]
     apart = [node for node in ours if node.OWN_THREAD and len(nodes) > 1]
     spinners += [Spinner([node for node in nodes if node not in apart]), *(Spinner([node]) for node in apart)]

@@ -31,6 +31,7 @@ _OTHER_SPANS = np.array([k for k, name in enumerate(SPANS) if name not in EXPRES
 #: The entries of ``ShapeFeatures.vector``.
 FEATURE_NAMES = (*EXPRESSION, *(SPANS[k] for k in _OTHER_SPANS), *MUSCLE_NAMES)
 _LIPS = [FEATURE_NAMES.index(f'{lip}_lip_thickness') for lip in ('upper', 'lower')]
+_CONTOUR_POINTS = int(CONTOUR_BOUNDS[-1])
 # With fewer points than this in view, the 3D model predicts the hidden ones no better than the networks do.
 _MIN_VISIBLE_POINTS = 10
 
@@ -71,7 +72,7 @@ def face_model() -> ShapeModel:
 
 
 def _guessed_contours(landmarks: np.ndarray) -> np.ndarray:
-    return as_complex(model_file('head')['contour_guess'].dot(landmarks))
+    return model_file('head')['contour_guess'].dot(landmarks)
 
 
 class _Reference(NamedTuple):
@@ -87,8 +88,8 @@ def _reference(model: ShapeModel) -> _Reference:
     if model.mean.shape != (POINTS, 2):
         raise ValueError(f'the model must be of (68, 2) landmarks, not {model.mean.shape}')
     # The modes are orthogonal to the mean, so the aligned shape serves as its own tangent coordinates.
-    scoring = model.components / np.sqrt(model.variances)[:, None]
-    return _Reference(as_complex(model.mean), _guessed_contours(model.mean), scoring)
+    scoring = np.ascontiguousarray(model.components / np.sqrt(model.variances)[:, None], float)
+    return _Reference(as_complex(model.mean), as_complex(_guessed_contours(model.mean)), scoring)
 
 
 @subroutine
@@ -102,40 +103,58 @@ def _aligned(points: np.ndarray, alignment: Alignment) -> np.ndarray:
     return aligned
 
 
+@subroutine
+def _complex_points(points: np.ndarray) -> np.ndarray:
+    return points.view(np.complex128).ravel()
+
+
 @kernel
 def _register(
-    points: np.ndarray, frontal: np.ndarray, contours: np.ndarray, mean: np.ndarray, mean_contours: np.ndarray
-) -> tuple[complex, complex, float, np.ndarray, np.ndarray, np.ndarray]:
-    """Align a face's complex points with the mean.
+    landmarks: np.ndarray,
+    frontal: np.ndarray,
+    contours: np.ndarray,
+    mean: np.ndarray,
+    mean_contours: np.ndarray,
+    scoring: np.ndarray,
+) -> tuple[complex, complex, float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Align a face's (n, 2) landmarks, complex frontal points and (m, 2) contours with the fields of ``_Reference``.
 
-    Returns their centre, axis and distance, the aligned points, the aligned frontal points, and each part's distance.
+    Returns their centre, axis and distance, the aligned points, the aligned frontal points, the modes' scores, and
+    each part's distance.
     """
+    for value in contours.ravel():
+        if not abs(value) < np.inf:
+            raise ValueError('the contours must be finite, but some points are NaN or infinite')
+    points, outlines = _complex_points(landmarks), _complex_points(contours)
     found = align(points, mean)
-    pose_free = _aligned(frontal, align(frontal, mean))
+    aligned, pose_free = _aligned(points, found), _aligned(frontal, align(frontal, mean))
+    scores, flat = np.zeros(len(scoring)), aligned.ravel()
+    for mode in range(len(scores)):
+        for k in range(len(flat)):
+            scores[mode] += scoring[mode, k] * flat[k]
     distances = np.empty(len(CONTOUR_BOUNDS) - 1)
     for part in range(len(distances)):
         start, stop = CONTOUR_BOUNDS[part], CONTOUR_BOUNDS[part + 1]
-        distances[part] = align(contours[start:stop], mean_contours[start:stop]).distance
-    return found.centre, found.axis, found.distance, _aligned(points, found), pose_free, distances
+        distances[part] = align(outlines[start:stop], mean_contours[start:stop]).distance
+    return found.centre, found.axis, found.distance, aligned, pose_free, scores, distances
 
 
 def _filled(face: Face, pose: Pose) -> np.ndarray:
-    """Return a face's landmarks, with the hidden ones where the fitted model has them."""
+    """Return a copy of a face's landmarks, with the hidden ones where the fitted model has them."""
+    landmarks = np.array(face.landmarks, float, order='C')
     hidden = np.less(face.landmark_confidence, HIDDEN)
     if 0 < np.count_nonzero(hidden) <= POINTS - _MIN_VISIBLE_POINTS:
-        return np.where(hidden[:, None], pose.landmarks, face.landmarks)
-    return face.landmarks
+        np.copyto(landmarks, pose.landmarks, where=hidden[:, None])
+    return landmarks
 
 
 def _contours(face: Face, landmarks: np.ndarray) -> np.ndarray:
     if len(face.parts) < len(PARTS):
         return _guessed_contours(landmarks)
-    contours = np.concatenate([face.parts[name].contour for name in PARTS])
-    if contours.shape != (CONTOUR_BOUNDS[-1], 2):
-        raise ValueError(f"the face's contours have {len(contours)} points in all, not {CONTOUR_BOUNDS[-1]}")
-    if not math.isfinite(np.vdot(contours, contours)):
-        raise ValueError('the contours must be finite, but some points are NaN or infinite')
-    return as_complex(contours)
+    contours = np.concatenate([face.parts[name].contour for name in PARTS], dtype=float)
+    if contours.shape != (_CONTOUR_POINTS, 2):
+        raise ValueError(f"the face's contours have {len(contours)} points in all, not {_CONTOUR_POINTS}")
+    return np.ascontiguousarray(contours)
 
 
 def _as_face(landmarks: ArrayLike) -> Face:
@@ -181,8 +200,8 @@ def shape_features(
     visible = {part: part_confidence(face, part) >= HIDDEN for part in PARTS}
     landmarks = _filled(face, pose)
     frontal = pose.frontal.view(complex)[:, 0]
-    centre, axis, distance, aligned, pose_free, distances = _register(
-        as_complex(landmarks), frontal, _contours(face, landmarks), reference.mean, reference.contours
+    centre, axis, distance, aligned, pose_free, modes, distances = _register(
+        landmarks, frontal, _contours(face, landmarks), *reference
     )
     lengths = measure(frontal, float(model_file('head')['resting_smile']))
     blendshapes = read_blendshapes(frontal, pose.rotation, face.appearance, visible)
@@ -197,7 +216,7 @@ def shape_features(
         aligned=aligned,
         pose_free=pose_free,
         from_neutral=np.zeros((POINTS, 2)) if neutral is None else pose_free - neutral.pose_free,
-        modes=reference.scoring.dot(aligned.ravel()),
+        modes=modes,
         distance=distance,
         part_distances={part: value if visible[part] else math.nan for part, value in zip(PARTS, distances.tolist())},
         measures=dict(zip(MEASURES, (*expression, *pose.angles, *gaze_measures(face), *muscles.units))),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from face_rw.core.linear import dot_of_rows, solve
+from face_rw.core.linear import normal_equations, solve
 from face_rw.core.planar import align
 from face_rw.core.scheme import JAW_POINTS, MENTON, PART_POINTS, POINTS
 from face_rw.jit import inlined, kernel, subroutine
@@ -104,12 +104,8 @@ def gauss_newton_step(
     for a in range(2):
         for i in range(POINTS):
             rows[count, POINTS * a + i] = misses[a, i] * weights[i]
-    normal = np.empty((count + 1, count))
+    normal = normal_equations(rows)
     for k in range(count):
-        for n in range(k, count + 1):
-            normal[n, k] = total = dot_of_rows(rows, k, rows, n)
-            if n < count:
-                normal[k, n] = total
         normal[k, k] += precisions[k]
         normal[count, k] -= precisions[k] * departures[k]
     solve(normal[:count], normal[count])

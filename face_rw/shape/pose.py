@@ -83,8 +83,8 @@ class Pose(NamedTuple):
     def in_camera(self, camera: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
         """Return the origin in metres, and the rotation of the face's frame (x out, z up), in the optical frame."""
         if self.view is None:
-            ray, middle = camera.rays(np.array([self.origin, self.landmarks.mean(0)]))
-            return ray * ((camera.fx + camera.fy) / 2 / self.scale), look_at(middle, DOWN).T @ self.rotation @ FACING
+            rays = camera.rays(_origin_and_middle(self.place, self.scale, self.turned))
+            return _along_rays(rays, (camera.fx + camera.fy) / 2 / self.scale, self.rotation)
         origin = self.place.real / self.scale, self.place.imag / self.scale, self.view.focal / self.scale
         return _out_of_view(self.view.rotation, origin, self.rotation)
 
@@ -100,6 +100,29 @@ def _out_of_view(view: np.ndarray, origin: tuple[float, ...], rotation: np.ndarr
             for k in range(3):
                 for n in range(3):
                     axes[i, n] += view[i, j] * rotation[j, k] * FACING[k, n]
+    return position, axes
+
+
+@kernel
+def _origin_and_middle(place: complex, scale: float, turned: np.ndarray) -> np.ndarray:
+    """Return the (2, 2) pixels of a pose's origin, and of the mean of its landmarks."""
+    pixels = np.empty((2, 2))
+    for axis in range(2):
+        pixels[0, axis] = pixels[1, axis] = place.imag if axis else place.real
+        for i in range(POINTS):
+            pixels[1, axis] += scale * turned[axis, i] / POINTS
+    return pixels
+
+
+@kernel
+def _along_rays(rays: np.ndarray, depth: float, rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``in_camera`` of a pose that was fitted in the image, given the (2, 3) rays of its origin and middle."""
+    _, axes = _out_of_view(look_at(rays[1], DOWN.copy()).T, (0.0, 0.0, 0.0), rotation)
+    # Off the axis, an image stretches a face by its ray's length in one of the two directions, so it seems nearer.
+    stretch = (1 + np.sqrt(rays[0, 0] ** 2 + rays[0, 1] ** 2 + 1)) / 2
+    position = np.empty(3)
+    for axis in range(3):
+        position[axis] = rays[0, axis] * depth * stretch
     return position, axes
 
 

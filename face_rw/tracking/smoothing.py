@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from face_rw.core.rotations import look_at
-from face_rw.jit import kernel
+from face_rw.jit import kernel, subroutine
 
 # Seconds over which moves as small as the noise are averaged.
 _TIME_CONSTANT = 0.3
@@ -21,7 +21,6 @@ _VELOCITY_GAIN = 0.85
 _JUMP = 2.8
 # Seconds over which the velocity fades.
 _COASTING = 0.33
-_ONE_GROUP = np.zeros(3, np.int64)
 
 
 @kernel
@@ -47,7 +46,7 @@ def smooth(before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float
     return out
 
 
-@kernel
+@subroutine
 def _follow_head(
     before: np.ndarray, now: np.ndarray, velocity: np.ndarray, noise: float, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,6 +70,7 @@ def _follow_head(
     return carried, held
 
 
+@kernel
 def smooth_face(
     before: np.ndarray, now: np.ndarray, groups: np.ndarray, noise: float, step: float, velocity: np.ndarray
 ) -> np.ndarray:
@@ -79,11 +79,13 @@ def smooth_face(
     The shape is smoothed as by ``smooth``, so it is also steady while the head moves. ``velocity`` is the head's (2,)
     pixels a second. It starts at 0, and is updated in place.
     """
-    return smooth(*_follow_head(before, now, velocity, _SHIFT_NOISE * noise, step), groups, noise, step)
+    carried, held = _follow_head(before, now, velocity, _SHIFT_NOISE * noise, step)
+    return smooth(carried, held, groups, noise, step)
 
 
+@kernel
 def smooth_rotation(before: np.ndarray, now: np.ndarray, noise: float, step: float) -> np.ndarray:
     """Return a (3, 3) rotation smoothed as by ``smooth``. ``noise`` is in radians."""
     # A small turn moves the three axes by this share of its angle, as a root mean square.
-    _, down, forward = smooth(before, now, _ONE_GROUP, noise * (2 / 3) ** 0.5, step)
-    return look_at(forward, down)
+    rows = smooth(before, now, np.zeros(3, np.int64), noise * (2 / 3) ** 0.5, step)
+    return look_at(rows[2], rows[1])
