@@ -15,7 +15,7 @@ from face_rw.image import detector
 from face_rw.image import extractor as extracting
 from face_rw.tracking.clock import Clock
 from face_rw.tracking.descriptor import describe, descriptor_distance
-from face_rw.tracking.history import SAME_PERSON
+from face_rw.tracking.history import SAME_PERSON, History
 from face_rw.tracking.ids import FIRST_DEPTH_ID, default_prefix, first_id, string_id
 from face_rw.tracking.matching import match_greedily
 from face_rw.tracking.smoothing import smooth_face, smooth_rotation
@@ -168,6 +168,18 @@ def test_a_face_that_another_half_covers_is_not_taken_for_a_stranger(heads, apar
         tracker.advance(stamp)
         tracks = tracker.assign([(0.0, 0.0), (apart, 0.0)], [100.0] * 2, [behind, second])
     assert [track.id for track in tracks] == ids
+
+
+def test_a_face_whose_descriptor_always_changes_much_is_allowed_more_than_one_that_changed_once(heads):
+    first, second = (describe(head, face_rw.extract_faces(head)[0].landmarks @ (1, 1j), np.ones(68)) for head in heads)
+    distance, mismatches = descriptor_distance(first, second), []
+    for changes in [0.0] * 30, [0.0] * 29 + [distance], [distance] * 30:
+        history = History(first)
+        for change in changes:
+            history.update(first, change, 1 / 30)
+        mismatches.append(history.mismatch(second, 1 / 30)[0])
+    steady, once, always = mismatches
+    assert steady > 1 and always < 0.6 < once
 
 
 def test_a_track_rules_out_another_face(heads):

@@ -26,6 +26,13 @@ _PITCH_NOISE = 0.16
 _MAX_RECENT_CHANGE = 0.3
 # That allowance halves in this many seconds.
 _RECENT_HALF_LIFE = 0.15
+# The descriptor of a small, dim or blurred face changes much in every frame. One that changes by less than this many
+# times as much as it usually does is no sign of someone else.
+_USUAL_CHANGES = 2.0
+# Seconds over which that usual change is averaged.
+_USUAL_TIME = 0.4
+# No single frame has more than this share in it.
+_MAX_USUAL_GAIN = 0.2
 # Earlier descriptors are kept, so that a face is known again after a flash or a hand.
 _KEPT = 6
 # Seconds between two of those.
@@ -40,6 +47,10 @@ _SAME_COLOURS = 0.025
 _SAME_LAYOUT = 0.22
 # A change of exposure adds noise or burns out detail. The layout may differ by this much more for each unit of colours.
 _LAYOUT_PER_COLOURS = 0.08
+# About 5 % of those pairs differ in colours by less than this. Then the descriptor of a face that has fewer pixels
+# than its crop, and so is noisy, may differ by this many times as much.
+_LIKE_COLOURS = 0.06
+_LIKE_COLOURS_ALLOWANCE = 1.4
 # No motion of the head explains a greater difference in the skin's colours than this.
 _OTHER_SKIN = 0.2
 
@@ -58,6 +69,7 @@ class History:
         self._kept = deque([first], maxlen=_KEPT)
         self._since_kept = 0.0
         self._recent_change = 0.0
+        self._usual_change = 0.0
 
     def mismatch(self, face: Descriptor, unseen: float) -> tuple[float, float | None]:
         """Return how badly a face fits the one last seen ``unseen`` seconds ago, and its distance from that one.
@@ -77,7 +89,9 @@ class History:
                 return min(change / allowed, _UNKNOWN), change
             if difference.skin > _OTHER_SKIN:
                 allowed = SAME_PERSON
-        mismatch = change / allowed
+            elif unseen <= _MAX_BREAK and difference.colours < _LIKE_COLOURS and face.snapshot.is_enlarged:
+                allowed *= _LIKE_COLOURS_ALLOWANCE
+        mismatch = change / max(allowed, _USUAL_CHANGES * self._usual_change)
         if mismatch > 1:
             earlier = (descriptor_distance(face, kept) for kept in self._kept)
             mismatch = min([mismatch, *(value / SAME_PERSON for value in earlier if value is not None)])
@@ -93,6 +107,7 @@ class History:
         self._recent_change = min(
             max(self._recent_change * 0.5 ** (unseen / _RECENT_HALF_LIFE), change or 0.0), _MAX_RECENT_CHANGE
         )
+        self._usual_change += ((change or 0.0) - self._usual_change) * min(unseen / _USUAL_TIME, _MAX_USUAL_GAIN)
         if 0 in face.blocks[:, -1].tolist():
             face = face._replace(blocks=np.where(face.blocks[:, -1:] != 0, face.blocks, self._last.blocks))
         self._last = face

@@ -30,6 +30,11 @@ class Snapshot(NamedTuple):
     window: Window  #: where the crop lies in the image
     head: Window  #: where the head does
 
+    @property
+    def is_enlarged(self) -> bool:
+        """Whether the crop has more pixels than the image has there."""
+        return self.window.side < len(self.crop)
+
     def thumbnail(self) -> np.ndarray:
         """Return the (pixels, 3) float32 levels of a small upright picture of the head."""
         side = len(self.crop)
