@@ -21,7 +21,8 @@ _HAIR_COLOURS = np.array(
 )
 
 
-def _line(canvas: np.ndarray, points: np.ndarray, colour: object, width: float = 1, closed: bool = False) -> None:
+def line(canvas: np.ndarray, points: np.ndarray, colour: object, width: float = 1, closed: bool = False) -> None:
+    """Draw a smooth line through complex pixels."""
     path = np.int32(np.array(points * 8, complex).view(float).reshape(-1, 2))
     cv2.polylines(canvas, [path], closed, np.asarray(colour, float).tolist(), max(int(width), 1), cv2.LINE_AA, 3)
 
@@ -30,13 +31,19 @@ def _blank() -> np.ndarray:
     return np.zeros((SIDE, SIDE), np.uint8)
 
 
+def skin_colour(scene: Scene) -> np.ndarray:
+    """Return the BGR of a scene's nose and cheeks."""
+    cheeks = (scene.points[[3, 13]] + 2 * scene.points[[31, 35]]) / 3
+    return np.median(at(scene.image, np.r_[scene.points[27:31], cheeks]), 0)
+
+
 class Covers:
     """Draws covers, with a random generator that is set for each batch of scenes."""
 
     rng: np.random.Generator
 
     def __init__(self, hands: Pictures, background: Callable[[], np.ndarray], head: Callable[[], Scene]) -> None:
-        self._hands, self._background, self._head = hands, background, head
+        self._hands, self.background, self._head = hands, background, head
 
     def lay(self, scene: Scene, picture: np.ndarray, alpha: np.ndarray, hides: bool = True) -> None:
         """Lay a picture over a scene, with its shadow."""
@@ -58,14 +65,8 @@ class Covers:
         """Return a shaded sheet of one colour, with some share of a background's pattern."""
         sheet = cv2.merge([self.field(1, 0) * float(level) for level in colour])
         if pattern:
-            sheet = sheet * (1 - pattern) + np.float32(pattern) * self._background()
+            sheet = sheet * (1 - pattern) + np.float32(pattern) * self.background()
         return cv2.convertScaleAbs(sheet * (self.field(6, 0.09) * self.field(28, 0.025))[..., None])
-
-    @staticmethod
-    def _skin(scene: Scene) -> np.ndarray:
-        return np.median(
-            at(scene.image, np.r_[scene.points[27:31], (scene.points[[3, 13]] + 2 * scene.points[[31, 35]]) / 3]), 0
-        )
 
     def _target(self, scene: Scene) -> complex:
         return scene.points[self.rng.integers(68)] + WINDOW * complex(*self.rng.normal(0, 0.09, 2))
@@ -75,7 +76,7 @@ class Covers:
         rng = self.rng
         hand = self._hands[rng.integers(len(self._hands))][:-2, :: rng.choice([-1, 1])]
         own = hand[hand[..., 3] > 200][:, :3].mean(0)
-        wanted = self._skin(scene) * rng.uniform(0.75, 1.25) * rng.normal(1, 0.04, 3) if rng.random() < 0.85 else own
+        wanted = skin_colour(scene) * rng.uniform(0.75, 1.25) * rng.normal(1, 0.04, 3) if rng.random() < 0.85 else own
         turn = WINDOW / 100 * rng.uniform(0.85, 1.7) * np.exp(1j * rng.normal(0, 1.1))
         shift = self._target(scene) - turn * (50 + 1j * rng.uniform(20, 65))
         matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
@@ -97,20 +98,20 @@ class Covers:
         outline = hull(np.r_[jaw, top - 4, top + 4, nose, points[57] + forward, points[8] + 0.5 * forward])
         colour = _MASK_COLOURS[rng.integers(len(_MASK_COLOURS))] if rng.random() < 0.8 else rng.uniform(0, 255, 3)
         colour = (
-            colour * np.clip(self._skin(scene).max() / 190, 0.45, 1) * rng.uniform(0.8, 1.1) * rng.normal(1, 0.03, 3)
+            colour * np.clip(skin_colour(scene).max() / 190, 0.45, 1) * rng.uniform(0.8, 1.1) * rng.normal(1, 0.03, 3)
         )
         cloth, alpha = self._cloth(colour, rng.uniform(0.2, 0.9) * (rng.random() < 0.2)), polygon(outline, SIDE)
         folds = _blank()
         for share in np.linspace(0.15, 0.85, rng.integers(5)):
             middle = nose + share * (points[8] - nose) + 0.5 * forward
             ends = jaw[[0, -1]] + 0.6 * share * (jaw[[3, -4]] - jaw[[0, -1]])
-            _line(folds, spline(np.array([ends[0], middle, ends[1]]), 6)[:13], rng.uniform(40, 130), rng.integers(1, 4))
+            line(folds, spline(np.array([ends[0], middle, ends[1]]), 6)[:13], rng.uniform(40, 130), rng.integers(1, 4))
         rim = cv2.blur(255 - alpha, (int(rng.integers(5, 25)),) * 2)
         cloth = blend(cloth, cloth // 2, cv2.add(cv2.blur(folds, (3, 3)), rim // 2))
         for ear, below, corner, seen in ((0, 2, 0, scene.visibility[0]), (16, 14, -1, scene.visibility[16])):
             if seen != 0:
-                _line(scene.image, np.array([jaw[corner], points[ear]]), colour)
-                _line(scene.image, np.array([jaw[3 if corner == 0 else -4], points[below]]), colour)
+                line(scene.image, np.array([jaw[corner], points[ear]]), colour)
+                line(scene.image, np.array([jaw[3 if corner == 0 else -4], points[below]]), colour)
         self.lay(scene, cloth, alpha)
 
     def glasses(self, scene: Scene, dark: bool) -> None:
@@ -126,11 +127,11 @@ class Covers:
         for side, eye, ear in ((-1, points[36:42], points[0]), (1, points[42:48], points[16])):
             rim = eye.mean() + side * (x + 2) * across + y * down + (wrap * x - 16) * back
             lenses = np.maximum(lenses, polygon(rim, SIDE))
-            _line(frame, rim, 255, width, True)
+            line(frame, rim, 255, width, True)
             bridge.append(rim[14])
             if side * scene.rotation[2, 0] < 0.15:
-                _line(frame, np.array([rim[22], ear]), 255, width + dark * rng.integers(2))
-        _line(frame, np.array(bridge), 255, width)
+                line(frame, np.array([rim[22], ear]), 255, width + dark * rng.integers(2))
+        line(frame, np.array(bridge), 255, width)
         mirror = rng.uniform(0.15, 0.8) * (rng.random() < 0.3)
         if dark:
             tint = self._cloth(rng.uniform(3, 38) * rng.uniform(0.6, 1.4, 3), mirror)
@@ -138,7 +139,7 @@ class Covers:
                 scene, cv2.addWeighted(tint, 1, scene.image, rng.uniform(0, 0.17) * (rng.random() < 0.6), 0), lenses
             )
         else:
-            glare = cv2.addWeighted(scene.image, rng.uniform(0.75, 1), self._background(), 0.35 * mirror, 0)
+            glare = cv2.addWeighted(scene.image, rng.uniform(0.75, 1), self.background(), 0.35 * mirror, 0)
             scene.image = blend(scene.image, glare, lenses)
         colour = rng.uniform(5, 50, 3) if rng.random() < 0.7 else rng.uniform(40, 230) * rng.uniform(0.7, 1.1, 3)
         self.lay(scene, self._cloth(colour, 0), frame, hides=False)
@@ -146,8 +147,8 @@ class Covers:
     def hair(self, scene: Scene) -> None:
         """Lay a fringe, or locks that fall from a parting."""
         rng, points = self.rng, scene.points
-        colour = _HAIR_COLOURS[rng.integers(len(_HAIR_COLOURS))] * np.clip(self._skin(scene).max() / 190, 0.4, 1.1)
-        colour = self._skin(scene) * rng.uniform(0.6, 1.1) * [0.85, 1, 1] if rng.random() < 0.3 else colour
+        colour = _HAIR_COLOURS[rng.integers(len(_HAIR_COLOURS))] * np.clip(skin_colour(scene).max() / 190, 0.4, 1.1)
+        colour = skin_colour(scene) * rng.uniform(0.6, 1.1) * [0.85, 1, 1] if rng.random() < 0.3 else colour
         strands, alpha = np.full((SIDE, SIDE, 3), colour * 0.7, np.uint8), _blank()
         forehead, steps = points[np.r_[0, CONTROLS['outline'][1:12], 16]], np.linspace(0, 1, 8)[:, None]
         parting = forehead[rng.integers(3, 10)] - 1j * rng.uniform(10, 30)
@@ -175,8 +176,8 @@ class Covers:
         curves = (1 - steps) ** 2 * roots + 2 * steps * (1 - steps) * bends + steps**2 * ends
         curves += rng.uniform(0, 1.5) * rng.normal(0, 1, curves.shape) * steps
         for curve, level in zip(curves.T, rng.normal(1, rng.uniform(0.08, 0.25), 260)):
-            _line(strands, curve, colour * level)
-            _line(alpha, curve, 255)
+            line(strands, curve, colour * level)
+            line(alpha, curve, 255)
         self.lay(scene, cv2.blur(strands, (2, 2)), cv2.GaussianBlur(alpha, (3, 3), 0.6))
 
     def real_hair(self, scene: Scene) -> None:
@@ -191,7 +192,7 @@ class Covers:
             # Fair hair is rare in the photos, and hardest to tell from skin.
             levels = cv2.cvtColor(hair, cv2.COLOR_BGR2GRAY).astype(np.float32) + 12
             streaks = (levels / cv2.blur(levels, (21, 21))) ** np.float32(rng.uniform(0.35, 0.9))
-            colour = self._skin(scene) * rng.uniform(0.55, 1.15) * [rng.uniform(0.6, 1.05), rng.uniform(0.85, 1.08), 1]
+            colour = skin_colour(scene) * rng.uniform(0.55, 1.15) * [rng.uniform(0.6, 1.05), rng.uniform(0.85, 1.08), 1]
             hair = cv2.convertScaleAbs(streaks[..., None] * np.float32(colour))
         matrix = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.normal(0, 14), rng.uniform(0.85, 1.1))
         matrix[:, 2] += scene.points[27].real - other.points[27].real + rng.normal(0, 8), rng.uniform(2, 34)
@@ -256,9 +257,9 @@ class Covers:
         for hole in (points[36:42].mean() + socket, points[42:48].mean() - socket.conj(), nose):
             holes |= polygon(hole, SIDE)
         grin = spline(points[[48, 66, 54]] + [0, 1j * rng.uniform(-2, 8), 0], 4)[:9]
-        _line(holes, grin, 255, rng.integers(1, 5))
+        line(holes, grin, 255, rng.integers(1, 5))
         for tooth in grin[: 9 * (rng.random() < 0.65)]:
-            _line(holes, tooth + 1j * rng.uniform(4, 10) * np.array([-1, 1]), 255, rng.integers(1, 3))
+            line(holes, tooth + 1j * rng.uniform(4, 10) * np.array([-1, 1]), 255, rng.integers(1, 3))
         alpha = cv2.blur(cv2.subtract(polygon(shape, SIDE), holes), (int(rng.integers(1, 7)),) * 2)
         alpha = cv2.convertScaleAbs(alpha * np.clip(self.field(int(rng.integers(8, 50)), rng.uniform(0, 0.5)), 0, 1))
         return blend(self._cloth(ground, rng.uniform(0, 0.4)), self._cloth(paint, rng.uniform(0, 0.4)), alpha)

@@ -53,7 +53,8 @@ def believable(labels: dict[str, np.ndarray]) -> np.ndarray:
     return (labels['presence'] > _MIN_PRESENCE) & (labels['disagreement'] < _MAX_DISAGREEMENT)
 
 
-def _packed(pictures: Iterable[np.ndarray], quality: int) -> dict[str, np.ndarray]:
+def packed(pictures: Iterable[np.ndarray], quality: int) -> dict[str, np.ndarray]:
+    """Return the arrays that ``Pictures`` reads. A quality above 100 loses nothing."""
     files = [cv2.imencode('.webp', picture, [cv2.IMWRITE_WEBP_QUALITY, quality])[1].ravel() for picture in pictures]
     return {'bytes': np.concatenate(files), 'ends': np.cumsum([0, *map(len, files)])}
 
@@ -101,8 +102,8 @@ def pack_backgrounds(data: Path, work: Path) -> None:
         if len(clothes) > 0.45 * clothes.shape[1]:
             squares.append(clothes[:, clothes.shape[1] // 8 : -clothes.shape[1] // 8])
     resized = (cv2.resize(square, (_BACKGROUND,) * 2, interpolation=cv2.INTER_AREA) for square in squares)
-    np.savez(work / 'backgrounds.npz', **_packed(resized, 70))
-    np.savez(work / 'hands.npz', **_packed(hands.cutouts(data), 90))
+    np.savez(work / 'backgrounds.npz', **packed(resized, 70))
+    np.savez(work / 'hands.npz', **packed(hands.cutouts(data), 90))
 
 
 def pack_photos(data: Path, work: Path) -> None:
@@ -123,7 +124,7 @@ def pack_photos(data: Path, work: Path) -> None:
         mesh[:] = (mesh + 0.5) * scale - 0.5
         return cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
-    np.savez(work / 'photos.npz', **_packed(map(shrunk, range(len(names))), 80))
+    np.savez(work / 'photos.npz', **packed(map(shrunk, range(len(names))), 80))
     centres = meshes.mean(1)
     flat = (meshes - centres[:, None]).reshape(len(meshes), -1)
     basis = np.linalg.eigh(flat.T.astype(float) @ flat)[1][:, -_COMPONENTS:].astype(np.float32)

@@ -10,7 +10,9 @@ import numpy as np
 
 from face_rw.core import scheme
 from training import skin
+from training.animals import animal
 from training.covers import Covers
+from training.hairstyles import restyle
 from training.head_model import HeadModel, turned, yaw_and_pitch
 from training.labels import label_row, part_planes
 from training.photos import Photos, Pictures
@@ -38,10 +40,13 @@ _BARE_EYES = 0.58
 class Sampler:
     """Draws samples from the packed photos. ``held_out`` takes the people whom training never sees.
 
-    ``whole_only`` leaves out the photos that are cut tight.
+    ``whole_only`` leaves out the photos that are cut tight, and ``outlined_only`` those whose visible face only the
+    colour model has labelled.
     """
 
-    def __init__(self, data: Path, work: Path, held_out: bool = False, whole_only: bool = False) -> None:
+    def __init__(
+        self, data: Path, work: Path, held_out: bool = False, whole_only: bool = False, outlined_only: bool = False
+    ) -> None:
         self.photos, self.places, self.model = Photos(work), load_places(work), HeadModel(data, work)
         self._backgrounds = Pictures(work / 'backgrounds.npz')
         self._renderer = Renderer(self.model, self.places, np.load(work / 'twin.npy'))
@@ -49,7 +54,12 @@ class Sampler:
         self.relabelled = dict(np.load(work / 'relabelled.npz')) if (work / 'relabelled.npz').exists() else None
         photos, labels, weight = self.photos, self.photos.labels, self.photos.weight_of
         usable = photos.sound & (labels['held_out'] == held_out) & (labels['whole'] | (not whole_only))
-        yaw, size = np.abs(photos.yaw), np.where(labels['whole'], 5.0, 1.0)
+        self._outline_rows: dict[int, int] = {}
+        if outlined_only:
+            self._outlines = Pictures(work / 'outlines.npz')
+            self._outline_rows = {index: row for row, index in enumerate(np.load(work / 'outlines.npz')['index'])}
+            usable &= np.isin(np.arange(len(usable)), list(self._outline_rows))
+        yaw, size = np.abs(photos.yaw), np.where(labels['whole'], 3.0 if outlined_only else 5.0, 1.0)
         rare = (
             (np.abs(photos.pitch - np.median(photos.pitch)) > 20)
             | (weight('jawOpen') > 0.2)
@@ -161,12 +171,17 @@ class Sampler:
 
     def photographed(self, kind: str) -> tuple[Scene, np.ndarray]:
         """Return the scene of a photo that the teacher labelled, and its mesh there."""
-        photo = self.photos.photo(self._pick(kind), self.rng.random() < 0.5)
+        index, mirrored = self._pick(kind), self.rng.random() < 0.5
+        photo = self.photos.photo(index, mirrored)
         similarity = upright(*window_of(photo.mesh, self.places))
         mesh = photo.mesh @ similarity[:, :3].T + similarity[:, 3]
         points, rotation = self.places.points(mesh), self.model.fit(mesh).rotation
         image, known = self._placed(photo.image, similarity, rotation)
         masks = skin.visible_face(warped(photo.image, similarity, cv2.BORDER_REPLICATE), points, known)
+        if index in self._outline_rows:
+            outline = self._outlines[self._outline_rows[index]][:, :: -1 if mirrored else 1, 0].copy()
+            # Segment Anything often takes in hair that a tight crop cuts, so there the colours must agree.
+            masks = (outline, np.full_like(known, 255)) if photo.whole else (np.minimum(outline, masks[0]), masks[1])
         scene = Scene(image, known, *masks, points, rotation, self.model.in_view(rotation) * 1.0, closure_of(mesh))
         scene.gaze = similarity[:, :3] @ photo.gaze / similarity[2, 2]
         scene.gaze_weight = (0.3 * np.exp(-photo.gaze_disagreement / 0.15) if photo.gaze_disagreement else 1) * (
@@ -239,6 +254,7 @@ class Sampler:
         return [self._covered(scene, parts), self._covered(mirrored, [plane[:, ::-1] for plane in parts])]
 
     def _covered(self, scene: Scene, parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        restyle(self.covers, scene)
         self.covers.some(scene, np.nansum(scene.visibility[36:48]) > 3)
         free = 255 - scene.cover
         planes = [*(np.minimum(plane, free) for plane in parts), np.maximum(scene.known & scene.decided, scene.cover)]
@@ -286,6 +302,8 @@ class Sampler:
                 for cover in rng.choice([self.covers.hand] * 4 + [self.covers.thing, self.covers.mask], 2):
                     cover(scene)
                 image = scene.image
+        elif 0.5 <= draw < 0.6:
+            image = animal(self.covers, self._other_head())
         elif draw > 0.978:
             scene = replace(self._other_head())
             scene.image = self.covers.emblem(scene)

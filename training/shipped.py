@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from torch import nn
 
-from face_rw.nn.network import MODELS, read_nodes
+from face_rw.nn.network import MODELS, model_file, read_nodes
+from training.architectures import image_networks
 from training.networks import Network
 
 # The value that a full byte stands for, wherever that is free to choose. Trained layers reach about this.
@@ -58,9 +59,22 @@ def load_shipped(network: Network, file: str, name: str) -> Network:
     return network
 
 
+def _file_and_name(key: str) -> tuple[str, str]:
+    file, _, name = key.rpartition('_')
+    return file or 'detector', name
+
+
 def load_image_networks(networks: nn.ModuleDict) -> nn.ModuleDict:
     """Give ``architectures.image_networks`` the weights that the package ships, and return them."""
     for key, network in networks.items():
-        file, _, name = key.rpartition('_')
-        load_shipped(network, file or 'detector', name)
+        load_shipped(network, *_file_and_name(key))
+    return networks
+
+
+def written_image_networks() -> nn.ModuleDict:
+    """Return the image networks with the weights that an earlier stage wrote into the job's models."""
+    networks = image_networks()
+    for key, network in networks.items():
+        file, name = _file_and_name(key)
+        load_weights(network, model_file(file), name)
     return networks

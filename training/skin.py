@@ -60,6 +60,12 @@ def signed_distance(mask: np.ndarray) -> np.ndarray:
     return np.where(np.abs(distance) < 1.1, mask * np.float32(1 / 255) - 0.5, distance - 0.5 * np.sign(distance))
 
 
+def largest_piece(mask: np.ndarray) -> np.ndarray:
+    """Return a uint8 mask's largest piece as 255, with its holes filled."""
+    pieces = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.drawContours(np.zeros_like(mask), sorted(pieces, key=cv2.contourArea)[-1:], -1, 255, -1)
+
+
 def _guided(guide: np.ndarray, values: np.ndarray, radius: int, floor: float) -> np.ndarray:
     """Return values smoothed within the regions of a grey guide (He et al. 2010)."""
 
@@ -133,10 +139,7 @@ def visible_face(image: np.ndarray, points: np.ndarray, known: np.ndarray) -> tu
         logit = _guided(lab[..., 0], np.float32(np.clip(prior + colour * (1 - 0.6 * lower), -5, 5)), 2, 20.0)
         face = 1 / (1 + np.exp(-logit))
         other = (1 - face) * np.maximum(upper, 0.3 * (1 - lower))
-    # One piece, without holes.
-    pieces = cv2.findContours((logit > 0).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    mask = np.zeros((side, side), np.uint8)
-    cv2.drawContours(mask, sorted(pieces, key=cv2.contourArea)[-1:], -1, 255, -1)
+    mask = largest_piece((logit > 0).view(np.uint8))
     logit = cv2.resize(np.where(mask, np.maximum(logit, 0.3), np.minimum(logit, -0.3)), None, fx=2, fy=2)
     # A wide stretch of forehead that colour cannot decide is left to what the networks learn from drawn hair.
     undecided = cv2.morphologyEx(

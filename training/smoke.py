@@ -20,7 +20,7 @@ import numpy as np
 
 import face_rw
 from face_rw.nn.network import MODELS
-from training import ict_facekit, image, photos, teacher
+from training import ict_facekit, image, photos, segmenter, teacher
 from training.__main__ import main as train
 
 _PEOPLE = 5
@@ -51,6 +51,13 @@ class _StandInTeachers(teacher.Teachers):
 
     def gaze(self, photo: np.ndarray, mesh: np.ndarray) -> np.ndarray:
         return np.r_[self._rng.normal(0, 0.1, 2), -1]
+
+
+class _StandInSegmenter:
+    """Calls everything skin."""
+
+    def logits(self, views: list[np.ndarray], prompts: list[np.ndarray]) -> list[np.ndarray]:
+        return [np.ones(view.shape[:2], np.float32) for view in views]
 
 
 def _made(path: Path) -> Path:
@@ -132,6 +139,7 @@ def check(reference: Path, folder: Path) -> None:
     process.start()
     process.join()
     teacher.Teachers = _StandInTeachers
+    segmenter.Segmenter = _StandInSegmenter
     image.BATCH['cpu'] = 12
     options = [f'--data={data}', f'--work={work}', f'--models={models}', '--fraction=0']
     train([*options, '--only', 'ict_facekit', 'labels', 'places', 'backgrounds', 'photos', 'round1'])

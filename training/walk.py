@@ -11,11 +11,11 @@ from face_rw.image import layout
 from face_rw.image.graph import CONTRAST_FLOOR, HUE_FLOOR
 from face_rw.image.regions import DARK_LEVEL, DARK_SUM
 from face_rw.nn.network import FORMAT_VERSION
-from training.image import load_round
 from training.job import Job
 from training.labels import FACE, KNOWN
 from training.lesson import fine_logits
 from training.samples import Sampler
+from training.shipped import written_image_networks
 from training.views import cut, exposed, standardised
 
 # The steps of a walk at the views' resolution, and at twice that.
@@ -102,9 +102,9 @@ def _fit(
 
 
 def train(job: Job) -> None:
-    """Write ``walk.npz``, for the networks of the last round."""
+    """Write ``walk.npz``, for the networks in the models' folder."""
     torch.manual_seed(0)
-    networks, sampler = load_round(job.work), Sampler(job.data, job.work)
+    networks, sampler = written_image_networks(), Sampler(job.data, job.work, outlined_only=True)
     scenes = (
         torch.from_numpy(np.array([sampler.faces()[0][0] for _ in range(job.scaled(_SAMPLES))]))
         .permute(0, 3, 1, 2)
