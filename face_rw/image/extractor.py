@@ -33,7 +33,7 @@ from face_rw.tracking.snapshots import Snapshot
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
-_NOISE = 0.0035
+_NOISE = 0.0038
 # The same for turns of the head, in radians.
 _TURN_NOISE = 0.045
 # The most by which that grows in a frame that is harder to read than the last.

@@ -28,7 +28,7 @@ _MAX_CARRIED_RESIDUAL = 0.1
 # Only a face with this logit is carried.
 _MIN_LOGIT = 2.0
 # The alignment makes other mistakes than the network. So up to this residual it has a share in a new reading.
-_MAX_BLENDED_RESIDUAL = 0.18
+_MAX_BLENDED_RESIDUAL = 0.25
 _BLENDED_SHARE = np.float32(0.4)
 # The side of an average head's window in metres.
 _WINDOW_SIDE = 0.23
