@@ -11,7 +11,7 @@ from support import noisy
 import face_rw
 from face_rw.core.window import Window
 from face_rw.depth.synthetic import CAMERA, mean_face, render
-from face_rw.image import detector
+from face_rw.image import detector, settling
 from face_rw.image import extractor as extracting
 from face_rw.tracking.clock import Clock
 from face_rw.tracking.descriptor import describe, descriptor_distance
@@ -283,9 +283,9 @@ def test_ids_go_on_after_a_restart_and_differ_between_cameras():
 @pytest.mark.parametrize('second, kept', [(0, True), (1, False)])
 def test_a_weak_fit_is_kept_only_if_it_looks_like_the_face_that_was_followed(heads, second, kept, monkeypatch):
     """Such is the back of a turning head. Here the networks are made unsure of a real face."""
-    follower, read_face = face_rw.FaceExtractor(smoothing=0), extracting.read_face
+    follower, read_face = face_rw.FaceExtractor(smoothing=0), settling.read_face
     follower.process(heads[0], 0)
-    monkeypatch.setattr(extracting, 'read_face', lambda *given: read_face(*given)._replace(logit=-1.0))
+    monkeypatch.setattr(settling, 'read_face', lambda *given: read_face(*given)._replace(logit=-1.0))
     assert (1 in [face.id for face in follower.process(heads[second], 1 / 30)]) == kept
 
 

@@ -14,9 +14,10 @@ import torch
 from face_rw.behaviour.action_units import ACTION_UNITS, UnitReader, half_logits
 from face_rw.core import scheme
 from face_rw.core.face import HIDDEN
+from face_rw.core.planar import as_complex
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import measure
-from face_rw.shape.pose import HeadModel, as_complex, head_pose
+from face_rw.shape.pose import HeadModel, head_pose
 from training.job import Job
 from training.landmark_faces import Kit, RealFaces, mirrored
 from training.recipes import RECIPES

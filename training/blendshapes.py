@@ -15,9 +15,10 @@ from face_rw import Face, FaceExtractor
 from face_rw.behaviour.blendshapes import SHAPE_INPUTS, network_inputs
 from face_rw.core import scheme
 from face_rw.core.face import Appearance
+from face_rw.core.planar import as_complex
 from face_rw.core.scheme import BLENDSHAPE_MIRROR, BLENDSHAPES, EXPRESSIONS
 from face_rw.nn.network import FORMAT_VERSION
-from face_rw.shape.pose import as_complex, head_pose
+from face_rw.shape.pose import head_pose
 from training.job import Job
 from training.landmark_faces import Kit
 from training.readings import teacher_labels

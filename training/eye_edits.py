@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from training.eye_patches import PATCH, PATCH_MM
+from training.views import per_view
 
 # Millimetres: an iris's radius; and how far the skin above and below the eye gives when its lid moves.
 _IRIS_RADIUS = 6.0
@@ -30,10 +31,6 @@ class Edit(NamedTuple):
     drawn: Tensor  #: (n,) 1 to paint the whole eyeball anew, 0 to paint only what the photo does not show
 
 
-def _each(values: Tensor) -> Tensor:
-    return values[:, None, None]
-
-
 def _ramp(values: Tensor) -> Tensor:
     return values.clamp(0, 1)
 
@@ -51,7 +48,7 @@ def _lids_at(eyes: Eyes, x: Tensor) -> tuple[Tensor, ...]:
 
 def lid_gap(eyes: Eyes) -> Tensor:
     """Return the millimetres between the lids in the middle of each eye, where below 0 stands for firmly shut."""
-    upper, lower = _lids_at(eyes, _each(eyes['corners'].mean(1)))
+    upper, lower = _lids_at(eyes, per_view(eyes['corners'].mean(1)))
     return (lower - upper).flatten()
 
 
@@ -60,16 +57,16 @@ def _painted(eyes: Eyes, pixels: Tensor, iris: Tensor, gaze: Tensor, x: Tensor, 
     random = torch.rand(8, len(pixels), 1, 1, device=pixels.device)
     # The colours come from a line of samples across the eye, just below the pupil.
     steps = torch.linspace(-10, 10, 11, device=pixels.device)
-    line_x = _each(eyes['iris'][:, 0]) + steps
+    line_x = per_view(eyes['iris'][:, 0]) + steps
     upper, lower = _lids_at(eyes, line_x)
     colours = _sampled(pixels, line_x, torch.lerp(upper, lower, 0.6))
     order = colours.sum(1, keepdim=True).argsort(3)
     white = colours.gather(3, order[..., -2:].expand(-1, 3, -1, -1)).mean(3, keepdim=True)
     coloured = colours[..., 4:7].mean(3, keepdim=True)
-    dx, dy = x - _each(iris[:, 0]), y - _each(iris[:, 1])
+    dx, dy = x - per_view(iris[:, 0]), y - per_view(iris[:, 1])
     # The iris is a disc that faces along the gaze.
-    along = dx * _each(gaze[:, 0]) + dy * _each(gaze[:, 1])
-    radius = (dx**2 + dy**2 + along**2 / _each(1 - gaze.square().sum(1)).clamp(min=0.25)).sqrt()
+    along = dx * per_view(gaze[:, 0]) + dy * per_view(gaze[:, 1])
+    radius = (dx**2 + dy**2 + along**2 / per_view(1 - gaze.square().sum(1)).clamp(min=0.25)).sqrt()
     edge = _IRIS_RADIUS * (0.92 + 0.16 * random[0])
     in_iris = _ramp((edge - radius) / (1.2 + random[1]) + 0.5)
     in_pupil = _ramp((1.3 + 1.5 * random[2] - radius) / 1.3 + 0.5)
@@ -78,8 +75,8 @@ def _painted(eyes: Eyes, pixels: Tensor, iris: Tensor, gaze: Tensor, x: Tensor, 
     eyeball = white * ((1 - in_iris) * white_shade)[:, None] + coloured * (in_iris * iris_shade)[:, None]
     shadow = 1 - (0.25 + 0.4 * random[5]) * _ramp(1 - below_lid / 3.5)
     # A lamp's reflection follows the eye about half as far as the iris does.
-    glint_x = dx + 5 * _each(gaze[:, 0]) + 5 * (random[6] - 0.5)
-    glint_y = dy + 5 * _each(gaze[:, 1]) + 3 * random[7] - 0.5
+    glint_x = dx + 5 * per_view(gaze[:, 0]) + 5 * (random[6] - 0.5)
+    glint_y = dy + 5 * per_view(gaze[:, 1]) + 3 * random[7] - 0.5
     glint = _ramp(1.3 - torch.hypot(glint_x, glint_y)) * _ramp(torch.randn_like(edge)) * 170
     return eyeball * shadow[:, None] + glint[:, None]
 
@@ -89,8 +86,8 @@ def edited(eyes: Eyes, edit: Edit, gaze: Tensor, x: Tensor, y: Tensor) -> Tensor
     pixels = eyes['pixels'].permute(0, 3, 1, 2).float()
     upper, lower = _lids_at(eyes, x)
     # The lids move most where they are widest apart, and not at all at the corners.
-    bow = _ramp((lower - upper) / _each(lid_gap(eyes)).clamp(min=1))
-    upper_shift, lower_shift = bow * _each(edit.lids[:, 0]), bow * _each(edit.lids[:, 1])
+    bow = _ramp((lower - upper) / per_view(lid_gap(eyes)).clamp(min=1))
+    upper_shift, lower_shift = bow * per_view(edit.lids[:, 0]), bow * per_view(edit.lids[:, 1])
     new_upper, new_lower = upper + upper_shift, lower + lower_shift
     above = y < (new_upper + new_lower) / 2
     skin_shift = torch.where(
@@ -102,19 +99,19 @@ def edited(eyes: Eyes, edit: Edit, gaze: Tensor, x: Tensor, y: Tensor) -> Tensor
 
     # The iris moves whole, and the white on each side of it stretches to the corner.
     iris = eyes['iris'] + edit.iris
-    from_iris = x - _each(iris[:, 0])
-    corner = torch.where(from_iris < 0, _each(eyes['corners'][:, 0]), _each(eyes['corners'][:, 1]))
+    from_iris = x - per_view(iris[:, 0])
+    corner = torch.where(from_iris < 0, per_view(eyes['corners'][:, 0]), per_view(eyes['corners'][:, 1]))
     rigid = _IRIS_RADIUS + 1
-    room = ((corner - _each(iris[:, 0])).abs() - rigid).clamp(min=1.5)
-    source_x = x - _each(edit.iris[:, 0]) * _ramp(1 - (from_iris.abs() - rigid) / room)
-    source_y = y - _each(edit.iris[:, 1])
+    room = ((corner - per_view(iris[:, 0])).abs() - rigid).clamp(min=1.5)
+    source_x = x - per_view(edit.iris[:, 0]) * _ramp(1 - (from_iris.abs() - rigid) / room)
+    source_y = y - per_view(edit.iris[:, 1])
     source_upper, source_lower = _lids_at(eyes, source_x)
     unseen = _ramp(_MARGIN - torch.minimum(source_y - source_upper, source_lower - source_y))
     eyeball = torch.lerp(
         _sampled(pixels, source_x, source_y),
         _painted(eyes, pixels, iris, gaze, x, y, y - new_upper),
-        torch.maximum(unseen, _each(edit.drawn))[:, None],
+        torch.maximum(unseen, per_view(edit.drawn))[:, None],
     )
     opening = _ramp(torch.minimum(y - new_upper, new_lower - y) / 1.2 + 0.6) * _ramp(new_lower - new_upper)
-    changed = _each((edit.iris.abs().sum(1) + edit.lids.abs().sum(1) + edit.drawn) > 0)
+    changed = per_view((edit.iris.abs().sum(1) + edit.lids.abs().sum(1) + edit.drawn) > 0)
     return torch.lerp(skin, eyeball, (opening * changed)[:, None]).clamp(0, 255)

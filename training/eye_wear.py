@@ -9,14 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.views import normal, sometimes, uniform
+from training.views import normal, per_view, sometimes, uniform
 
 # Millimetres by which a lens stands before the eye's corners.
 _LENS_DISTANCE = 16.0
-
-
-def _each(values: Tensor) -> Tensor:
-    return values[:, None, None]
 
 
 def _outside_lens(head: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -25,36 +21,36 @@ def _outside_lens(head: Tensor, x: Tensor, y: Tensor) -> Tensor:
     centre_y = _LENS_DISTANCE * head[:, 1] + normal(head, 3.5) + 3
     half_width = uniform(head, 20, 27) * (1 - head[:, 0] ** 2).clamp(min=0.2).sqrt()
     half_height = uniform(head, 10, 19)
-    across = ((x - _each(centre_x)) / _each(half_width)).square()
-    down = ((y - _each(centre_y)) / _each(half_height)).square()
-    radius = torch.lerp((across + down).sqrt(), torch.hypot(across, down).sqrt(), _each(uniform(head, 0.2, 1)))
-    return (radius - 1) * _each(half_height)
+    across = ((x - per_view(centre_x)) / per_view(half_width)).square()
+    down = ((y - per_view(centre_y)) / per_view(half_height)).square()
+    radius = torch.lerp((across + down).sqrt(), torch.hypot(across, down).sqrt(), per_view(uniform(head, 0.2, 1)))
+    return (radius - 1) * per_view(half_height)
 
 
 def _glare(views: Tensor) -> Tensor:
     """Return (n, h, w) reflections from 0 to 1: a veil, and patches with soft or hard edges."""
     field = functional.interpolate(torch.randn(len(views), 1, 5, 5), views.shape[2:], mode='bicubic')[:, 0]
-    patches = ((field - _each(uniform(views, 0.2, 1.8))) * _each(uniform(views, 1, 6))).clamp(0, 1)
+    patches = ((field - per_view(uniform(views, 0.2, 1.8))) * per_view(uniform(views, 1, 6))).clamp(0, 1)
     veil = 0.45 * uniform(views, 0, 1) ** 2
-    return _each(veil) + patches * _each(sometimes(views, 0.6, uniform(views, 0.05, 0.5), 0.0))
+    return per_view(veil) + patches * per_view(sometimes(views, 0.6, uniform(views, 0.05, 0.5), 0.0))
 
 
 def with_glasses(views: Tensor, head: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Return (n, 3, h, w) BGR levels as they look through clear glasses."""
     outside = _outside_lens(head, x, y)
     skin = views.mean((1, 2, 3), keepdim=True)
-    lamp = skin * _each(uniform(views, 0.9, 1.7))[:, None] * (1 + 0.12 * torch.randn(len(views), 3, 1, 1))
-    through = torch.lerp(views * _each(uniform(views, 0.7, 1))[:, None], lamp, _glare(views)[:, None])
+    lamp = skin * per_view(uniform(views, 0.9, 1.7))[:, None] * (1 + 0.12 * torch.randn(len(views), 3, 1, 1))
+    through = torch.lerp(views * per_view(uniform(views, 0.7, 1))[:, None], lamp, _glare(views)[:, None])
     views = torch.lerp(views, through, (0.5 - outside).clamp(0, 1)[:, None])
     half_rim = 0.2 + 2 * uniform(views, 0, 1) ** 2
-    rim = (_each(half_rim) + 0.5 - outside.abs()).clamp(0, 1)
+    rim = (per_view(half_rim) + 0.5 - outside.abs()).clamp(0, 1)
     shade = sometimes(views, 0.7, uniform(views, 0.05, 0.6), uniform(views, 0.6, 1.8))
-    return torch.lerp(views, skin * _each(shade)[:, None], rim[:, None]).clamp(0, 255)
+    return torch.lerp(views, skin * per_view(shade)[:, None], rim[:, None]).clamp(0, 255)
 
 
 def with_shadow(views: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Return (n, 3, h, w) BGR levels with a tint round the upper lid, as make-up or a brow's shade gives."""
-    across = (x - _each(normal(views, 4.0))) / _each(uniform(views, 10, 22))
-    down = (y - _each(uniform(views, -9, -1))) / _each(uniform(views, 4, 11))
-    tint = _each(uniform(views, -1.0, 0.25))[:, None] + 0.15 * torch.randn(len(views), 3, 1, 1)
+    across = (x - per_view(normal(views, 4.0))) / per_view(uniform(views, 10, 22))
+    down = (y - per_view(uniform(views, -9, -1))) / per_view(uniform(views, 4, 11))
+    tint = per_view(uniform(views, -1.0, 0.25))[:, None] + 0.15 * torch.randn(len(views), 3, 1, 1)
     return (views * (tint * (-(across**2) - down**2).exp()[:, None]).exp()).clamp(0, 255)

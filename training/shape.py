@@ -9,10 +9,11 @@ import numpy as np
 
 from face_rw.core import scheme
 from face_rw.core.face import HIDDEN, Face
+from face_rw.core.planar import as_complex
 from face_rw.nn.network import FORMAT_VERSION
 from face_rw.shape.measures import measure
 from face_rw.shape.model import ShapeModel
-from face_rw.shape.pose import HeadModel, Pose, as_complex, head_pose
+from face_rw.shape.pose import HeadModel, Pose, head_pose
 from face_rw.shape.procrustes import generalised_mean, register
 from training import action_units, descriptor
 from training.job import Job

@@ -15,6 +15,11 @@ from face_rw.image.layout import MAX_DEVIATIONS, VARIANCE_FLOOR
 from training.scene import SIDE, WINDOW
 
 
+def per_view(values: Tensor) -> Tensor:
+    """Return (n,) values so that they broadcast over (n, h, w) views."""
+    return values[:, None, None]
+
+
 def uniform(like: Tensor, low: float, high: float) -> Tensor:
     """Return a random number for each row of a tensor."""
     return torch.rand(len(like), device=like.device) * (high - low) + low

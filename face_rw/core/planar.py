@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from face_rw.jit import inlined, subroutine
 
@@ -20,6 +21,11 @@ class Alignment(NamedTuple):
     shift: complex
     factor: complex
     distance: float  #: Riemannian, in radians
+
+
+def as_complex(points: ArrayLike) -> np.ndarray:
+    """Return a copy of (n, 2) points as (n,) complex numbers."""
+    return np.array(points, float, order='C').view(complex).ravel()
 
 
 @inlined

@@ -17,19 +17,19 @@ from face_rw.image import pipeline
 from face_rw.image.aiming import aimed, in_image
 from face_rw.image.correction import Corrections
 from face_rw.image.covers import with_mouth_checked
-from face_rw.image.detector import Candidate, Detector
+from face_rw.image.detector import Detector
 from face_rw.image.eyes import with_eye_states
+from face_rw.image.finding import MIN_SIDE, Found, descriptor_of, is_another, new_faces
 from face_rw.image.keyframes import Keyframe
 from face_rw.image.layout import CROP, FACE
 from face_rw.image.prior import Prior, read_face, with_close_ups, with_ensemble
 from face_rw.image.quality import FAST, HOPELESS_LOGIT, Quality, quality_named
-from face_rw.image.reading import Correction
-from face_rw.image.sampling import Picture, Source
+from face_rw.image.sampling import Picture
+from face_rw.image.settling import next_window, read_settled, settled_prior
 from face_rw.nn.network import sigmoid
-from face_rw.tracking.descriptor import Descriptor, describe, descriptor_distance
+from face_rw.tracking.descriptor import Descriptor, descriptor_distance
 from face_rw.tracking.search import SearchBudget
 from face_rw.tracking.smoothing import smooth_face, smooth_rotation
-from face_rw.tracking.snapshots import Snapshot
 from face_rw.tracking.tracker import Track, Tracker
 
 # Moves up to about this share of the window's side are taken for noise.
@@ -42,48 +42,6 @@ _MAX_NOISE_GAIN = 4.0
 _FOLLOWED_LOGIT = 2.0
 # The same for one that has been missed since.
 _MISSED_LOGIT = -1.0
-# A reading with this logit is the right way up, so no other way is tried.
-_UPRIGHT_LOGIT = 2.0
-# A window stays where it is in the next frame while it is less than this share of its side off.
-_WINDOW_SLACK = 0.02
-# A face is read again, through the better window, when a network's was off by more than this.
-_WINDOW_TOLERANCE = {'quick': 0.07, 'thorough': 0.035}
-_MAX_READINGS = 3
-# The smallest window, in pixels, that can hold a face.
-_MIN_SIDE = 16
-# Two faces' windows lie at least this share of a side apart. Cheek to cheek is 0.6.
-_SAME_FACE = 0.22
-
-
-class _Proposals(NamedTuple):
-    """How many of the detector's proposals are verified in a frame."""
-
-    relaxed: int = 3  #: while all known faces are followed
-    urgent: int = 8  #: while none is, or one is lost
-    per_lost_face: int = 2  #: more when one is lost, for each face allowed, since all may have moved
-    max_lost_faces: int = 16
-    fresh: int = 40  #: in a search of the whole image
-    per_fresh_face: int = 4  #: more in that, for each face allowed
-    per_fresh_tile: int = 14  #: and for each tile
-
-    def allowed(self, budget: SearchBudget, max_faces: int, tiles: int) -> int:
-        """Return the number for this frame."""
-        if budget.fresh:
-            return self.fresh + self.per_fresh_face * max_faces + self.per_fresh_tile * tiles
-        extra = self.per_lost_face * min(max_faces, self.max_lost_faces) if budget.lost else 0
-        return budget.allow(self.relaxed, self.urgent) + extra
-
-
-_PROPOSALS = _Proposals()
-
-
-class _Found(NamedTuple):
-    """A face of this frame, before its close-ups."""
-
-    confidence: float
-    prior: Prior
-    descriptor: Descriptor
-    view: Source  #: the frame as the networks see this face, in whose coordinates the prior is
 
 
 class _Memory(NamedTuple):
@@ -151,7 +109,7 @@ class FaceExtractor:
         first_id: int = 1,
         quality: str = 'fast',
     ) -> None:
-        if max_faces < 1 or not min_face_size >= _MIN_SIDE or not 0 < min_confidence < 1 or not smoothing >= 0:
+        if max_faces < 1 or not min_face_size >= MIN_SIDE or not 0 < min_confidence < 1 or not smoothing >= 0:
             raise ValueError(
                 'need max_faces ≥ 1, min_face_size ≥ 16, min_confidence between 0 and 1, and smoothing ≥ 0'
             )
@@ -180,7 +138,7 @@ class FaceExtractor:
         track = Track(0, (0, 0), 1.0, (0, 0))
         for networks in ('thorough', 'quick'):
             prior = read_face(blank, networks, window)
-            found = _Found(0.0, prior, _descriptor(prior), blank)
+            found = Found(0.0, prior, descriptor_of(prior), blank)
             descriptor_distance(found.descriptor, found.descriptor)
             # Twice, so that the second is compared with the first.
             for _ in range(2):
@@ -209,13 +167,13 @@ class FaceExtractor:
         camera = None if camera is None else Intrinsics.of(camera).checked()
         quality = quality_named(self.quality)
         height, width = picture.shape[:2]
-        if min(height, width) < _MIN_SIDE:
+        if min(height, width) < MIN_SIDE:
             return []
         if self._detector is None or self._detector.key != (height, width, self.min_face_size):
             self._detector = Detector(height, width, self.min_face_size)
             self.reset()
         follow = partial(self._follow, picture, camera, quality)
-        search = partial(self._search, picture, camera, quality, self._detector)
+        search = partial(new_faces, picture, camera, quality, self._detector, self.max_faces, self.min_confidence)
         faces = self._tracker.find(stamp, self.min_confidence, follow, search)
         faces = sorted(faces, key=lambda face: -face.prior.settled.side)[: self.max_faces]
         windows = [face.prior.settled for face in faces]
@@ -242,56 +200,31 @@ class FaceExtractor:
         quality: Quality,
         track: Track,
         min_confidence: float,
-        found: list[_Found],
-    ) -> _Found | None:
+        found: list[Found],
+    ) -> Found | None:
         """Return a known face, if it is still about where it is expected."""
         memory: _Memory = track.state
-        window = _next_window(memory.prior, complex(*track.expected))
+        window = next_window(memory.prior, complex(*track.expected))
         view = aimed(picture, camera, window.centre)
         if self.smoothing and quality.uses_last_frame:
             correction = memory.corrections.of_views[FACE]
             prior = memory.keyframe.follow(view, window, memory.prior, correction, self._tracker.now)
-            prior = _settled(view, quality.networks, prior, correction)
+            prior = settled_prior(view, quality.networks, prior, correction)
         else:
-            prior = _settle(view, quality.networks, window)
+            prior = read_settled(view, quality.networks, window)
         if quality.ensemble and prior.logit > HOPELESS_LOGIT:
             prior = with_ensemble(view, prior)
         looks_the_same = prior is memory.prior or prior.readings[FACE].carried
-        descriptor = memory.descriptor if looks_the_same else _descriptor(prior)
+        descriptor = memory.descriptor if looks_the_same else descriptor_of(prior)
         # What passes only because it is followed, such as the back of a turning head, must also look the same.
         if sigmoid(prior.logit) < self.min_confidence and track.rules_out(descriptor):
             return None
         confidence = sigmoid(prior.logit + (_MISSED_LOGIT if track.missed else _FOLLOWED_LOGIT))
-        if confidence < min_confidence or not _is_another(prior, found):
+        if confidence < min_confidence or not is_another(prior, found):
             return None
-        return _Found(confidence, prior, descriptor, view)
+        return Found(confidence, prior, descriptor, view)
 
-    def _search(
-        self,
-        picture: Picture,
-        camera: Intrinsics | None,
-        quality: Quality,
-        detector: Detector,
-        budget: SearchBudget,
-        found: list[_Found],
-    ) -> list[_Found]:
-        """Return new faces. While faces are followed, only a small share of the image is searched."""
-        known = [face.prior.settled for face in found]
-        tiles = detector.next_tiles(picture, budget, known)
-        if not tiles:
-            return []
-        faces = list(found)
-        max_proposals = _PROPOSALS.allowed(budget, self.max_faces, detector.tile_count)
-        for candidate in detector.search(picture, tiles, known, max_proposals):
-            if candidate.window.overlaps((face.prior.settled for face in faces), _SAME_FACE):
-                continue
-            view = aimed(picture, camera, candidate.window.centre)
-            prior = _confirm(view, candidate, faces, quality)
-            if prior and sigmoid(prior.logit) >= self.min_confidence and _is_another(prior, faces):
-                faces.append(_Found(sigmoid(prior.logit), prior, _descriptor(prior), view))
-        return faces[len(found) :]
-
-    def _finish(self, shape: tuple[int, ...], found: _Found, track: Track, quality: Quality) -> Face:
+    def _finish(self, shape: tuple[int, ...], found: Found, track: Track, quality: Quality) -> Face:
         """Read a face's close-ups, fit its parts, smooth its points, and leave all that with its track."""
         memory: _Memory | None = track.state
         last = memory.fitted if memory and quality.uses_last_frame else None
@@ -343,66 +276,6 @@ def _noise_gain(prior: Prior, last: Prior) -> float:
     """Return how much noisier a frame is than the last, as the unlit one of a strobing camera is; at least 1."""
     ratio = sum(prior.errors.tolist()) / sum(last.errors.tolist())
     return min(max(ratio**2, 1.0), _MAX_NOISE_GAIN)
-
-
-def _next_window(last: Prior, expected: complex) -> Window:
-    """Return the window in which to read a followed face. One that stays put adds no jitter of its own."""
-    window, settled = last.readings[FACE].window, last.settled
-    if abs(expected - settled.centre) > 2 * _WINDOW_SLACK * settled.side:
-        return Window(expected, settled.axis)
-    return settled if window.offset(settled) > _WINDOW_SLACK else window
-
-
-def _settled(picture: Source, networks: str, prior: Prior, correction: Correction | None = None) -> Prior:
-    """Return a face's prior, read again through a better window while its own turns out to be too far off."""
-    for _ in range(_MAX_READINGS - 1):
-        offset = prior.readings[FACE].window.offset(prior.settled)
-        if prior.logit < HOPELESS_LOGIT or offset < _WINDOW_TOLERANCE[networks]:
-            break
-        prior = read_face(picture, networks, prior.settled, correction)
-    return prior
-
-
-def _settle(picture: Source, networks: str, window: Window) -> Prior:
-    """Return the settled prior of the face about a window."""
-    return _settled(picture, networks, read_face(picture, networks, window))
-
-
-def _best_way_up(picture: Source, candidate: Candidate, quality: Quality) -> Prior:
-    """Return the quick network's prior of a candidate. The detector sometimes has a likely face upside down."""
-    centre, axis = candidate.window
-    axes = [axis]
-    if candidate.logit > 0:
-        axes += [-axis, complex(abs(axis))] if quality.retries_upright else [-axis]
-    priors = []
-    for start in axes:
-        priors.append(_settle(picture, 'quick', Window(centre, start)))
-        if priors[-1].logit > _UPRIGHT_LOGIT:
-            break
-    return max(priors, key=lambda each: each.logit)
-
-
-def _confirm(picture: Source, candidate: Candidate, faces: list[_Found], quality: Quality) -> Prior | None:
-    """Return the prior of a new face, by ever more costly networks until one is certain; None if it is no new face."""
-    prior = _best_way_up(picture, candidate, quality)
-    if prior.logit < quality.min_quick_logit or not _is_another(prior, faces):
-        return None
-    if prior.logit > quality.certain_logit:
-        return prior
-    prior = _settle(picture, 'thorough', prior.settled)
-    return with_ensemble(picture, prior) if HOPELESS_LOGIT < prior.logit < quality.certain_logit else prior
-
-
-def _is_another(prior: Prior, faces: list[_Found]) -> bool:
-    """Return whether a prior is of a face's size, and of none of these."""
-    others = (face.prior.settled for face in faces)
-    return prior.settled.side > _MIN_SIDE and not prior.settled.overlaps(others, _SAME_FACE)
-
-
-def _descriptor(prior: Prior) -> Descriptor:
-    face = prior.readings[FACE]
-    blocks, turn, _ = describe(face.crop, prior.points, prior.visibility, face.window)
-    return Descriptor(blocks, turn, Snapshot(face.crop, face.window, prior.settled))
 
 
 def extract_faces(

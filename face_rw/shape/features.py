@@ -17,13 +17,13 @@ from face_rw.behaviour.gaze import GAZE, gaze_measures
 from face_rw.behaviour.visibility import part_confidence
 from face_rw.core.camera import Intrinsics
 from face_rw.core.face import HIDDEN, Face
-from face_rw.core.planar import Alignment, align
+from face_rw.core.planar import Alignment, align, as_complex
 from face_rw.core.scheme import CONTOUR_BOUNDS, PARTS, POINTS
 from face_rw.jit import kernel, subroutine
 from face_rw.nn.network import MODELS, model_file
 from face_rw.shape.measures import EXPRESSION, SPANS, measure
 from face_rw.shape.model import ShapeModel
-from face_rw.shape.pose import Pose, as_complex, head_pose
+from face_rw.shape.pose import Pose, head_pose
 
 #: The named measures of a single frame.
 MEASURES = (*EXPRESSION, 'yaw', 'pitch', 'roll', *GAZE, *UNIT_NAMES)

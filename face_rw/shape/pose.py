@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from face_rw.core.camera import AimedView, Intrinsics
 from face_rw.core.face import Face
+from face_rw.core.planar import as_complex
 from face_rw.core.rotations import DOWN, angles_of, look_at
 from face_rw.core.scheme import NOSE_TIP, POINTS
 from face_rw.jit import kernel
@@ -124,11 +125,6 @@ def _along_rays(rays: np.ndarray, depth: float, rotation: np.ndarray) -> tuple[n
     for axis in range(3):
         position[axis] = rays[0, axis] * depth * stretch
     return position, axes
-
-
-def as_complex(points: ArrayLike) -> np.ndarray:
-    """Return a copy of (n, 2) points as (n,) complex numbers."""
-    return np.array(points, float, order='C').view(complex).ravel()
 
 
 @kernel

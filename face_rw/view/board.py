@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from face_rw.core.planar import as_complex
 from face_rw.shape.features import ShapeFeatures
 from face_rw.view.identity import GREY, GROUND, WHITE, colour_of
 from face_rw.view.lettering import paste, person_label, plain_label
-from face_rw.view.strokes import as_points, links, loop, stroke
+from face_rw.view.strokes import links, loop, stroke
 
 #: The board's pixels, and the height of the legend along its lower edge.
 WIDTH = 520
@@ -52,7 +53,7 @@ def cells(described: Mapping[int, ShapeFeatures], mean: np.ndarray) -> list[Cell
         # The centroid lies above the middle of a shape's box.
         centre = corner + side * complex(0.5, 0.47)
         lines = (
-            centre + _SHAPE_IN_CELL * side * as_points(each)[_LINKS] for each in (mean, described[face_id].aligned)
+            centre + _SHAPE_IN_CELL * side * as_complex(each)[_LINKS] for each in (mean, described[face_id].aligned)
         )
         made.append(Cell(face_id, corner, side, *lines))
     return made

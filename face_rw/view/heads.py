@@ -10,11 +10,12 @@ import numpy as np
 
 from face_rw.core.camera import Intrinsics
 from face_rw.core.head import Head
+from face_rw.core.planar import as_complex
 from face_rw.depth.drawing import shaded
 from face_rw.depth.view import View
 from face_rw.view.identity import WHITE, Colour, colour_of
 from face_rw.view.labelling import Box, Tag, draw_labels
-from face_rw.view.strokes import as_points, links, loop, stroke
+from face_rw.view.strokes import links, loop, stroke
 
 #: The nose tip's colour, and the right and the left inner eye corner's.
 POINT_COLOURS: tuple[Colour, ...] = (0, 235, 255), (0, 0, 255), (200, 150, 255)
@@ -72,7 +73,7 @@ def draw_heads(view: View, heads: list[Head], numbers: Mapping[int, int], uprigh
     centre, turned_centre = (complex(each.shape[1] - 1, each.shape[0] - 1) / 2 for each in (grey, canvas))
 
     def pixels_of(points: np.ndarray) -> np.ndarray:
-        pixels = as_points(Intrinsics(*view.image.camera).project(view.to_camera(points)))
+        pixels = as_complex(Intrinsics(*view.image.camera).project(view.to_camera(points)))
         return (pixels - centre) * (-1j) ** quarters + turned_centre
 
     draw_labels(canvas, [_draw_head(canvas, head, numbers[head.id], view, pixels_of) for head in heads])

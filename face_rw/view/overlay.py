@@ -9,12 +9,13 @@ import numpy as np
 
 from face_rw.behaviour.gaze import SHUT, gaze_direction
 from face_rw.core.face import HIDDEN, Face
+from face_rw.core.planar import as_complex
 from face_rw.core.scheme import CONTOUR_BOUNDS, NOSE_TIP, PARTS, POINTS
 from face_rw.person import Person
 from face_rw.view import captions
 from face_rw.view.identity import WHITE, Colour, colour_of
 from face_rw.view.labelling import PANEL, Box, Tag, draw_labels
-from face_rw.view.strokes import as_points, links, loop, stroke
+from face_rw.view.strokes import links, loop, stroke
 
 # The outline is a pixel wide for each this many pixels of its face's height, and the parts' lines are thinner.
 _FACE_PER_LINE = 120
@@ -74,7 +75,7 @@ def open_eyes(face: Face) -> list[int]:
 
 
 def _draw_eyes(canvas: np.ndarray, face: Face, step: int, height: float, line: float, colour: Colour) -> None:
-    pupils = as_points(face.pupils)[open_eyes(face), None] / step
+    pupils = as_complex(face.pupils)[open_eyes(face), None] / step
     if (gaze := gaze_direction(face)) is not None:
         stroke(canvas, pupils + np.array([0, _GAZE_POINTER * height * complex(*gaze[:2])]), 0.8 * line, colour)
     stroke(canvas, pupils.repeat(2, 1), _PUPIL * height, colour)
@@ -95,7 +96,7 @@ def _draw_direction(canvas: np.ndarray, face: Face, step: int, height: float, li
 
 def draw_face(canvas: np.ndarray, face: Face, colour: Colour, step: int = 1) -> Box:
     """Draw what is in view of a face on a BGR image of every ``step``-th pixel, and return its box there."""
-    points = as_points(np.concatenate([face.landmarks, *(part.contour for part in face.parts.values())]))
+    points = as_complex(np.concatenate([face.landmarks, *(part.contour for part in face.parts.values())]))
     box = Box.around(points[POINTS:] / step)
     height = max(box.bottom - box.top, box.right - box.left)
     survives = min(_PANEL_LINE * max(canvas.shape) / PANEL, height / _MIN_FACE_PER_LINE)

@@ -10,11 +10,6 @@ from face_rw.view.identity import Colour
 _FULL_COVER = 255
 
 
-def as_points(pixels: np.ndarray) -> np.ndarray:
-    """Return (n, 2) pixels as (n,) complex ones."""
-    return np.ascontiguousarray(pixels, float).view(complex)[:, 0]
-
-
 def links(*runs: range | list[int]) -> np.ndarray:
     """Return the (n, 2) indices of the straight pieces along some runs of points."""
     return np.array([pair for run in runs for pair in zip(run, run[1:])])
