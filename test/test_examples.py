@@ -83,6 +83,9 @@ def test_the_greeter_greets_once_each_person_who_attends(rig):
 
     rig.wait(lambda: publish(('attention', next(strangers), np.nan)) or rig.spin(0.3, lambda: said), 'a greeting')
     publish(('present', 1, np.nan), ('attention', 2, np.nan), ('speech', 1, np.nan))
+    # A glance.
+    publish(('attention', 4, np.nan), ('attention', 4, 0.5))
+    rig.wait(lambda: 'Hello, person 2!' in [each.data for each in said], 'the greeting of the one who attends')
     publish(('attention', 2, 1.0))
     publish(('attention', 2, np.nan), ('attention', 3, np.nan))
     rig.wait(lambda: said[-1].data == 'Hello, person 3!', 'the last greeting')
