@@ -9,6 +9,7 @@ import pytest
 from support import image_fields
 
 from face_rw.cli.__main__ import main
+from face_rw.jit.startup import MESSAGE
 
 PACKED_CLOUD = (
     'std_msgs/Header header\nuint32 height\nuint32 width\nsensor_msgs/PointField[] fields\nbool is_bigendian\n'
@@ -18,6 +19,11 @@ PACKED_CLOUD = (
 
 def run(*arguments):
     return main(['run', *map(str, arguments)])
+
+
+def complaints(capsys):
+    """What the command has said, less the notice that depends on which kernels earlier tests have compiled."""
+    return [line for line in capsys.readouterr().err.splitlines() if 'face-rw: ' in line and MESSAGE not in line]
 
 
 def records(path):

@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from command import records, rows, run
+from command import complaints, records, rows, run
 from PIL import Image, ImageOps
 from scipy.spatial.transform import Rotation
 from support import gap, read_clip
@@ -60,7 +60,7 @@ def test_a_folder_of_photos_as_people_keep_them(portrait, tmp_path, capsys, monk
     for name in ('broken.jpg', 'notes.txt', '._IMG_1.JPG'):
         (folder / name).write_text('no picture')
     assert run(folder, '-o', tmp_path / 'out.JSONL', '--annotate', tmp_path / 'drawn') == 1
-    assert capsys.readouterr().err.count('face-rw: ') == 1
+    assert len(complaints(capsys)) == 1
     found = [np.array(record['faces'][0]['landmarks']) for record in records(tmp_path / 'out.JSONL')]
     assert (
         len(found) == len(list((tmp_path / 'drawn').rglob('*.*'))) == 4

@@ -8,7 +8,7 @@ import struct
 import cv2
 import numpy as np
 import pytest
-from command import records, run
+from command import complaints, records, run
 from PIL import Image
 from support import read_clip
 
@@ -204,7 +204,7 @@ def test_a_full_disk_leaves_the_old_video(tmp_path, capsys, ending, share):
 
 def test_a_crowd_is_found_whole_or_the_limit_is_named(portrait, tmp_path, capsys):
     path = write(tmp_path / 'crowd.mp4', [np.tile(portrait[30:200, 50:210], (4, 5, 1))] * 3)
-    assert run(path, '-o', tmp_path / 'out.jsonl') == 0 and not capsys.readouterr().err.count('face-rw')
+    assert run(path, '-o', tmp_path / 'out.jsonl') == 0 and not complaints(capsys)
     assert len(records(tmp_path / 'out.jsonl')[-1]['faces']) == 20
     assert run(path, '-o', tmp_path / 'out.jsonl', '--max-faces', 7) == 0 and '--max-faces' in capsys.readouterr().err
     assert len(records(tmp_path / 'out.jsonl')[-1]['faces']) == 7
