@@ -19,7 +19,7 @@ from benchmarks import datasets
 from benchmarks.report import OURS, Table, timed
 from benchmarks.timing import RUNS, on_one_core
 from face_rw.image.sampling import standardise
-from face_rw.nn.network import model_file, read_nodes, run_all, shipped
+from face_rw.nn.network import NOT_BEGUN, model_file, read_nodes, run_all, shipped
 
 _PEERS = 'ONNX Runtime, 8 bits', 'OpenVINO, 8 bits', 'ONNX Runtime, floats', "OpenCV's `dnn`, floats"
 # A runtime's first output must follow ours so closely, or it would be running another network.
@@ -113,11 +113,11 @@ def network_times(data: Path) -> dict[str, list[float]]:
             peers = _peers(name, theirs, Path(folder))
         for peer, label in zip(peers, _PEERS):
             if (
-                not np.corrcoef(peer(theirs[0]).ravel(), run_all(network, ours[0])[0].ravel())[0, 1]
+                not np.corrcoef(peer(theirs[0]).ravel(), run_all(network, ours[0], NOT_BEGUN)[0].ravel())[0, 1]
                 > _LEAST_CORRELATION
             ):
                 raise RuntimeError(f"{label} does not give the {name} network's outputs")
-        contenders = [(lambda x, own=network: run_all(own, x), ours), *((peer, theirs) for peer in peers)]
+        contenders = [(lambda x, own=network: run_all(own, x, NOT_BEGUN), ours), *((peer, theirs) for peer in peers)]
         runs = [[np.median(timed(run, inputs * 5)[:, 0]) for run, inputs in contenders] for _ in range(RUNS)]
         found[name] = (1000 * np.min(runs, 0)).tolist()
     return found

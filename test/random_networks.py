@@ -88,7 +88,9 @@ def check(seed):
     arrays = random_arrays(rng, shape, layers)
     packed = network.pack(arrays, 'n')
     for x in (rng.normal(0, 1, shape).astype(np.float32), np.full(shape, 9, np.float32)):
-        for found, expected in zip(network.run_all(packed, x), reference(arrays, 'n', x), strict=True):
+        for found, expected in zip(
+            network.run_all(packed, x, network.NOT_BEGUN), reference(arrays, 'n', x), strict=True
+        ):
             assert found.shape == expected.shape and (found == expected).all(), (seed, shape, layers)
 
 

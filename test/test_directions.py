@@ -34,7 +34,8 @@ def read(route, sign):
             (face,) = face_rw.extract_faces(picture)
         else:
             extractor = face_rw.FaceExtractor()
-            (face,) = [extractor.process(picture, k / 30) for k in range(3)][-1]
+            # The fourth frame is the first that the thorough network has corrected.
+            (face,) = [extractor.process(picture, k / 30) for k in range(4)][-1]
         return face, face_rw.shape_features(face).measures
 
     return read

@@ -373,9 +373,14 @@ def test_a_followed_face_comes_closer_to_a_stills_reading_than_the_quick_network
 
 
 def test_a_frame_has_at_most_one_pass_of_a_thorough_network_to_correct_its_faces(portrait, monkeypatch):
-    passes, run = [], correction.read_crop
-    monkeypatch.setattr(correction, 'read_crop', lambda *given: passes.append(number) or run(*given))
+    passes = []
+
+    def counted(run):
+        return lambda *given, **named: passes.append(number) or run(*given, **named)
+
+    for name in ('begin_reading', 'read_crop'):
+        monkeypatch.setattr(correction, name, counted(getattr(correction, name)))
     extractor, crowd = face_rw.FaceExtractor(), np.tile(portrait[30:200, 50:210], (1, 3, 1))
     for number in range(25):
         extractor.process(crowd, number / 30)
-    assert len(passes) == len(set(passes)) >= 3 * 4
+    assert len(passes) == len(set(passes)) >= 3 * correction.CALLS_A_ROUND

@@ -55,6 +55,23 @@ def test_lesser_processors_give_the_same(method, processor, features):
 
 
 @pytest.mark.parametrize('file, name', SHIPPED)
+def test_a_run_in_two_halves_gives_what_a_whole_one_does(file, name):
+    packed = network.shipped(file, name)
+    x = np.random.default_rng(0).normal(0, 1, network.model_file(file)[f'{name}.input']).astype('f4')
+    whole = network.run_all(packed, x, network.NOT_BEGUN)
+    # The second half does not read the input again.
+    halves = network.run_all(packed, np.zeros_like(x), network.begin(packed, x))
+    for found, expected in zip(halves, whole, strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_a_run_that_another_network_began_is_refused():
+    arrays, x = example()
+    with pytest.raises(ValueError, match='another network'):
+        network.run_all(network.pack(arrays, 'n'), x, np.zeros(64, np.uint8))
+
+
+@pytest.mark.parametrize('file, name', SHIPPED)
 def test_shipped_networks_match_numpy(file, name):
     arrays = network.model_file(file)
     x = np.random.default_rng(0).normal(0, 1, arrays[f'{name}.input']).astype('f4')

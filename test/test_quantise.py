@@ -34,7 +34,7 @@ def test_a_saved_network_gives_what_the_trained_one_does(fine, count, tmp_path, 
     quantise.save(tmp_path / 'model.npz', {'n': trained}, {'n': inputs[20:]}, **fine)
     assert sum(array.dtype == np.int16 for array in np.load(tmp_path / 'model.npz').values()) == count
     packed = network.pack(np.load(tmp_path / 'model.npz'), 'n')
-    found = zip(*(network.run_all(packed, x) for x in inputs[:20]))
+    found = zip(*(network.run_all(packed, x, network.NOT_BEGUN) for x in inputs[:20]))
     for engine, exact in zip(found, trained(torch.tensor(inputs[:20])), strict=True):
         exact = exact.detach().numpy().reshape(-1, exact.shape[-1])
         errors = np.reshape(engine, exact.shape) - exact
@@ -62,7 +62,7 @@ def test_a_shipped_network_loaded_into_torch_gives_what_the_engine_does(key, fil
             for crop in crops
         ]
     )
-    found = zip(*(network.run_all(network.shipped(file, name), x) for x in inputs))
+    found = zip(*(network.run_all(network.shipped(file, name), x, network.NOT_BEGUN) for x in inputs))
     for engine, exact in zip(found, loaded(torch.tensor(inputs)), strict=True):
         exact = exact.detach().numpy()
         # The engine also rounds the values between the layers.

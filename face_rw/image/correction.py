@@ -6,18 +6,22 @@ thorough network reads one view again, and the difference is added to the quick 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from face_rw.image.layout import FACE, LEFT_EYE, MOUTH, RIGHT_EYE, VIEW_OUTPUTS
 from face_rw.image.prior import Prior, unmirrored
-from face_rw.image.reading import Correction, Reading, read_crop
-from face_rw.nn.network import Network, shipped
+from face_rw.image.reading import Correction, Reading, begin_reading, read_crop
+from face_rw.nn.network import NOT_BEGUN, shipped
 
 _NETWORKS = 'face', 'eye', 'eye', 'mouth'
-# The order in which the views are read again. A new face has each read at once, one a frame.
+# The order in which the views are read again. A new face has each read at once, frame after frame.
 _TURNS = FACE, MOUTH, RIGHT_EYE, LEFT_EYE
 # After that, the seconds from one to the next.
 _PERIOD = 0.4
+#: The calls of ``renew`` in which all the views are read.
+CALLS_A_ROUND = len(_TURNS) + 1
 # The seconds for which the face waits for a frame with no search. At a low frame rate, every frame has one.
 _MAX_WAIT = 0.09
 # A correction is the mean of the differences so far and of a zero with this weight, since one alone is partly noise.
@@ -29,6 +33,13 @@ _EDGE_LOGIT = 4.0
 _MIN_GAIN = 0.3
 
 
+class _Begun(NamedTuple):
+    """A quick reading whose crop the thorough network has half read. All at once, it would double a frame's time."""
+
+    reading: Reading
+    memory: np.ndarray
+
+
 class Corrections:
     """What is added to the outputs of one face's four views."""
 
@@ -36,6 +47,7 @@ class Corrections:
         self.of_views: list[Correction | None] = [None] * len(_TURNS)  #: None until a view has been read again
         self.due = now  #: the time in seconds from which the next view should be
         self._turn = 0
+        self._begun: _Begun | None = None
 
     def is_due(self, now: float, busy: bool) -> bool:
         """Return whether to ``renew`` now. The whole face, which costs most, avoids a busy frame."""
@@ -43,34 +55,41 @@ class Corrections:
         return now >= self.due + (_MAX_WAIT if waits else 0)
 
     def renew(self, prior: Prior, now: float) -> None:
-        """Read the next view of a prior again, and mend its correction."""
+        """Read the next view of a prior again, and mend its correction. The whole face takes two calls."""
         rounds, place = divmod(self._turn, len(_TURNS))
         view = _TURNS[place]
-        reading = prior.readings[view]
+        reading, begun = self._begun or _Begun(prior.readings[view], NOT_BEGUN)
         network = shipped('thorough', _NETWORKS[view])
         if reading.network is network:
             return
         # A still's face is read in the mirror too.
-        outputs, logits = _thorough_reading(reading, network, mirrored=view == FACE and rounds % 2 == 1)
-        last = reading.correction or Correction(np.zeros_like(outputs), np.zeros_like(logits))
-        of_outputs = last.outputs.copy()
-        for name, where in VIEW_OUTPUTS[view].items():
-            if name in _ZERO_WEIGHTS:
-                of_outputs[where] += _gain(name, rounds) * (outputs[where] - reading.outputs[where])
-        uncorrected = reading.logits - last.logits
-        difference = logits.clip(-_EDGE_LOGIT, _EDGE_LOGIT) - uncorrected.clip(-_EDGE_LOGIT, _EDGE_LOGIT)
-        of_logits = last.logits + _gain('masks', rounds) * (difference - last.logits)
-        self.of_views[view] = Correction(of_outputs, of_logits)
+        mirrored = view == FACE and rounds % 2 == 1
+        crop = np.ascontiguousarray(reading.crop[:, ::-1]) if mirrored else reading.crop
+        if view == FACE and not self._begun:
+            self._begun = _Begun(reading, begin_reading(network, crop))
+            self.due = now
+            return
+        outputs, logits = read_crop(network, crop, begun=begun)
+        if mirrored:
+            outputs, logits = unmirrored(outputs), logits[..., ::-1]
+        self.of_views[view] = _mended(view, reading, outputs, logits, rounds)
+        self._begun = None
         self._turn += 1
         self.due = now if self._turn < len(_TURNS) else now + _PERIOD
 
 
+def _mended(view: int, reading: Reading, outputs: np.ndarray, logits: np.ndarray, rounds: int) -> Correction:
+    """Return a quick reading's correction, moved toward the thorough network's outputs and logits for its crop."""
+    last = reading.correction or Correction(np.zeros_like(outputs), np.zeros_like(logits))
+    of_outputs = last.outputs.copy()
+    for name, where in VIEW_OUTPUTS[view].items():
+        if name in _ZERO_WEIGHTS:
+            of_outputs[where] += _gain(name, rounds) * (outputs[where] - reading.outputs[where])
+    uncorrected = reading.logits - last.logits
+    difference = logits.clip(-_EDGE_LOGIT, _EDGE_LOGIT) - uncorrected.clip(-_EDGE_LOGIT, _EDGE_LOGIT)
+    of_logits = last.logits + _gain('masks', rounds) * (difference - last.logits)
+    return Correction(of_outputs, of_logits)
+
+
 def _gain(name: str, rounds: int) -> float:
     return max(1 / (rounds + 1 + _ZERO_WEIGHTS[name]), _MIN_GAIN)
-
-
-def _thorough_reading(reading: Reading, network: Network, mirrored: bool) -> tuple[np.ndarray, ...]:
-    if not mirrored:
-        return read_crop(network, reading.crop)
-    outputs, logits = read_crop(network, np.ascontiguousarray(reading.crop[:, ::-1]))
-    return unmirrored(outputs), logits[..., ::-1]

@@ -15,7 +15,7 @@ from face_rw.core.limits import check_image_size
 from face_rw.core.window import Window
 from face_rw.image import pipeline
 from face_rw.image.aiming import aimed, in_image
-from face_rw.image.correction import Corrections
+from face_rw.image.correction import CALLS_A_ROUND, Corrections
 from face_rw.image.covers import with_mouth_checked
 from face_rw.image.detector import Detector
 from face_rw.image.eyes import with_eye_states
@@ -145,7 +145,7 @@ class FaceExtractor:
                 face = self._finish(blank.shape, found, track, FAST)
         track.state.keyframe.compile()
         # This loads the thorough networks of all the views.
-        for _ in track.state.fitted.prior.readings:
+        for _ in range(CALLS_A_ROUND):
             self._renew_a_correction([track])
         label_image([face], blank.shape)
         return face
@@ -188,7 +188,7 @@ class FaceExtractor:
         return finished
 
     def _renew_a_correction(self, tracks: list[Track], busy: bool = False) -> None:
-        """Give the face that has waited longest one pass of a thorough network, if it is due."""
+        """Give the face that has waited longest at most one pass of a thorough network, if it is due."""
         memory: _Memory = min((track.state for track in tracks), key=lambda memory: memory.corrections.due)
         if memory.corrections.is_due(self._tracker.now, busy):
             memory.corrections.renew(memory.keyframe.prior, self._tracker.now)

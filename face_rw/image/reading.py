@@ -10,7 +10,7 @@ from face_rw.core.window import Window
 from face_rw.image.layout import CELLS
 from face_rw.image.sampling import Source, crop_window, standardise
 from face_rw.jit import inlined, kernel, subroutine
-from face_rw.nn.network import Network, run, run_all
+from face_rw.nn.network import NOT_BEGUN, Network, begin, run, run_all
 
 # Crops are compared in square blocks with this many pixels a side.
 _BLOCK = 4
@@ -109,9 +109,9 @@ def _add(values: np.ndarray, added: np.ndarray) -> None:
 
 @kernel
 def _run(
-    network: Network, crop: np.ndarray, added_outputs: np.ndarray, added_logits: np.ndarray
+    network: Network, crop: np.ndarray, begun: np.ndarray, added_outputs: np.ndarray, added_logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    found = run_all(network, standardise(crop))
+    found = run_all(network, standardise(crop), begun)
     outputs = found[0][0, 0]
     logits = _coarse_masks(found[1])
     _add(outputs, added_outputs)
@@ -119,9 +119,17 @@ def _run(
     return outputs, logits
 
 
-def read_crop(network: Network, crop: np.ndarray, correction: Correction | None = None) -> tuple[np.ndarray, ...]:
-    """Return a network's dense outputs and coarse masks for a square BGR crop."""
-    return _run(network, crop, *(correction or _NO_CORRECTION))
+def read_crop(
+    network: Network, crop: np.ndarray, correction: Correction | None = None, begun: np.ndarray = NOT_BEGUN
+) -> tuple[np.ndarray, ...]:
+    """Return a network's dense outputs and coarse masks for a square BGR crop. ``begun`` is from ``begin_reading``."""
+    return _run(network, crop, begun, *(correction or _NO_CORRECTION))
+
+
+@kernel
+def begin_reading(network: Network, crop: np.ndarray) -> np.ndarray:
+    """Do the first half of the work of ``read_crop``, and return what that needs to do the rest."""
+    return begin(network, standardise(crop))
 
 
 @kernel

@@ -32,6 +32,7 @@ LAYER = np.dtype(
         ('channels', 'i8'),
         ('place_bytes', 'i8'),
         ('border', 'i8'),
+        ('late', 'i8'),  # 1 in the second half of the network's work
         ('gain', 'f4'),  # the input's steps to a unit
         ('zero', 'i4'),  # the input's byte for 0
     ]
@@ -40,7 +41,7 @@ LAYER = np.dtype(
 TENSOR = np.dtype([('height', 'i8'), ('width', 'i8'), ('start', 'i8'), ('line', 'i8')])
 #: That of ``evaluate``.
 SIGNATURE = types.Tuple((types.uint8[::1], from_dtype(TENSOR)[::1]))(
-    from_dtype(LAYER)[::1], types.uint8[::1], types.float32[:, :, ::1]
+    from_dtype(LAYER)[::1], types.uint8[::1], types.float32[:, :, ::1], types.uint8[::1], types.boolean
 )
 
 _PLACES = METHOD.places
@@ -90,17 +91,27 @@ def _list_places(layers: np.ndarray, tensors: np.ndarray, t: int, places: np.nda
 
 
 @exact_kernel
-def evaluate(layers: np.ndarray, numbers: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the memory of a run on a contiguous float32 (h, w, c), and a ``TENSOR`` for each ``LAYER``."""
+def evaluate(
+    layers: np.ndarray, numbers: np.ndarray, x: np.ndarray, begun: np.ndarray, stops_halfway: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the memory of a run on a contiguous float32 (h, w, c), and a ``TENSOR`` for each ``LAYER``.
+
+    ``begun`` is empty, or the memory of a run on this input that stopped halfway, and now goes on.
+    """
     height, width, channels = x.shape
     if channels != layers[0].channels:
         raise ValueError('the network takes another number of channels')
     tensors = np.empty(len(layers), TENSOR)
     size, max_places = _lay_out(layers, tensors, height, width)
-    memory = np.empty(size, np.uint8)
+    goes_on = len(begun) > 0
+    memory = begun if goes_on else np.empty(size, np.uint8)
+    if len(memory) != size:
+        raise ValueError('the run was begun by another network, or on an input of another size')
     places = np.empty((max_places, 3), np.int64)
     for t in range(len(layers)):
         layer, tensor = layers[t], tensors[t]
+        if stops_halfway if layer.late else goes_on:
+            continue
         if layer.border:
             corner = tensor.start - layer.border * (tensor.line + layer.place_bytes)
             fill(memory, corner, (tensor.height + 2 * layer.border) * tensor.line, layer.zero)

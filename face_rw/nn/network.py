@@ -33,6 +33,9 @@ MODELS = Path(__file__).parents[1] / 'models'
 #: A ``Layer`` in a file. ``add`` counts only if ``adds``.
 STORED_LAYER = np.dtype([('kind', 'U8'), *((name, 'i4') for name in Layer._fields[1:]), ('adds', '?')])
 
+#: For a run that starts from the first layer.
+NOT_BEGUN = np.zeros(0, np.uint8)
+
 _evaluate_at = call_at(SIGNATURE)
 _ROW_BYTES = LAYER.itemsize
 
@@ -100,6 +103,7 @@ def pack(arrays: Mapping[str, np.ndarray], name: str) -> Network:
             table[i + 1].weights = sum(map(len, blocks))
             table[node.source].border = max(table[node.source].border, node.layer.pad)
             blocks.append(_blocks(steps, METHOD.zero * weights.sum((0, 1, 2), np.int32), factors))
+        table.late[1:] = _in_second_half(nodes)
     except KeyError as error:
         raise ValueError(f'network {name!r} lacks the array {error}') from None
     except ValueError as error:
@@ -120,6 +124,12 @@ def _describe_layer(row: np.record, node: Node, steps: np.ndarray) -> None:
     row.doubling = layer.kind == 'upsample'
     row.output = not layer.relu
     row.place_bytes = whole_lanes(row.channels) if layer.relu else 4 * row.channels
+
+
+def _in_second_half(nodes: list[Node]) -> np.ndarray:
+    """Return whether each layer's middle lies in the second half of the network's products."""
+    products = np.array([math.prod((*node.extent, node.reads[2], *node.writes)) for node in nodes])
+    return products.cumsum() - products / 2 > products.sum() / 2
 
 
 def _checked(arrays: Mapping[str, np.ndarray], name: str, i: int, node: Node) -> tuple[np.ndarray, np.ndarray]:
@@ -160,10 +170,12 @@ def ramp(value: float, start: float, end: float) -> float:
 
 
 @subroutine
-def _evaluated(network: Network, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _evaluated(
+    network: Network, x: np.ndarray, begun: np.ndarray, stops_halfway: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a network's table of layers, the memory of a run, and where each tensor lies in that."""
     layers = network.packed[len(network.packed) - network.rows * _ROW_BYTES :].view(LAYER)
-    memory, tensors = _evaluate_at(network.engine, (layers, network.packed, x))
+    memory, tensors = _evaluate_at(network.engine, (layers, network.packed, x, begun, stops_halfway))
     return layers, memory, tensors
 
 
@@ -181,7 +193,7 @@ def run(network: Network, x: np.ndarray) -> np.ndarray:
 
     A dense layer's is (1, 1, c'). Kernels may call this, and so may several threads at once.
     """
-    layers, memory, tensors = _evaluated(network, x)
+    layers, memory, tensors = _evaluated(network, x, network.packed[:0], np.bool_(False))
     t = 0
     while not layers[t].output:
         t += 1
@@ -189,7 +201,16 @@ def run(network: Network, x: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def run_all(network: Network, x: np.ndarray) -> list[np.ndarray]:
-    """Return all of a network's outputs in the order of their layers, each as ``run`` would."""
-    layers, memory, tensors = _evaluated(network, x)
+def begin(network: Network, x: np.ndarray) -> np.ndarray:
+    """Do the first half of a run's work, and return what ``run_all`` needs to do the rest."""
+    return _evaluated(network, x, network.packed[:0], np.bool_(True))[1]
+
+
+@kernel
+def run_all(network: Network, x: np.ndarray, begun: np.ndarray) -> list[np.ndarray]:
+    """Return all of a network's outputs in the order of their layers, each as ``run`` would.
+
+    ``begun`` is ``NOT_BEGUN``, or what ``begin`` gave for this network and input.
+    """
+    layers, memory, tensors = _evaluated(network, x, begun, np.bool_(False))
     return [_output(layers, memory, tensors, t) for t in range(len(layers)) if layers[t].output]
