@@ -280,13 +280,15 @@ def test_ids_go_on_after_a_restart_and_differ_between_cameras():
     assert len(names) == 4000 and all(len(name) == 5 and name.isalnum() for name in names)
 
 
-@pytest.mark.parametrize('second, kept', [(0, True), (1, False)])
-def test_a_weak_fit_is_kept_only_if_it_looks_like_the_face_that_was_followed(heads, second, kept, monkeypatch):
+@pytest.mark.parametrize('second, ids', [(0, [1]), (1, [])])
+def test_a_weak_fit_is_kept_only_if_it_looks_like_the_face_that_was_followed(heads, second, ids, monkeypatch):
     """Such is the back of a turning head. Here the networks are made unsure of a real face."""
     follower, read_face = face_rw.FaceExtractor(smoothing=0), settling.read_face
     follower.process(heads[0], 0)
     monkeypatch.setattr(settling, 'read_face', lambda *given: read_face(*given)._replace(logit=-1.0))
-    assert (1 in [face.id for face in follower.process(heads[second], 1 / 30)]) == kept
+    # A search would find the other face, rightly, and hide whether the weak fit was dropped.
+    monkeypatch.setattr(extracting, 'new_faces', lambda *given: [])
+    assert [face.id for face in follower.process(heads[second], 1 / 30)] == ids
 
 
 def test_a_resting_heads_points_in_depth_are_steadier_than_each_frames_own():
