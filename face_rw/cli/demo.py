@@ -128,7 +128,9 @@ def _plot(measures: list[JointState], path: Path) -> None:
     figure = Figure((10, 11), layout='constrained')
     times = [seconds(message.header) - seconds(measures[0].header) for message in measures]
     series = dict(zip(measures[0].name, np.transpose([message.position for message in measures])))
-    *lines, strips = np.ravel(figure.subplots(len(_PANELS) + 1, sharex=True, height_ratios=[1] * len(_PANELS) + [2.5]))
+    # Ubuntu 22.04's matplotlib, 3.5, takes the heights only through gridspec_kw.
+    heights = [1] * len(_PANELS) + [2.5]
+    *lines, strips = np.ravel(figure.subplots(len(heights), sharex=True, gridspec_kw={'height_ratios': heights}))
     for axes, (unit, names, limits) in zip(lines, _PANELS):
         for name in names:
             axes.plot(times, series[name], label=name)
