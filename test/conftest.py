@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import re
 from pathlib import Path
@@ -64,5 +65,7 @@ def rig():
     pytest.importorskip('rclpy')
     from face_rw.ros.rig import Rig
 
+    # Freeing an earlier test's node can block for seconds under Cyclone DDS, which must not fall between two frames.
+    gc.collect()
     with Rig() as own:
         yield own

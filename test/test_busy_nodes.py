@@ -118,7 +118,9 @@ def test_one_topic_given_for_two_inputs_ends_no_node(rig, portrait, carries):
     heads, shapes = rig.collect(PointCloud2, 'landmarks_3d'), rig.collect(PointCloud2, 'shape')
     assert len(ask_table(rig, sensor, sent, heads, before=lambda _: info.publish(camera_info(CAMERA)))) == 3
     assert len(ask_table(rig, rig.node.create_publisher(Image, 'image', 1), image(portrait), shapes)) == 1
-    assert 'Cannot read /face_rw/sensor' in nodes.log and 'given for two inputs' in nodes.log
+    # Cyclone DDS lets both inputs subscribe, so the node complains only once it has seen the publisher.
+    rig.wait(lambda: 'given for two inputs' in nodes.log, 'the complaint', 30)
+    assert 'Cannot read /face_rw/sensor' in nodes.log
 
 
 def test_a_process_that_cannot_start_says_why_and_ends_with_status_2(rig):
