@@ -18,7 +18,7 @@ from face_rw.depth.raster import rasterise
 from face_rw.depth.synthetic import CAMERA, mean_face, render
 from face_rw.fusion import MEASURED, DepthImage
 from face_rw.mesh import Builds, PlacedDepth, mesh_of_face
-from face_rw.mesh.fitting import normal_equations
+from face_rw.mesh.fitting import vertex_equations
 from face_rw.mesh.model import mesh_model
 from face_rw.mesh.surface import nearest_vertices, vertex_normals
 from face_rw.shape import procrustes_distance
@@ -72,7 +72,7 @@ def test_the_model_is_one_symmetric_outward_surface_with_a_hole_for_the_mouth():
 def test_the_kernels_agree_with_numpy_and_scipy():
     rng, model = np.random.default_rng(0), mesh_model()
     points = rng.normal(0, 0.05, (200, 3))
-    vertices = nearest_vertices(points, model.mean.T.copy())
+    vertices = nearest_vertices(points.T.copy(), model.mean)
     assert np.array_equal(vertices, cKDTree(model.mean).query(points)[1])
     directions, misses = rng.normal(size=(200, 3)), rng.normal(size=200)
 
@@ -84,8 +84,8 @@ def test_the_kernels_agree_with_numpy_and_scipy():
     rows = np.array(
         [*((along(step) - along(-step)) / 2e-5 for step in 1e-5 * np.eye(7 + model.modes.shape[2])), misses]
     )
-    found = normal_equations(model.mean, model.modes, vertices, directions, misses)
-    np.testing.assert_allclose(found, rows @ rows.T, rtol=1e-3, atol=1e-5)
+    found = vertex_equations(model.mean, model.modes, vertices, directions, misses)
+    np.testing.assert_allclose(found, rows @ rows[:-1].T, rtol=1e-3, atol=1e-5)
 
 
 def test_a_real_faces_mesh_lies_on_its_landmarks_and_at_its_place(person):

@@ -119,15 +119,15 @@ def _finish(
     confidence_of: Callable[[np.ndarray], np.ndarray],
 ) -> Mesh:
     """Fit to some marks and to the surface, if there is one. ``marks`` is told whether there is."""
-    constraints = marks(False)
+    constraints: list[Constraints] = []
     has_surface = False
-    for number, tolerance in enumerate(_TOLERANCES if len(points) >= _MIN_POINTS else ()):
-        if number:
+    for tolerance in _TOLERANCES if len(points) >= _MIN_POINTS else ():
+        if constraints:
             fit.step(constraints)
         surface = surface_constraints(fit, points, viewpoint, tolerance)
         has_surface = len(surface.vertices) >= _MIN_POINTS
         constraints = [*marks(True), surface] if has_surface else marks(False)
-    fit.step(constraints, build, (round(_yaw(fit, viewpoint) / _VIEW_WIDTH), has_surface))
+    fit.step(constraints or marks(False), build, (round(_yaw(fit, viewpoint) / _VIEW_WIDTH), has_surface))
     return Mesh(fit.vertices, fit.model.triangles, fit.model.landmark_vertices, has_surface, confidence_of)
 
 

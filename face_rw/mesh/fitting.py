@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from face_rw.core.linear import dot_of_rows
+from face_rw.core.linear import normal_equations
 from face_rw.jit import inlined, kernel
 from face_rw.mesh.builds import Build, Evidence
 from face_rw.mesh.model import MeshModel
@@ -66,16 +66,11 @@ def _jacobian(
 
 
 @kernel
-def normal_equations(
+def vertex_equations(
     shape: np.ndarray, modes: np.ndarray, vertices: np.ndarray, directions: np.ndarray, misses: np.ndarray
 ) -> np.ndarray:
-    """Return JᵀJ, with Jᵀr as a last row and column. The directions are in the model's frame, and hold the weights."""
-    rows = _jacobian(shape, modes, vertices, directions, misses)
-    products = np.empty((len(rows), len(rows)))
-    for i in range(len(rows)):
-        for j in range(i + 1):
-            products[i, j] = products[j, i] = dot_of_rows(rows, i, rows, j)
-    return products
+    """Return JᵀJ, with Jᵀr as a last row. The directions are in the model's frame, and hold the weights."""
+    return normal_equations(_jacobian(shape, modes, vertices, directions, misses))
 
 
 @dataclass
@@ -104,8 +99,8 @@ class Fit:
         vertices, directions, targets, weights = map(np.concatenate, zip(*constraints))
         misses = weights * np.einsum('ni,ni->n', directions, targets - self.vertices[vertices])
         in_model = (directions * (self.size * weights)[:, None]) @ self.rotation
-        products = normal_equations(self._shape, self.model.modes, vertices, in_model, misses)
-        precisions, departures = np.zeros((2, len(products) - 1))
+        products = vertex_equations(self._shape, self.model.modes, vertices, in_model, misses)
+        precisions, departures = np.zeros((2, products.shape[1]))
         precisions[_TURN] = self.prior.rotation_error**-2
         departures[_TURN] = cv2.Rodrigues(self.prior.rotation.T @ self.rotation)[0].ravel()
         precisions[_SHIFT] = _SHIFT_SPREAD**-2
@@ -113,7 +108,7 @@ class Fit:
         departures[_LOG_SIZE] = np.log(self.size)
         precisions[self._blendshapes] = self.prior.blendshape_error**-2
         departures[self._blendshapes] = self._amounts[: len(self.prior.blendshapes)] - self.prior.blendshapes
-        return products[:-1, :-1] + np.diag(precisions), products[-1, :-1] - precisions * departures
+        return products[:-1] + np.diag(precisions), products[-1] - precisions * departures
 
     def step(self, constraints: list[Constraints], build: Build | None = None, view: Hashable = None) -> None:
         """Move toward the constraints. With a ``build``, it learns from them, and gives the fit what it knows."""
@@ -122,14 +117,14 @@ class Fit:
         amounts = self._amounts[len(self.prior.blendshapes) :]
         # Eliminating the frame's own unknowns leaves what it says of the build, whatever the pose and the expression.
         coupling = matrix[rest, self._build]
-        solved = np.linalg.solve(matrix[rest, rest], np.c_[coupling, right[rest]])
+        solved = np.linalg.solve(matrix[rest, rest], np.column_stack([coupling, right[rest]]))
         response, alone = solved[:, :-1], solved[:, -1]
         precision = matrix[self._build, self._build] - coupling.T @ response
         evidence = Evidence(precision, right[self._build] - coupling.T @ alone + precision @ amounts)
         if build:
             evidence = build.learn(view, evidence)
         change = np.linalg.solve(evidence.precision + np.eye(len(amounts)), evidence.pull) - amounts
-        self._move(np.r_[alone - response @ change, change])
+        self._move(np.concatenate([alone - response @ change, change]))
 
     def _move(self, move: np.ndarray) -> None:
         self.position = self.position + self.size * self.rotation @ move[_SHIFT]

@@ -31,17 +31,17 @@ def vertex_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def nearest_vertices(points: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return, for each of (n, 3) points, the index of the nearest vertex. ``columns`` is (3, vertices)."""
-    nearest = np.zeros(len(points), np.int64)
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        best = np.inf
-        for k in range(columns.shape[1]):
-            gap = (columns[0, k] - x) ** 2 + (columns[1, k] - y) ** 2 + (columns[2, k] - z) ** 2
-            if gap < best:
-                best = gap
-                nearest[i] = k
+def nearest_vertices(columns: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    """Return, for each point, the index of the nearest of (m, 3) vertices. ``columns`` holds the points as (3, n)."""
+    nearest = np.zeros(columns.shape[1], np.int64)
+    best = np.full(columns.shape[1], np.inf)
+    # With the points in the inner loop no turn waits for the last, so it runs on the processor's vectors.
+    for k in range(len(vertices)):
+        x, y, z = vertices[k, 0], vertices[k, 1], vertices[k, 2]
+        for i in range(columns.shape[1]):
+            gap = (columns[0, i] - x) ** 2 + (columns[1, i] - y) ** 2 + (columns[2, i] - z) ** 2
+            nearest[i] = k if gap < best[i] else nearest[i]
+            best[i] = min(gap, best[i])
     return nearest
 
 
@@ -55,7 +55,7 @@ def surface_constraints(fit: Fit, points: np.ndarray, viewpoint: np.ndarray, tol
     to_sensor = viewpoint - fit.vertices
     facing = np.einsum('ni,ni->n', normals, to_sensor) / np.linalg.norm(to_sensor, axis=1)
     candidates = np.flatnonzero((facing > 0) | fit.model.on_rim)
-    vertices = candidates[nearest_vertices(points, np.ascontiguousarray(fit.vertices[candidates].T))]
+    vertices = candidates[nearest_vertices(np.ascontiguousarray(points.T), fit.vertices[candidates])]
     offsets = points - fit.vertices[vertices]
     misses = np.einsum('ni,ni->n', offsets, normals[vertices])
     # What is nearest to the rim lies mostly beyond the model's edge.

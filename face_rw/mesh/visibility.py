@@ -31,5 +31,5 @@ def confidence_in_depth(of_head: float, points: np.ndarray, viewpoint: np.ndarra
     """Return (n,): the head's confidence for each vertex that faces the sensor beside a measured point, else 0."""
     if not len(points):
         return np.zeros(len(vertices))
-    nearest = points[nearest_vertices(vertices, np.ascontiguousarray(points.T))]
+    nearest = points[nearest_vertices(np.ascontiguousarray(vertices.T), points)]
     return of_head * (_facing(vertices, viewpoint) & (np.linalg.norm(nearest - vertices, axis=1) < _MAX_GAP))
