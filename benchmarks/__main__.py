@@ -27,6 +27,7 @@ SECTIONS = [
     'speed.conditions',
     'speed.newcomers',
     'speed.breadth',
+    'mesh_speed.fits',
     'speed.command',
     'runtimes.engines',
     'nodes.cpu',
@@ -70,7 +71,7 @@ SECTIONS = [
     'mesh.from_colour',
 ]
 # The modules whose figures depend on the machine.
-_TIMED = ('real_speed', 'speed', 'runtimes', 'nodes', 'serialising')
+_TIMED = ('real_speed', 'speed', 'mesh_speed', 'runtimes', 'nodes', 'serialising')
 _PAGE = Path(__file__).parent.parent / 'docs' / 'benchmarks.md'
 
 
