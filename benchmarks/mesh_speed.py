@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.mesh import infrared_frames
 from benchmarks.report import Table, timed
-from benchmarks.timing import RUNS, on_one_core
+from benchmarks.timing import RUNS, best_of_runs, on_one_core
 from face_rw import Person, Pipeline
 
 # One in this many of the Kinect heads is timed, and each is shown for this many frames.
@@ -31,8 +31,8 @@ def _fit_times(people_at: Callable[[float], list[Person]]) -> list[float]:
 def fit_times(data: Path) -> dict[str, float]:
     """Return the median ms of a fit, by what it is fitted to."""
     heads = list(itertools.islice(infrared_frames(data), 0, None, _HEAD_STRIDE))
-    best = {}
-    for _ in range(RUNS):
+
+    def one_run() -> dict[str, float]:
         run = {}
         for infrared, depth, camera, _ in heads:
             videos = {
@@ -42,9 +42,9 @@ def fit_times(data: Path) -> dict[str, float]:
             }
             for name, people_at in videos.items():
                 run.setdefault(name, []).extend(_fit_times(people_at))
-        for name, times in run.items():
-            best[name] = min(best.get(name, np.inf), float(np.median(times)))
-    return best
+        return {name: np.median(times) for name, times in run.items()}
+
+    return best_of_runs(one_run)
 
 
 def fits(data: Path) -> Iterator[Table]:

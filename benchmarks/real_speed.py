@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -10,11 +11,22 @@ import numpy as np
 
 from benchmarks import real_video
 from benchmarks.report import Table, judged
-from benchmarks.timing import RUNS, face_mesh_times, landmarker_times, on_one_core, pipeline_times
+from benchmarks.timing import RUNS, best_of_runs, face_mesh_times, landmarker_times, on_one_core, pipeline_times
 
 _FRAMES = 150
 # The larger networks, ours and theirs, see only the first of those.
 _FEW_FRAMES = 25
+
+
+def _one_run(data: Path, frames: Sequence[np.ndarray], period: float) -> dict[str, tuple[float, float]]:
+    few = frames[:_FEW_FRAMES]
+    run = {
+        'fast': pipeline_times(frames, period),
+        'Face Mesh': face_mesh_times(frames),
+        'exact': pipeline_times(few, period, quality='exact'),
+        'Landmarker': landmarker_times(data, few),
+    }
+    return {contender: (times[:, 1].mean(), np.percentile(times[:, 1], 99)) for contender, times in run.items()}
 
 
 def clip_times(data: Path) -> dict[str, dict[str, list[float]]]:
@@ -22,19 +34,7 @@ def clip_times(data: Path) -> dict[str, dict[str, list[float]]]:
     results = {}
     for name in real_video.ONE_FACE:
         stamps, frames = zip(*islice(real_video.frames(real_video.path(data, name)), _FRAMES))
-        few = frames[:_FEW_FRAMES]
-        best: dict[str, np.ndarray] = {}
-        for _ in range(RUNS):
-            run = {
-                'fast': pipeline_times(frames, stamps[1]),
-                'Face Mesh': face_mesh_times(frames),
-                'exact': pipeline_times(few, stamps[1], quality='exact'),
-                'Landmarker': landmarker_times(data, few),
-            }
-            for contender, times in run.items():
-                cpu = times[:, 1]
-                best[contender] = np.minimum(best.get(contender, np.inf), (cpu.mean(), np.percentile(cpu, 99)))
-        results[name] = {contender: figures.tolist() for contender, figures in best.items()}
+        results[name] = best_of_runs(partial(_one_run, data, frames, stamps[1]))
     return results
 
 

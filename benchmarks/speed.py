@@ -24,7 +24,7 @@ from benchmarks import changes, datasets, peers, videos
 from benchmarks.depth_sets import scene
 from benchmarks.found import box_of, in_box
 from benchmarks.report import OURS, Table, judged, timed
-from benchmarks.timing import RUNS, face_mesh_times, landmarker_times, on_one_core, pipeline_times
+from benchmarks.timing import RUNS, best_of_runs, face_mesh_times, landmarker_times, on_one_core, pipeline_times
 from face_rw.io.image_messages import ENCODINGS, picture_of
 from face_rw.shape import face_model
 
@@ -61,16 +61,19 @@ def frame_times(data: Path) -> dict[str, list[float]]:
         ),
         'depth searching': lambda _: timed(lambda each: pipeline.process_depth(each, None, camera), swaying[::5]),
     }
-    best = {}
-    for _ in range(RUNS):
+
+    def one_run() -> dict[str, tuple[float, float, float]]:
         run = {name: [] for name in {**on_all, **on_a_few}}
         for number, frames in enumerate(clips):
             for name, time_it in ({**on_all, **on_a_few} if number < _FEW_CLIPS else on_all).items():
                 run[name].append(time_it(frames))
+        figures = {}
         for name, times in run.items():
             wall, cpu = np.concatenate(times).T
-            best[name] = np.minimum(best.get(name, np.inf), (wall.mean(), cpu.mean(), np.percentile(wall, 99)))
-    return {name: figures.tolist() for name, figures in best.items()}
+            figures[name] = wall.mean(), cpu.mean(), np.percentile(wall, 99)
+        return figures
+
+    return best_of_runs(one_run)
 
 
 def _to_and_fro(frames: list[Any], count: int) -> list[Any]:

@@ -38,6 +38,12 @@ def on_one_core(measure: Callable[[Path], Any], data: Path) -> dict[str, Any]:
     return results
 
 
+def best_of_runs(run: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return, by name, the least that ``RUNS`` calls give: of a time, or of each time in a row of them."""
+    runs = [run() for _ in range(RUNS)]
+    return {name: np.min([each[name] for each in runs], axis=0).tolist() for name in runs[0]}
+
+
 def pipeline_times(frames: Sequence[np.ndarray], period: float = 1 / 30, **options: Any) -> np.ndarray:
     """Return ``timed``'s times of a fresh pipeline, with the masks painted too."""
     pipeline = face_rw.Pipeline(**options)
